@@ -1,0 +1,194 @@
+"""Everything the core needs from outside. The daemon implements these; core tests fake them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+
+import attrs
+
+from treadle_core.context import Entry, Message, Part, Thought, ToolCall
+from treadle_core.errors import RetryBudget
+from treadle_core.events import Event
+from treadle_core.ids import ThreadId, TurnId
+from treadle_core.items import Json, Tokens, UserInput, UserMessage
+from treadle_core.records import InputQueued, Record, TurnEnded, TurnStarted
+from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.status import ThreadStatus
+
+if TYPE_CHECKING:
+    from treadle_core.thread import Thread
+    from treadle_core.turn import ActiveTurn
+
+
+class Clock(Protocol):
+    def now_ms(self) -> int:
+        """Unix time, for records. Deadlines use Trio's clock."""
+
+    def new_id(self) -> str:
+        """A UUIDv7."""
+
+
+# The model
+
+
+@attrs.frozen(kw_only=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json  # a JSON schema
+    namespace: str | None = None
+    # Where a provider has free-text tools, this one is offered as such. Elsewhere it is a function.
+    free_text: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class ModelRequest:
+    instructions: str
+    entries: Sequence[Entry]  # each batch of calls is followed at once by all of its results
+    tools: Sequence[ToolSpec] = ()
+    output_schema: Json = None
+
+
+@attrs.frozen
+class Fragment:
+    """A piece of the message or reasoning being written. It is for display only."""
+
+    kind: Literal["message", "summary", "reasoning"]
+    text: str
+    index: int = 0
+
+
+@attrs.frozen
+class Notice:
+    """Something the user should know about this request, which goes on all the same."""
+
+    message: str
+
+
+# A whole entry closes the fragments of its kind that came before it.
+ModelOutput: TypeAlias = Fragment | Message | Thought | ToolCall | Notice
+
+
+@attrs.frozen(kw_only=True)
+class ModelResponse:
+    id: str | None = None
+    tokens: Tokens = Tokens()
+
+
+class Model(Protocol):
+    """One model at one provider, with a thread's effort and summary settings."""
+
+    @property
+    def context_window(self) -> int | None: ...
+
+    @property
+    def compact_at_tokens(self) -> int | None: ...
+
+    @property
+    def max_retries(self) -> Mapping[RetryBudget, int]: ...
+
+    async def sample(
+        self, request: ModelRequest, emit: Callable[[ModelOutput], None]
+    ) -> ModelResponse:
+        """Make one attempt, or raise ModelError. Retrying is the core's business."""
+
+
+# Tools
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether a call waits for the calls before it, and holds up those after it."""
+
+    async def run(self, call: ToolCall, turn: "ActiveTurn") -> str | tuple[Part, ...]:
+        """Return the model's result, or raise ToolError."""
+
+
+@attrs.frozen(kw_only=True)
+class Briefing:
+    instructions: str
+    tools: Sequence[Tool]
+
+
+class Workshop(Protocol):
+    """One loaded thread's share of the outside: its models, tools and files."""
+
+    def model(self, settings: ThreadSettings) -> Model:
+        """Raises ModelError if these settings name no usable model."""
+
+    async def brief(self, turn: "ActiveTurn") -> Briefing:
+        """Called at most once in a turn, so the tools may keep that turn's state."""
+
+    async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
+        """Turn a user's input into what the model gets, or raise Refusal."""
+
+    async def run_shell(self, turn: "ActiveTurn", command: str, timeout_ms: int | None) -> str:
+        """Run the user's own command as an item of `turn`, and report on it for the model."""
+
+
+# The store
+
+
+@attrs.frozen(kw_only=True)
+class StoredThread:
+    """What it takes to go on with a thread: its live context, not its whole history."""
+
+    info: ThreadInfo
+    settings: ThreadSettings
+    entries: Sequence[Entry] = ()
+    last_start: TurnStarted | None = None
+    last_ending: TurnEnded | None = None
+    queued: Sequence[InputQueued] = ()
+    held_calls: Sequence[ToolCall] = ()
+
+
+class Store(Protocol):
+    """Whatever is awaited here may raise StoreFailure."""
+
+    def create(self, info: ThreadInfo, settings: ThreadSettings) -> None:
+        """Take ownership of a new thread. Nothing is written until its first record."""
+
+    async def claim(self, thread_id: ThreadId) -> StoredThread:
+        """Take ownership of a stored thread, or raise Refusal."""
+
+    def release(self, thread_id: ThreadId) -> None:
+        """Give up ownership, after the records so far."""
+
+    def append(self, thread_id: ThreadId, record: Record) -> None:
+        """Queue a record. Records appended with no checkpoint between are written together."""
+
+    async def flush(self) -> None:
+        """Wait until all records so far are on disk. After a failure they stay queued."""
+
+    @property
+    def failing(self) -> bool:
+        """Whether the last attempt to write failed."""
+
+    async def find_input(
+        self, thread_id: ThreadId, client_id: str
+    ) -> tuple[TurnId, UserMessage] | None:
+        """The message that a client sent under this id, and the turn that took it."""
+
+    async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
+        """Drop a turn and everything after it, or raise Refusal."""
+
+
+class Audience(Protocol):
+    """Whoever tells clients. None of these may wait."""
+
+    def deliver(self, thread: "Thread", event: Event) -> None: ...
+
+    def status_changed(self, thread_id: ThreadId, status: ThreadStatus) -> None: ...
+
+
+@attrs.frozen(kw_only=True)
+class Ports:
+    clock: Clock
+    store: Store
+    audience: Audience
+    # Entered as a thread loads, which fails if this raises Refusal; left once its tasks are gone.
+    open_workshop: Callable[["Thread"], AbstractAsyncContextManager[Workshop]]

@@ -1,0 +1,121 @@
+"""A thread's own settings and description. Both are stored with it."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+import attrs
+
+from treadle_core.ids import SessionId, ThreadId
+from treadle_core.items import Json
+
+ApprovalPolicy: TypeAlias = Literal["untrusted", "on-request", "never"]
+Reviewer: TypeAlias = Literal["user", "auto_review", "guardian_subagent"]
+SandboxMode: TypeAlias = Literal["read-only", "workspace-write", "danger-full-access"]
+ReasoningSummary: TypeAlias = Literal["auto", "concise", "detailed", "none"]
+
+
+@attrs.frozen(kw_only=True)
+class ReadOnly:
+    type: Literal["readOnly"] = "readOnly"
+    network_access: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class WorkspaceWrite:
+    type: Literal["workspaceWrite"] = "workspaceWrite"
+    writable_roots: tuple[str, ...] = ()  # besides the thread's directory
+    network_access: bool = False
+    exclude_slash_tmp: bool = False
+    exclude_tmpdir_env_var: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class FullAccess:
+    type: Literal["dangerFullAccess"] = "dangerFullAccess"
+
+
+@attrs.frozen(kw_only=True)
+class ExternalSandbox:
+    """The client vouches that the whole daemon already runs in a sandbox."""
+
+    type: Literal["externalSandbox"] = "externalSandbox"
+    network_access: Literal["restricted", "enabled"] = "restricted"
+
+
+SandboxPolicy: TypeAlias = ReadOnly | WorkspaceWrite | FullAccess | ExternalSandbox
+
+
+@attrs.frozen(kw_only=True)
+class DynamicFunction:
+    type: Literal["function"] = "function"
+    name: str
+    description: str
+    input_schema: Json
+
+
+@attrs.frozen(kw_only=True)
+class DynamicNamespace:
+    type: Literal["namespace"] = "namespace"
+    name: str
+    description: str
+    tools: tuple[DynamicFunction, ...]
+
+
+@attrs.frozen(kw_only=True)
+class ThreadSettings:
+    """A turn keeps the value it started with, so a change applies to later turns only."""
+
+    model: str  # empty until one is chosen
+    model_provider: str
+    cwd: str
+    approval_policy: ApprovalPolicy = "on-request"
+    approvals_reviewer: Reviewer = "user"
+    sandbox: SandboxPolicy = ReadOnly()
+    effort: str | None = None
+    summary: ReasoningSummary | None = None
+    mode: Literal["default", "plan"] = "default"
+    mode_instructions: str | None = None
+    base_instructions: str | None = None
+    developer_instructions: str | None = None
+    dynamic_tools: tuple[DynamicFunction | DynamicNamespace, ...] = ()
+    raw_events: bool = False
+    # Keys of config.toml that the client set for this thread alone.
+    config: Mapping[str, Json] = attrs.field(factory=dict)
+
+    def confined_like(self, other: "ThreadSettings") -> "ThreadSettings":
+        """These settings, with everything that decides what may be done taken from `other`."""
+        return attrs.evolve(
+            self,
+            cwd=other.cwd,
+            approval_policy=other.approval_policy,
+            approvals_reviewer=other.approvals_reviewer,
+            sandbox=other.sandbox,
+            mode=other.mode,
+        )
+
+
+@attrs.frozen(kw_only=True)
+class GitInfo:
+    branch: str | None = None
+    origin_url: str | None = None
+    sha: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class ThreadInfo:
+    """Who a thread is and where it came from."""
+
+    id: ThreadId
+    session_id: SessionId
+    created_ms: int
+    updated_ms: int
+    source: str = "vscode"  # the kind that Codex's pickers list
+    thread_source: str | None = None  # the client's own label
+    ephemeral: bool = False
+    forked_from_id: ThreadId | None = None
+    parent_id: ThreadId | None = None
+    depth: int = 0
+    nickname: str | None = None
+    preview: str = ""
+    name: str | None = None
+    git_info: GitInfo | None = None
