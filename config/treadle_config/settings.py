@@ -1,50 +1,69 @@
-"""The daemon's settings, under the key names of Codex's config.toml."""
+"""The daemon's settings, under the key names of Codex's config.toml.
+
+These classes are the schema too: a field's type carries its rule, and `repr=False` marks one that
+may hold a secret, which no client is shown.
+"""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 import attrs
 
+from treadle_config.values import (
+    AbsolutePath,
+    BaseUrl,
+    Count,
+    Delay,
+    HeaderName,
+    HeaderValue,
+    Name,
+    Positive,
+    Program,
+    Timeout,
+    Url,
+    Variable,
+    between,
+)
 from treadle_core.settings import ApprovalPolicy, ReasoningSummary, Reviewer, SandboxMode
 
 
 @attrs.frozen(kw_only=True)
 class ProviderSettings:
     name: str | None = None
-    base_url: str
+    base_url: BaseUrl
     wire_api: Literal["responses", "chat", "anthropic"] = "responses"
-    env_key: str | None = None
-    experimental_bearer_token: str | None = attrs.field(default=None, repr=False)
-    http_headers: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    env_http_headers: Mapping[str, str] = attrs.field(factory=dict)
+    env_key: Variable | None = None
+    experimental_bearer_token: HeaderValue | None = attrs.field(default=None, repr=False)
+    http_headers: Mapping[HeaderName, HeaderValue] = attrs.field(factory=dict, repr=False)
+    env_http_headers: Mapping[HeaderName, Variable] = attrs.field(factory=dict)
     query_params: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    request_max_retries: int = 4
-    stream_max_retries: int = 5
-    stream_idle_timeout_ms: int = 300_000
+    request_max_retries: Count = 4
+    stream_max_retries: Count = 5
+    stream_idle_timeout_ms: Positive = 300_000
 
 
 @attrs.frozen(kw_only=True)
 class McpServerSettings:
-    command: str | None = None
-    args: tuple[str, ...] = ()
+    command: Program | None = None
+    args: tuple[str, ...] = attrs.field(default=(), repr=False)
     env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    env_vars: tuple[str, ...] = ()
-    cwd: str | None = None
-    url: str | None = None
-    bearer_token_env_var: str | None = None
-    http_headers: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    env_http_headers: Mapping[str, str] = attrs.field(factory=dict)
+    env_vars: tuple[Variable, ...] = ()
+    cwd: AbsolutePath | None = None
+    url: Url | None = None
+    bearer_token_env_var: Variable | None = None
+    http_headers: Mapping[HeaderName, HeaderValue] = attrs.field(factory=dict, repr=False)
+    env_http_headers: Mapping[HeaderName, Variable] = attrs.field(factory=dict)
     enabled: bool = True
     required: bool = False
-    startup_timeout_sec: float = 10
-    tool_timeout_sec: float = 60
+    startup_timeout_sec: Timeout = 10
+    tool_timeout_sec: Timeout = 60
     enabled_tools: tuple[str, ...] | None = None
     disabled_tools: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
 class WorkspaceWriteSettings:
-    writable_roots: tuple[str, ...] = ()
+    writable_roots: tuple[AbsolutePath, ...] = ()
     network_access: bool = False
     exclude_slash_tmp: bool = False
     exclude_tmpdir_env_var: bool = False
@@ -52,23 +71,25 @@ class WorkspaceWriteSettings:
 
 @attrs.frozen(kw_only=True)
 class AgentSettings:
-    max_depth: int = 1
-    max_threads: int = 6
+    max_depth: Count = 1
+    max_threads: Positive = 6
 
 
 @attrs.frozen(kw_only=True)
 class Settings:
-    model: str | None = None
-    model_provider: str | None = None
+    profile: Name | None = None
+
+    model: Name | None = None
+    model_provider: Name | None = None
     model_providers: Mapping[str, ProviderSettings] = attrs.field(factory=dict)
-    model_reasoning_effort: str | None = None
+    model_reasoning_effort: Name | None = None
     model_reasoning_summary: ReasoningSummary | None = None
-    model_context_window: int | None = None
-    model_auto_compact_token_limit: int | None = None
-    model_max_output_tokens: int | None = None
-    review_model: str | None = None
+    model_context_window: Positive | None = None
+    model_auto_compact_token_limit: Positive | None = None
+    model_max_output_tokens: Positive | None = None
+    review_model: Name | None = None
     developer_instructions: str | None = None
-    project_doc_max_bytes: int = 32_768
+    project_doc_max_bytes: Count = 32_768
 
     approval_policy: ApprovalPolicy = "on-request"
     approvals_reviewer: Reviewer = "user"
@@ -79,11 +100,11 @@ class Settings:
     mcp_servers: Mapping[str, McpServerSettings] = attrs.field(factory=dict)
     agents: AgentSettings = AgentSettings()
 
-    thread_unload_delay_secs: float = 1800
-    max_loaded_threads: int = 20_000
-    drain_timeout_secs: float = 60
+    thread_unload_delay_secs: Delay = 1800
+    max_loaded_threads: Positive = 20_000
+    drain_timeout_secs: Delay = 60
     continue_after_restart: bool | None = None  # unset: on for `serve`, off for `app-server`
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    log_file: str | None = None
-    log_file_max_bytes: int = 16 * 2**20
+    log_file: AbsolutePath | None = None
+    log_file_max_bytes: Annotated[int, between(4096)] = 16 * 2**20

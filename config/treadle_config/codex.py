@@ -1,0 +1,60 @@
+"""What treadle knows of Codex's settings beyond the ones that the two share."""
+
+from treadle_config.tables import Key, Table, lookup, merge, nest
+
+# These belong to clients. They mean nothing to the daemon, which hands them back on request.
+CLIENT_KEYS = frozenset(
+    """check_for_update_on_startup disable_paste_burst file_opener hide_agent_reasoning notice
+    projects show_raw_agent_reasoning tui""".split()  # noqa: SIM905
+)
+
+# Real keys of Codex, at any depth, for which there is no point in suggesting another spelling.
+LACKING_KEYS = frozenset(
+    """allow_symlinked_codex_home analytics apps audio auth auto_review aws
+    background_terminal_max_timeout browser_use chatgpt_base_url cli_auth_credentials_store cloud
+    compact_prompt computer_use default_permissions default_subagent_model
+    default_subagent_reasoning_effort default_tools_approval_mode desktop env_key_instructions
+    experimental_use_unified_exec_tool features feedback forced_chatgpt_workspace_id
+    forced_login_method ghost_snapshot goals history hooks include_apps_instructions
+    include_collaboration_mode_instructions include_environment_context
+    include_permissions_instructions instructions interrupt_message job_max_runtime_seconds log_dir
+    marketplaces mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store
+    mcp_optional_startup_grace_ms memories model_auto_compact_token_limit_scope model_catalog_json
+    model_instructions_file model_supports_reasoning_summaries model_verbosity notify oauth
+    oauth_resource orchestrator oss_provider otel permissions personality
+    plan_mode_reasoning_effort plugins project_doc_fallback_filenames project_root_markers realtime
+    requires_openai_auth scopes service_tier shell_environment_policy skills sqlite_home
+    startup_timeout_ms supports_websockets suppress_unstable_features_warning
+    tool_output_token_limit tool_suggest tools web_search windows""".split()  # noqa: SIM905
+)
+
+_SYNONYMS: dict[Key, Key] = {
+    ("openai_base_url",): ("model_providers", "openai", "base_url"),
+    ("agents", "max_concurrent_threads_per_session"): ("agents", "max_threads"),
+}
+
+_SAFETY_KEYS = frozenset(
+    """allow_login_shell approval_policy approvals_reviewer model_provider profile sandbox_mode
+    sandbox_workspace_write""".split()  # noqa: SIM905
+)
+
+
+def is_synonym(key: Key) -> bool:
+    return key in _SYNONYMS
+
+
+def translate(table: Table) -> Table:
+    """The table, with what Codex can say in several ways also said in treadle's way."""
+    for theirs, ours in _SYNONYMS.items():
+        if (value := lookup(table, theirs)) is not None:
+            table = merge(nest(ours, value), table)
+    # Both leave it to a person to allow anything that the sandbox does not, as on-request does.
+    policy = table.get("approval_policy")
+    if policy == "on-failure" or lookup(policy, ("granular",)) is not None:
+        return table | {"approval_policy": "on-request"}
+    return table
+
+
+def guards_safety(key: Key) -> bool:
+    """Whether going on without this key could allow more, or send a conversation elsewhere."""
+    return key[0] in _SAFETY_KEYS or key[-1] == "base_url"

@@ -1,0 +1,54 @@
+"""Where treadle keeps its files. Light to import, since `treadle attach` has to start at once."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+SETTINGS_FILE_NAME = "config.toml"
+
+
+class Folders(NamedTuple):
+    """Absolute paths, none of which need exist yet. Any of them may be the same folder."""
+
+    home: Path
+    config: Path
+    data: Path
+    runtime: Path
+    codex_home: Path
+
+    @classmethod
+    def locate(cls, environ: Mapping[str, str]) -> "Folders":
+        home = Path(environ.get("HOME") or Path.home()).absolute()
+        codex_home = Path(expand_home(environ.get("CODEX_HOME") or "~/.codex", home)).absolute()
+        if chosen := environ.get("TREADLE_HOME"):
+            folder = Path(expand_home(chosen, home)).absolute()
+            return cls(home, folder, folder, folder, codex_home)
+
+        def xdg(variable: str) -> Path | None:
+            # The XDG specification has a relative path ignored.
+            return Path(value) if os.path.isabs(value := environ.get(variable, "")) else None
+
+        config = (xdg("XDG_CONFIG_HOME") or home / ".config") / "treadle"
+        data = (xdg("XDG_DATA_HOME") or home / ".local/share") / "treadle"
+        # The last resort is never /tmp, where another user could put a socket first.
+        session = xdg("XDG_RUNTIME_DIR") or _login_runtime_folder()
+        return cls(home, config, data, session / "treadle" if session else data / "run", codex_home)
+
+    @property
+    def settings_file(self) -> Path:
+        return self.config / SETTINGS_FILE_NAME
+
+    @property
+    def socket(self) -> Path:
+        return self.runtime / "treadle.sock"
+
+
+def expand_home(path: str, home: Path) -> str:
+    return f"{home}{path[1:]}" if path == "~" or path.startswith("~/") else path
+
+
+def _login_runtime_folder() -> Path | None:
+    """Lets a client that was started with a bare environment, as by cron, find the service."""
+    folder = Path(f"/run/user/{os.getuid()}")
+    return folder if os.path.isdir(folder) and folder.stat().st_uid == os.getuid() else None

@@ -1,0 +1,142 @@
+"""The sources of settings: files, profiles, the environment, flags and a thread's own keys."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import attrs
+
+from treadle_config import codex
+from treadle_config.errors import SettingsError
+from treadle_config.schema import Findings, is_table, kind_at
+from treadle_config.settings import Settings
+from treadle_config.tables import Key, Table, line_of, merge, nest, parse_key, spell_key
+from treadle_config.values import Anchors
+
+MAX_FILE_BYTES = 2**20
+PROFILES = "profiles"
+
+# Codex's file was written for another program, so it alone is forgiven what treadle cannot use.
+Owner: TypeAlias = Literal["preset", "codex", "user", "process"]
+
+
+class Source(NamedTuple):
+    owner: Owner
+    name: str  # as a message gives it: a path, a variable, a flag
+    anchors: Anchors
+    text: str = ""  # of a file
+    profile: str | None = None
+    section: Key = ()  # where in the file the layer's keys are
+
+    def complaint(self, key: Key, cause: str) -> str:
+        key = self.section + key
+        line = line_of(key, self.text)
+        return f"{self.name}{f':{line}' if line else ''}: `{spell_key(key)}` {cause}"
+
+
+class Layer:
+    """One source's settings, as written and as checked."""
+
+    def __init__(self, source: Source, written: Table) -> None:
+        self.source = source
+        self.written = written
+        findings = Findings(codex.translate(written), source.anchors)
+        self.values = findings.values
+        self.bad = findings.bad
+        self._unknown = findings.unknown
+
+    def profile(self, name: str) -> "Layer | None":
+        profiles = self.written.get(PROFILES, {})
+        if not isinstance(profiles, dict) or not isinstance(profiles.get(name, {}), dict):
+            raise SettingsError(self.source.complaint((PROFILES, name), "must be a table"))
+        source = self.source._replace(profile=name, section=(PROFILES, name))
+        return Layer(source, profiles[name]) if name in profiles else None
+
+    def warnings(self) -> Iterator[str]:
+        lacking = []
+        for key, known in self._unknown.items():
+            if key[0] in codex.CLIENT_KEYS or key == (PROFILES,) or codex.is_synonym(key):
+                continue
+            if key[-1] in codex.LACKING_KEYS:
+                lacking.append(spell_key(self.source.section + key))
+                continue
+            cause = "is not a setting and is ignored"
+            if len(key) > 1 and kind_at(key[-1:]):
+                cause += "; move it above the first [table]"
+            else:
+                cause += suggestion(key[-1], [*known])
+            yield self.source.complaint(key, cause)
+        if lacking:
+            yield f"{self.source.name}: treadle ignores these Codex settings: {', '.join(lacking)}"
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
+    return f"; did you mean `{nearest[0]}`?" if nearest else ""
+
+
+def read_text(path: Path) -> str | None:
+    """The file's text, or None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise SettingsError(f"{path}: is larger than the limit of {MAX_FILE_BYTES} bytes")
+        return content.decode("utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"{path}:{line}: is not UTF-8; save the file as UTF-8") from None
+
+
+def file_layer(
+    owner: Owner, path: Path, text: str, home: Path, profile: str | None = None
+) -> Layer:
+    try:
+        written = tomllib.loads(text)
+    except ValueError as error:
+        raise SettingsError(f"{path}: is not valid TOML: {error}") from None
+    except RecursionError:
+        raise SettingsError(f"{path}: is nested too deeply") from None
+    return Layer(Source(owner, str(path), Anchors(home, path.parent), text, profile), written)
+
+
+def environment_layers(environ: Mapping[str, str], anchors: Anchors) -> Iterator[Layer]:
+    """TREADLE_MODEL sets `model`, and so on for every setting that is not a table."""
+    for name in attrs.fields_dict(Settings):
+        variable = f"TREADLE_{name.upper()}"
+        if (text := environ.get(variable, "").strip()) and not is_table(kind_at((name,))):
+            yield Layer(Source("process", variable, anchors), {name: _typed_in(text, (name,))})
+
+
+def flag_layer(flags: Sequence[str], anchors: Anchors) -> Layer:
+    tables = []
+    for position, flag in enumerate(flags, start=1):
+        name, equals, text = flag.partition("=")
+        if not equals or not (key := parse_key(name)):
+            raise SettingsError(f"--config number {position}: must have the form KEY=VALUE")
+        tables.append(nest(key, _typed_in(text.strip(), key)))
+    return Layer(Source("process", "--config", anchors), merge(*tables))
+
+
+def thread_layer(overrides: Mapping[str, object], anchors: Anchors) -> Layer:
+    tables = [
+        nest(key, value)
+        for name, value in overrides.items()
+        if value is not None and (key := parse_key(name))
+    ]
+    return Layer(Source("process", "config", anchors), merge(*tables))
+
+
+def _typed_in(text: str, key: Key) -> Any:
+    """A TOML value, or else the text itself, since a shell has usually eaten the quotes."""
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text
+    return text if kind_at(key) is str and not text.startswith(("'", '"', "[", "{")) else value

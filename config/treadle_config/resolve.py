@@ -1,0 +1,71 @@
+"""Folds layers into settings, and judges what no layer can be judged on by itself."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from treadle_config import codex
+from treadle_config.errors import SettingsError
+from treadle_config.layers import Layer, suggestion
+from treadle_config.presets import provider_with_key
+from treadle_config.schema import build
+from treadle_config.settings import Settings
+from treadle_config.tables import Key, Table, lookup, merge
+
+_PROVIDERS, _SERVERS = "model_providers", "mcp_servers"
+
+
+def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settings, list[str]]:
+    """The settings, and a warning for everything of Codex's that had to be skipped."""
+    warnings = list(_skipped_values(layers))
+    values = merge({_SERVERS: {}}, *(layer.values for layer in layers))
+
+    # Half a server is worse than none: the skipped key may be the one that withholds a tool.
+    unusable = {key[:2] for layer in layers for key in layer.bad if key[0] == _SERVERS}
+    for key, cause in _incomplete_entries(values):
+        if key not in unusable and lookup(values, (*key, "enabled")) is not False:
+            warnings.append(forgive(last_to_set(key, layers), key, cause))
+        unusable.add(key)
+    for group in (_PROVIDERS, _SERVERS):
+        values[group] = {n: v for n, v in values[group].items() if (group, n) not in unusable}
+
+    settings: Settings = build(values)
+    provider, known = settings.model_provider, list(settings.model_providers)
+    if provider is None:
+        provider = provider_with_key(settings.model, settings.model_providers, environ)
+    elif provider not in known:
+        key, hint = ("model_provider",), suggestion(provider, known)
+        cause = f"must be one of {', '.join(known)}, or have a [model_providers.NAME] table{hint}"
+        warnings.append(forgive(last_to_set(key, layers), key, cause))
+        provider = None  # and no other in its place, which would be sent the conversation
+    return attrs.evolve(settings, model_provider=provider), warnings
+
+
+def last_to_set(key: Key, layers: Sequence[Layer]) -> Layer:
+    return next(layer for layer in reversed(layers) if lookup(layer.values, key) is not None)
+
+
+def forgive(layer: Layer, key: Key, cause: str) -> str:
+    """The warning for a fault in Codex's file. A fault anywhere else is raised."""
+    if layer.source.owner != "codex":
+        raise SettingsError(layer.source.complaint(key, cause))
+    skipped = "the server is" if key[0] == _SERVERS else "it is"
+    return layer.source.complaint(key, f"{cause} ({skipped} skipped)")
+
+
+def _skipped_values(layers: Sequence[Layer]) -> Iterator[str]:
+    for index, layer in enumerate(layers):
+        for key, cause in layer.bad.items():
+            replaced = any(lookup(later.values, key) is not None for later in layers[index + 1 :])
+            if codex.guards_safety(key) and not replaced:
+                raise SettingsError(layer.source.complaint(key, cause))
+            yield forgive(layer, key, cause)
+
+
+def _incomplete_entries(values: Table) -> Iterator[tuple[Key, str]]:
+    for name, provider in values[_PROVIDERS].items():
+        if "base_url" not in provider:
+            yield (_PROVIDERS, name), "needs a `base_url`"
+    for name, server in values[_SERVERS].items():
+        if ("command" in server) == ("url" in server):
+            yield (_SERVERS, name), "needs either a `command` or a `url`, and not both"

@@ -1,0 +1,114 @@
+"""Checks tables against the settings classes, and builds those classes from checked tables.
+
+Each source is checked by itself, before any merging, so that a complaint can name its source.
+"""
+
+import collections.abc
+import types
+import typing
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+import attrs
+
+from treadle_config.settings import Settings
+from treadle_config.tables import Key, Table
+from treadle_config.values import Anchors
+
+_EXPECTED = {
+    str: "text in quotes",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+}
+_FOUND = _EXPECTED | {str: "text", int: "a number", float: "a decimal number", bool: "a boolean"}
+
+
+class Findings:
+    """Checks a table, and keeps what was wrong with it. Bad and unknown keys are left out."""
+
+    def __init__(self, table: Table, anchors: Anchors) -> None:
+        self._anchors = anchors
+        self.bad: dict[Key, str] = {}  # with the cause
+        self.unknown: dict[Key, Iterable[str]] = {}  # with the names that are known there
+        self.values: Table = self._table(table, Settings, ())
+
+    def _table(self, table: Table, kind: Any, key: Key) -> Table:
+        checked = {}
+        for name, value in table.items():
+            inner = _member(kind, name)
+            if inner is None:
+                self.unknown[*key, name] = attrs.fields_dict(kind)
+            elif value is not None:
+                try:
+                    if not attrs.has(kind):
+                        self._value(name, typing.get_args(kind)[0], key)
+                    checked[name] = self._value(value, inner, (*key, name))
+                except ValueError as error:
+                    self.bad[*key, name] = str(error)
+        return checked
+
+    def _value(self, value: Any, kind: Any, key: Key) -> Any:
+        origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if origin is Annotated:
+            plain, rule = arguments
+            return rule(self._value(value, plain, key), self._anchors)
+        if origin is Literal:
+            if value not in arguments:
+                raise ValueError(f"must be one of {', '.join(arguments)}, not {_quote(value)}")
+            return value
+        if origin is tuple:
+            return tuple(self._value(each, arguments[0], key) for each in _typed(value, list))
+        if is_table(kind):
+            return self._table(_typed(value, dict), kind, key)
+        return _typed(value, kind)
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if type(value) is kind or (kind is float and type(value) is int):
+        return value
+    if kind is int and type(value) is float and value.is_integer():  # as in 1e5
+        return int(value)
+    raise ValueError(f"must be {_EXPECTED[kind]}, not {_describe(value)}")
+
+
+def _describe(value: object) -> str:
+    return "null" if value is None else _FOUND.get(type(value), "a date or time")
+
+
+def _quote(value: object) -> str:
+    """A misspelt word is worth showing. Anything else may be a key pasted in the wrong place."""
+    is_word = isinstance(value, str) and len(value) < 24 and not any(map(str.isdigit, value))
+    return repr(value) if is_word else _describe(value)
+
+
+def _member(kind: Any, name: str) -> Any:
+    """The type, without its `| None`, of what a table holds under the name. None if unknown."""
+    if typing.get_origin(kind) is collections.abc.Mapping:
+        return typing.get_args(kind)[1]
+    field = attrs.fields_dict(kind).get(name) if attrs.has(kind) else None
+    member = field.type if field else None
+    optional = typing.get_origin(member) in (typing.Union, types.UnionType)
+    return typing.get_args(member)[0] if optional else member
+
+
+def kind_at(key: Key) -> Any:
+    """The plain type of the setting, or None if there is no such setting."""
+    kind: Any = Settings
+    for name in key:
+        kind = _member(kind, name)
+    return typing.get_args(kind)[0] if typing.get_origin(kind) is Annotated else kind
+
+
+def is_table(kind: Any) -> bool:
+    return attrs.has(kind) or typing.get_origin(kind) is collections.abc.Mapping
+
+
+def build(value: Any, kind: Any = Settings) -> Any:
+    """Turn checked values into instances of their classes."""
+    if not isinstance(value, dict):
+        return value
+    members = {name: build(inner, _member(kind, name)) for name, inner in value.items()}
+    return kind(**members) if attrs.has(kind) else members

@@ -1,0 +1,97 @@
+"""The kinds of value that settings hold, each with the rule that admits and tidies it.
+
+A rule raises ValueError with the cause. It does not quote text, which could be a secret.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, NamedTuple, TypeAlias
+from urllib.parse import urlsplit
+
+from treadle_config.folders import expand_home
+
+YEAR_SECONDS = 365 * 24 * 3600
+
+
+class Anchors(NamedTuple):
+    """What `~` stands for, and where a relative path starts."""
+
+    home: Path
+    base: Path
+
+
+def between(least: float, most: float = 2**53) -> Callable[[float, Anchors], float]:
+    def rule(number: float, _: Anchors) -> float:
+        if not least <= number <= most:
+            bound = f"at most {most}" if number > most else f"at least {least}"
+            raise ValueError(f"must be {bound}, not {number}")
+        return number
+
+    return rule
+
+
+def _name(text: str, _: Anchors) -> str:
+    if not text.strip() or not text.strip().isprintable():
+        raise ValueError("must be one line of text, and not empty")
+    return text.strip()
+
+
+def _program(text: str, anchors: Anchors) -> str:
+    return expand_home(_name(text, anchors), anchors.home)
+
+
+def _path(text: str, anchors: Anchors) -> str:
+    return os.path.normpath(anchors.base / _program(text, anchors))
+
+
+def _url(text: str, anchors: Anchors) -> str:
+    text = _name(text, anchors)
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in text:
+        raise ValueError("must be a URL such as http://localhost:8000/v1")
+    return text
+
+
+def _base_url(text: str, anchors: Anchors) -> str:
+    url = _url(text, anchors)
+    if "?" in url or "#" in url:
+        raise ValueError("must end with its path; a query belongs in `query_params`")
+    return url.rstrip("/")
+
+
+def _variable(text: str, _: Anchors) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError("must be the name of an environment variable, not its value")
+    return text
+
+
+def _header_name(text: str, _: Anchors) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", text, re.ASCII):
+        raise ValueError("is not a valid name for an HTTP header")
+    return text
+
+
+def _header_value(text: str, _: Anchors) -> str:
+    if not re.fullmatch(r"[ -~]*", text.strip()):
+        raise ValueError("goes into an HTTP header, so it must be one line of ASCII")
+    return text.strip()
+
+
+Count: TypeAlias = Annotated[int, between(0)]
+Positive: TypeAlias = Annotated[int, between(1)]
+Delay: TypeAlias = Annotated[float, between(0, YEAR_SECONDS)]
+Timeout: TypeAlias = Annotated[float, between(0.001, YEAR_SECONDS)]
+Name: TypeAlias = Annotated[str, _name]
+Program: TypeAlias = Annotated[str, _program]
+AbsolutePath: TypeAlias = Annotated[str, _path]
+Url: TypeAlias = Annotated[str, _url]
+BaseUrl: TypeAlias = Annotated[str, _base_url]
+Variable: TypeAlias = Annotated[str, _variable]
+HeaderName: TypeAlias = Annotated[str, _header_name]
+HeaderValue: TypeAlias = Annotated[str, _header_value]
