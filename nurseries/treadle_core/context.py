@@ -82,6 +82,10 @@ def host_says(text: str) -> Message:
     return Message(role="user", content=(Text(text=text),), from_host=True)
 
 
-def result_of(call: ToolCall, output: str | tuple[Part, ...], *, failed: bool = False) -> ToolResult:
+def result_of(
+    call: ToolCall, output: str | tuple[Part, ...], *, failed: bool = False
+) -> ToolResult:
     content = (Text(text=output),) if isinstance(output, str) else output
-    return ToolResult(call_id=call.call_id, content=content, free_text=call.free_text, failed=failed)
+    return ToolResult(
+        call_id=call.call_id, content=content, free_text=call.free_text, failed=failed
+    )

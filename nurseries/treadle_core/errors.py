@@ -1,9 +1,16 @@
 """Failures that a caller can act on. Anything else that is raised is a bug in treadle."""
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 from treadle_core.items import Json, TurnError
+
+ErrorT = TypeVar("ErrorT", bound=Exception)
+
+
+def first_in(group: BaseExceptionGroup[ErrorT]) -> ErrorT:
+    first = group.exceptions[0]
+    return first_in(first) if isinstance(first, BaseExceptionGroup) else first
 
 
 class Refusal(Exception):

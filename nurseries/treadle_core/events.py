@@ -11,6 +11,7 @@ from treadle_core.ids import ItemId, RequestId, TurnId
 from treadle_core.items import Json, TokenUsage, TurnError
 from treadle_core.questions import Question
 from treadle_core.records import (
+    InputQueued,
     ItemCompleted,
     ItemStarted,
     Remembered,
@@ -151,6 +152,7 @@ Event: TypeAlias = (
     | StdinWritten
     | ToolProgressed
     | AutoReviewed
+    | InputQueued
     | Remembered
     | TurnEnded
     | SettingsChanged

@@ -242,6 +242,10 @@ class Turn:
     completed_at: int | None = None
     duration_ms: int | None = None
 
+    @property
+    def answer(self) -> AgentMessage | None:
+        return next((item for item in reversed(self.items) if isinstance(item, AgentMessage)), None)
+
 
 @attrs.frozen(kw_only=True)
 class Tokens:

@@ -11,7 +11,7 @@ from treadle_core.errors import RetryBudget
 from treadle_core.events import Event
 from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import Json, Tokens, UserInput, UserMessage
-from treadle_core.records import InputQueued, Record, TurnEnded, TurnStarted
+from treadle_core.records import InputQueued, ItemStarted, Record, TurnEnded, TurnStarted
 from treadle_core.settings import ThreadInfo, ThreadSettings
 from treadle_core.status import ThreadStatus
 
@@ -144,6 +144,7 @@ class StoredThread:
     last_ending: TurnEnded | None = None
     queued: Sequence[InputQueued] = ()
     held_calls: Sequence[ToolCall] = ()
+    open_work: Sequence[ItemStarted] = ()
 
 
 class Store(Protocol):
@@ -172,6 +173,9 @@ class Store(Protocol):
         self, thread_id: ThreadId, client_id: str
     ) -> tuple[TurnId, UserMessage] | None:
         """The message that a client sent under this id, and the turn that took it."""
+
+    async def parent_of(self, thread_id: ThreadId) -> ThreadId | None:
+        """None for a root, and for a thread that is not stored."""
 
     async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
         """Drop a turn and everything after it, or raise Refusal."""

@@ -13,6 +13,8 @@ Reviewer: TypeAlias = Literal["user", "auto_review", "guardian_subagent"]
 SandboxMode: TypeAlias = Literal["read-only", "workspace-write", "danger-full-access"]
 ReasoningSummary: TypeAlias = Literal["auto", "concise", "detailed", "none"]
 
+SUB_AGENT = "subAgentThreadSpawn"
+
 
 @attrs.frozen(kw_only=True)
 class ReadOnly:
@@ -109,7 +111,7 @@ class ThreadInfo:
     session_id: SessionId
     created_ms: int
     updated_ms: int
-    source: str = "vscode"  # the kind that Codex's pickers list
+    source: str = "vscode"  # the kind that Codex's pickers list; a sub-agent's is SUB_AGENT
     thread_source: str | None = None  # the client's own label
     ephemeral: bool = False
     forked_from_id: ThreadId | None = None

@@ -14,7 +14,7 @@ import trio
 
 from treadle_core import outcomes
 from treadle_core.context import ToolCall
-from treadle_core.errors import ModelError, Refusal, StoreFailure
+from treadle_core.errors import ModelError, Refusal, StoreFailure, first_in
 from treadle_core.events import Asked, Errored, Event, ItemAbandoned, Resolved
 from treadle_core.ids import CallId, ItemId, RequestId, TurnId
 from treadle_core.inbox import Inbox
@@ -34,7 +34,6 @@ from treadle_core.records import (
 from treadle_core.runtime import Runtime
 from treadle_core.settings import ThreadSettings
 from treadle_core.waits import WaitKind, Waits
-from treadle_core.watch import Watch
 
 log = structlog.get_logger()
 
@@ -66,12 +65,12 @@ class ActiveTurn:
 
     outcome: Outcome | None = attrs.field(default=None, init=False)
     stopped: trio.Event = attrs.field(factory=trio.Event, init=False)
+    ended: trio.Event = attrs.field(factory=trio.Event, init=False)
     inbox: Inbox = attrs.field(factory=Inbox, init=False)
     granted: list[Permissions] = attrs.field(factory=list, init=False)
     tool_calls: int = attrs.field(default=0, init=False)
     tokens: Tokens = attrs.field(default=Tokens(), init=False)
     first_output_ms: int | None = attrs.field(default=None, init=False)
-    side_jobs: Watch[int] = attrs.field(factory=lambda: Watch(0), init=False)
 
     _nursery: trio.Nursery | None = attrs.field(default=None, init=False)
     _waiters: dict[RequestId, _Waiter] = attrs.field(factory=dict, init=False)
@@ -149,9 +148,9 @@ class ActiveTurn:
             self._resolve(request_id, "withdrawn")
         if holding:
             # On disk before the call can act, or a crash could make it run twice.
-            self._held.discard(holding.call_id)
             self.runtime.record(CallReleased(call_id=holding.call_id))
             await self.save()
+            self._held.discard(holding.call_id)
         return cast(ReplyT, waiter.reply)
 
     # For the session
@@ -169,14 +168,15 @@ class ActiveTurn:
         """Run something beside the task, in a turn that has not been stopped."""
 
         async def run_job() -> None:
+            structlog.contextvars.bind_contextvars(turn_id=self.id)
             try:
                 await job(self)
             finally:
-                self.side_jobs.set(self.side_jobs.value - 1)
+                self.inbox.count_side_jobs(-1)
 
         assert self._nursery is not None
-        self.side_jobs.set(self.side_jobs.value + 1)
-        self._nursery.start_soon(run_job)
+        self.inbox.count_side_jobs(+1)
+        self._nursery.start_soon(run_job, name="side job")
 
     def stop(self, outcome: Outcome) -> None:
         """End the turn. The first outcome wins, so a late interrupt is harmless."""
@@ -203,8 +203,10 @@ class ActiveTurn:
                 if self.outcome is None:
                     await task.run(self)
                     self.stop(outcomes.COMPLETED)
-        except* (ModelError, Refusal) as failures:
-            self.stop(outcomes.failed(_first_error(failures)))
+        except* ModelError as failures:
+            self.stop(outcomes.failed(first_in(failures).error))
+        except* Refusal as refusals:
+            self.stop(outcomes.failed(TurnError(message=first_in(refusals).message)))
         except* Exception:
             log.exception("turn.crashed")
             self.stop(outcomes.BUG)
@@ -214,13 +216,8 @@ class ActiveTurn:
 
     def _resolve(self, request_id: RequestId, how: str) -> _Waiter | None:
         if waiter := self._waiters.pop(request_id, None):
-            log.info(
-                "question.resolved",
-                request_id=request_id,
-                how=how,
-                **self.runtime.log_ids,
-                turn_id=self.id,
-            )
+            ids = self.runtime.log_ids(self.id)
+            log.info("question.resolved", request_id=request_id, how=how, **ids)
             self.emit(Resolved(turn_id=self.id, request_id=request_id))
         return waiter
 
@@ -275,9 +272,3 @@ class ActiveTurn:
         )
         self.runtime.record(ending)
         return ending
-
-
-def _first_error(failure: BaseException) -> TurnError:
-    while isinstance(failure, BaseExceptionGroup):
-        failure = failure.exceptions[0]
-    return failure.error if isinstance(failure, ModelError) else TurnError(message=str(failure))

@@ -1,0 +1,259 @@
+"""The registry of loaded threads, and the nursery that holds them all.
+
+A thread is known from before its first await and forgotten only as it terminates, so an id never
+has two runtimes. Sub-agents are siblings of their parents here: the tree is kept by the handles.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+
+import attrs
+import structlog
+import trio
+
+from treadle_core import ops, outcomes
+from treadle_core.context import Entry
+from treadle_core.ephemeral import Unwritten
+from treadle_core.errors import NotLoaded, Refusal, ShuttingDown, first_in
+from treadle_core.ids import ThreadId, session_id_for
+from treadle_core.outcomes import Outcome
+from treadle_core.ports import Ports, Store, StoredThread
+from treadle_core.runtime import Runtime
+from treadle_core.settings import SUB_AGENT, ThreadInfo, ThreadSettings
+from treadle_core.status import StatusTracker
+from treadle_core.thread import Thread
+
+log = structlog.get_logger()
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    unload_delay_seconds: float = 1800
+    max_loaded_threads: int = 20_000
+    continue_after_restart: bool = False
+
+
+@attrs.define(eq=False)
+class _Opening:
+    """A thread on its way to being loaded."""
+
+    fetch: Callable[[], Awaitable[StoredThread]]
+    store: Store
+    silently: bool
+    holds: contextlib.ExitStack | None = attrs.field(factory=contextlib.ExitStack)
+    scope: trio.CancelScope = attrs.field(factory=trio.CancelScope)
+    done: trio.Event = attrs.field(factory=trio.Event)
+    result: Thread | Refusal = attrs.field(factory=ShuttingDown)
+
+
+class Manager:
+    def __init__(self, nursery: trio.Nursery, ports: Ports, policy: Policy) -> None:
+        self.ports = ports
+        self.policy = policy  # threads keep the one they were loaded with
+        self.tracker = StatusTracker(nursery, ports.audience.status_changed, ports.clock.now_ms)
+        self.draining = False
+        self._closed = False
+        self._nursery = nursery
+        self._threads: dict[ThreadId, Thread] = {}
+        self._openings: dict[ThreadId, _Opening] = {}
+
+    @property
+    def threads(self) -> Collection[Thread]:
+        return self._threads.values()
+
+    def peek(self, thread_id: ThreadId) -> Thread | None:
+        return self._threads.get(thread_id)
+
+    async def find(self, thread_id: ThreadId) -> Thread:
+        """A thread that is loaded, or is just being loaded."""
+        if opening := self._openings.get(thread_id):
+            await opening.done.wait()
+        if thread := self.peek(thread_id):
+            return thread
+        raise NotLoaded(thread_id)
+
+    def describe_new(self, parent: Thread | None = None) -> ThreadInfo:
+        thread_id, now_ms = ThreadId(self.ports.clock.new_id()), self.ports.clock.now_ms()
+        tree = parent.info.session_id if parent else None
+        session_id = session_id_for(thread_id, stored=None, tree=tree)
+        info = ThreadInfo(id=thread_id, session_id=session_id, created_ms=now_ms, updated_ms=now_ms)
+        if parent is None:
+            return info
+        return attrs.evolve(
+            info,
+            source=SUB_AGENT,
+            parent_id=parent.id,
+            depth=parent.info.depth + 1,
+            ephemeral=parent.info.ephemeral,
+        )
+
+    def admit(self) -> None:
+        """Raise Refusal unless a client may start another thread."""
+        if self.draining:
+            raise ShuttingDown()
+        self._check_room()
+
+    async def start(
+        self, info: ThreadInfo, settings: ThreadSettings, entries: Sequence[Entry] = ()
+    ) -> Thread:
+        """Load a new thread. A root is registered silently, for its starter to introduce."""
+        if info.parent_id is None:
+            self.admit()
+        store = Unwritten() if info.ephemeral else self.ports.store
+
+        async def create() -> StoredThread:
+            store.create(info, settings)
+            return StoredThread(info=info, settings=settings)
+
+        thread = await self._open(info.id, _Opening(create, store, info.parent_id is None))
+        thread.runtime.conversation.add(None, *entries)
+        return thread
+
+    async def load(
+        self, thread_id: ThreadId, adjust: ops.Adjustment = ops.unchanged, *, silently: bool = False
+    ) -> Thread:
+        """The thread's live handle, loaded from the store if need be, and then adjusted."""
+        while True:
+            if opening := self._openings.get(thread_id):
+                await opening.done.wait()
+            elif (thread := self.peek(thread_id)) is None:
+                break
+            elif thread.closing:
+                await thread.terminated.wait()
+            else:
+                return thread
+
+        async def claim() -> StoredThread:
+            stored = await self.ports.store.claim(thread_id)
+            # Its workshop is opened with these keys. The rest is for `ChangeSettings` to save.
+            config = adjust(stored.settings).config
+            return attrs.evolve(stored, settings=attrs.evolve(stored.settings, config=config))
+
+        return await self._open(thread_id, _Opening(claim, self.ports.store, silently))
+
+    async def close(self, thread_id: ThreadId) -> None:
+        """Unload a thread and its descendants, if it is loaded, and wait until they are gone."""
+        with contextlib.suppress(NotLoaded):
+            await (await self.find(thread_id)).shutdown_and_wait()
+
+    async def drain(self) -> None:
+        """Refuse new work from now on, and wait until no turn is left."""
+        self.draining = True
+        while holders := [thread for thread in self.threads if thread.working.value]:
+            running = self.tracker.running_count
+            turns = [f"{thread.id}/{thread.turn.id}" for thread in holders if thread.turn]
+            log.info("drain.waiting", running=running.value, turns=turns, seconds_left=_time_left())
+            if running.value:
+                await running.changed()
+            else:
+                # The count follows the pump, so a turn that was just accepted is not in it yet.
+                await holders[0].working.until(lambda working: not working)
+
+    async def close_all(self, outcome: Outcome) -> None:
+        self.draining = self._closed = True
+        for opening in self._openings.values():
+            opening.scope.cancel()
+        threads = list(self.threads)
+        for thread in threads:
+            thread.apply(ops.Shutdown(outcome))
+        for thread in threads:
+            await thread.terminated.wait()
+
+    def _check_room(self) -> None:
+        if len(self._threads) + len(self._openings) >= (limit := self.policy.max_loaded_threads):
+            raise Refusal(
+                f"{limit} threads are loaded, which is the limit (max_loaded_threads)",
+                {"reason": "tooManyThreads"},
+            )
+
+    async def _open(self, thread_id: ThreadId, opening: _Opening) -> Thread:
+        if self._closed:
+            raise ShuttingDown()
+        self._check_room()
+        self._openings[thread_id] = opening
+        # Not `nursery.start`: until it had started, the thread would be under the caller's scope.
+        self._nursery.start_soon(self._host, thread_id, opening, name=f"thread {thread_id}")
+        try:
+            await opening.done.wait()
+        finally:
+            holds, opening.holds = opening.holds, None
+            if holds:
+                holds.close()
+        if isinstance(opening.result, Refusal):
+            raise opening.result
+        return opening.result
+
+    async def _host(self, thread_id: ThreadId, opening: _Opening) -> None:
+        # The context came from whichever request loaded the thread, and must not stay for life.
+        structlog.contextvars.clear_contextvars()
+        structlog.contextvars.bind_contextvars(thread_id=thread_id)
+        thread = None
+        try:
+            with opening.scope:
+                thread = await self._build(opening)
+                await thread.run(lambda: self._register(thread, opening))
+        except* Refusal as refusals:
+            opening.result = first_in(refusals)
+        except* Exception:
+            log.exception("thread.crashed")
+            opening.result = Refusal("the thread failed to load; treadle's log has the details")
+        finally:
+            if thread:
+                await thread.close_history()
+                self._forget(thread)
+            else:
+                opening.store.release(thread_id)
+            if not opening.done.is_set():
+                del self._openings[thread_id]
+                opening.done.set()
+
+    async def _build(self, opening: _Opening) -> Thread:
+        stored = await opening.fetch()
+        info, parent = stored.info, None
+        if info.parent_id is not None:
+            parent = await self.load(info.parent_id)
+            if parent.closing:
+                raise NotLoaded(parent.id)
+        tree = parent.info.session_id if parent else None
+        session_id = session_id_for(info.id, stored=info.session_id, tree=tree)
+        structlog.contextvars.bind_contextvars(session_id=session_id)
+        stored = attrs.evolve(stored, info=attrs.evolve(info, session_id=session_id))
+        thread = Thread(self, Runtime(stored, opening.store, self.ports.clock), parent)
+        if parent:
+            parent.children.append(thread)
+        return thread
+
+    def _register(self, thread: Thread, opening: _Opening) -> None:
+        if self._closed or thread.closing:
+            raise ShuttingDown() if self._closed else NotLoaded(thread.id)
+        # Whoever asked for it gets to subscribe first, even with an unload delay of zero.
+        if opening.holds:
+            opening.holds.enter_context(thread.in_use())
+        del self._openings[thread.id]
+        opening.result = self._threads[thread.id] = thread
+        opening.done.set()
+        self.tracker.register(thread.id, silently=opening.silently)
+
+    def _forget(self, thread: Thread) -> None:
+        if thread.parent:
+            thread.parent.children.remove(thread)
+        for orphan in thread.children:  # only if this thread crashed
+            orphan.apply(ops.Shutdown())
+        if thread.id in self._threads:
+            thread.announce_shutdown()
+            del self._threads[thread.id]
+            self.tracker.remove(thread.id)
+        thread.terminated.set()
+
+
+def _time_left() -> float | None:
+    seconds = trio.current_effective_deadline() - trio.current_time()
+    return round(seconds, 1) if abs(seconds) != float("inf") else None
+
+
+@contextlib.asynccontextmanager
+async def open_manager(ports: Ports, policy: Policy) -> AsyncIterator[Manager]:
+    async with trio.open_nursery() as nursery:
+        manager = Manager(nursery, ports, policy)
+        yield manager
+        await manager.close_all(outcomes.SHUT_DOWN)

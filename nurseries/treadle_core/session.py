@@ -1,0 +1,349 @@
+"""The submission loop: one op at a time, in order, each accepted only once it is on disk.
+
+Closing the submission channel is the request to shut down. The loop then refuses what is left in
+the channel, waits for the stopped turn to end, and returns.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import assert_never
+
+import structlog
+import trio
+
+from treadle_core import ops, outcomes
+from treadle_core.context import Entry, Message, host_says
+from treadle_core.conversation import paired
+from treadle_core.errors import Refusal, RetryableRefusal, ShuttingDown, StoreFailure
+from treadle_core.ids import ItemId, SubmissionId, TurnId
+from treadle_core.inbox import MAILBOX_SLOTS
+from treadle_core.items import UserMessage
+from treadle_core.ops import Submission
+from treadle_core.outcomes import Outcome
+from treadle_core.records import Input, InputDequeued, InputQueued, Remembered, SettingsChanged
+from treadle_core.runtime import Runtime
+from treadle_core.settings import ThreadSettings
+from treadle_core.slot import Slot, TurnPlan
+from treadle_core.tasks import Compact, Regular, Review, UserShell
+from treadle_core.turn import ActiveTurn
+
+log = structlog.get_logger()
+
+SUBMISSION_SLOTS = 512
+# Work that brings the daemon down each time must not do so for ever.
+MAX_CONTINUATIONS = 3
+
+_CARRY_ON = host_says("<restart>The host is running again. Carry on with the task.</restart>")
+
+
+class Session:
+    def __init__(
+        self,
+        runtime: Runtime,
+        *,
+        parent: Runtime | None,
+        draining: Callable[[], bool],
+        continuable: bool,
+    ) -> None:
+        self._runtime = runtime
+        self._parent = parent
+        self._draining = draining
+        self._continuations = 0 if continuable and not runtime.info.ephemeral else None
+        self._send, self._receive = trio.open_memory_channel[Submission](SUBMISSION_SLOTS)
+        self.slot = Slot(runtime, self._check_mail_soon)
+        self.closing: Outcome | None = None
+
+    @property
+    def queued(self) -> int:
+        return self._send.statistics().current_buffer_used
+
+    async def enqueue(self, submission: Submission) -> None:
+        try:
+            await self._send.send(submission)
+        except (trio.ClosedResourceError, trio.BrokenResourceError):
+            submission.refuse(self._closed())
+
+    def close(self, outcome: Outcome) -> None:
+        if self.closing is None:
+            self.closing = outcome
+            self._send.close()
+            self.disarm_mail()
+            if self.slot.turn:
+                self.slot.turn.stop(outcome)
+
+    def post(self, mail: Input, *, trigger: bool) -> None:
+        """Mail from another agent goes straight to the mailbox, past the channel."""
+        mailbox = self._runtime.mailbox
+        if trigger and self.closing:
+            raise self._closed()
+        if len(mailbox) >= MAILBOX_SLOTS:
+            raise Refusal(f"the agent has {MAILBOX_SLOTS} unread messages, which is the limit")
+        self._runtime.record(InputQueued(turn_id=None, input=mail))
+        mailbox.put(mail, trigger=trigger)
+        self.slot.refresh()
+        self._check_mail_soon()
+
+    def disarm_mail(self) -> None:
+        """Keep the mail for whichever turn comes next, but start none for it."""
+        self._runtime.mailbox.triggered = False
+        self.slot.refresh()
+
+    async def run(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        try:
+            async for submission in self._receive:
+                await self._serve(submission)
+                if self._runtime.mailbox.triggered and not self.slot.turn:
+                    await self._serve(self._own_submission(), for_mail=True)
+            await self.slot.vacated()
+        finally:
+            # Under cancellation. Closing the receiver would drop these, and their senders hang.
+            self.close(outcomes.SHUT_DOWN)
+            with contextlib.suppress(trio.EndOfChannel):
+                while True:
+                    self._receive.receive_nowait().refuse(self._closed())
+
+    async def _serve(self, submission: Submission, *, for_mail: bool = False) -> None:
+        context = {"submission_id": submission.id, "traceparent": submission.traceparent}
+        try:
+            with structlog.contextvars.bound_contextvars(**context):
+                await (self._start_for_mail if for_mail else self._apply)(submission)
+        except Refusal as refusal:
+            submission.refuse(refusal)
+        except Exception:
+            log.exception("submission.crashed", **context)
+            submission.refuse(Refusal("treadle failed unexpectedly; its log has the details"))
+        finally:
+            if not submission.answered.is_set():
+                submission.refuse(self._closed())
+
+    async def _apply(self, submission: Submission) -> None:
+        if self.closing:
+            raise self._closed()
+        match op := submission.op:
+            case ops.Say():
+                await self._say(submission, op)
+            case UserShell():
+                await self._run_shell(submission, op)
+            case Compact() | Review():
+                self._admit()
+                if self.slot.turn:
+                    self.slot.turn.stop(outcomes.REPLACED)
+                await self._start(submission, TurnPlan(task=op, settings=self._settings()))
+            case ops.Continue():
+                await self._continue(submission)
+            case ops.ChangeSettings():
+                await self._change_settings(submission, op.adjust)
+                submission.accept()
+            case ops.Inject():
+                await self._inject(tuple(paired(op.entries)))
+                submission.accept()
+            case ops.Revert():
+                await self._revert(op.before)
+                submission.accept()
+            case ops.CheckMail():
+                submission.accept()
+            case _:
+                assert_never(op)
+
+    # Input
+
+    async def _say(self, submission: Submission, op: ops.Say) -> None:
+        if earlier := await self._earlier_turn_for(op):
+            return submission.accept(earlier)
+        if op.only_into is None:
+            self._admit()
+        else:
+            self._check_steerable(op.only_into)
+        settings = self._settings(op.adjust)
+        given = await self._read(op, settings.cwd)
+        if op.only_into is not None:
+            self._check_steerable(op.only_into)
+        if turn := self._open_turn():
+            await self._change_settings(submission, op.adjust)
+            if await self._hand_over(turn, given, wants_answer=True):
+                return submission.accept(turn.id)
+        if op.only_into is not None:
+            raise Refusal("no active turn to steer")
+        plan = TurnPlan(
+            task=Regular(),
+            settings=settings,
+            opening=[given],
+            output_schema=op.output_schema,
+            parent_turn_id=op.parent_turn_id,
+            continuations=self._continuations,
+        )
+        await self._start(submission, plan)
+
+    async def _earlier_turn_for(self, op: ops.Say) -> TurnId | None:
+        if op.client_id is None:
+            return None
+        found = await self._runtime.store.find_input(self._runtime.info.id, op.client_id)
+        if found is None:
+            return None
+        turn_id, message = found
+        if message.content != op.content:
+            raise Refusal(
+                f"clientUserMessageId {op.client_id!r} was already used for different input",
+                {"reason": "clientMessageConflict", "turnId": turn_id},
+            )
+        log.info("input.repeated", turn_id=turn_id)
+        return turn_id
+
+    async def _read(self, op: ops.Say, cwd: str) -> Input:
+        input_id = ItemId(self._runtime.clock.new_id())
+        if not op.content:
+            return Input(id=input_id, entries=op.context, item=op.external_output)
+        parts = await self._runtime.workshop.read_input(op.content, cwd)
+        return Input(
+            id=input_id,
+            entries=(*op.context, Message(role="user", content=parts)),
+            item=UserMessage(id=input_id, content=op.content, client_id=op.client_id),
+        )
+
+    def _check_steerable(self, expected: TurnId) -> None:
+        turn = self.slot.turn
+        if turn is None or turn.inbox.closed:
+            raise Refusal("no active turn to steer")
+        if turn.id != expected:
+            raise Refusal(f"expected active turn id `{expected}` but found `{turn.id}`")
+        if turn.kind != "regular":
+            info = {"activeTurnNotSteerable": {"turnKind": turn.kind}}
+            message = f"cannot steer a {turn.kind} turn"
+            raise Refusal(message, {"message": message, "codexErrorInfo": info})
+
+    def _open_turn(self) -> ActiveTurn | None:
+        turn = self.slot.turn
+        return turn if turn and turn.kind == "regular" and not turn.inbox.closed else None
+
+    async def _hand_over(self, turn: ActiveTurn, given: Input, *, wants_answer: bool) -> bool:
+        """Save input and put it in a turn's inbox, unless that turn stops first."""
+        runtime, handed_over = self._runtime, False
+        await turn.inbox.wait_for_room()
+        await runtime.require_store()
+        if turn.inbox.closed:
+            return False
+        queued = InputQueued(turn_id=turn.id, input=given)
+        runtime.record(queued)
+        try:
+            await runtime.save()
+            handed_over = not turn.inbox.closed
+        finally:
+            if not handed_over:
+                runtime.record(InputDequeued(input_id=given.id))
+        if handed_over:
+            turn.inbox.put(given, wants_answer=wants_answer)
+            runtime.announce(queued)
+        return handed_over
+
+    async def _inject(self, entries: tuple[Entry, ...]) -> None:
+        given = Input(id=ItemId(self._runtime.clock.new_id()), entries=entries)
+        turn = self._open_turn()
+        if turn and await self._hand_over(turn, given, wants_answer=False):
+            return
+        await self.slot.vacated()
+        await self._runtime.require_store()
+        self._runtime.record(InputQueued(turn_id=None, input=given))
+        try:
+            await self._runtime.save()
+        finally:
+            self._runtime.record(InputDequeued(input_id=given.id))
+        self._runtime.record(Remembered(turn_id=None, entries=entries))
+        self._runtime.conversation.extend(entries)
+
+    # Turns
+
+    def _admit(self) -> None:
+        if self._draining():
+            raise ShuttingDown()
+
+    async def _start(
+        self, submission: Submission, plan: TurnPlan, *, admitted: bool = False
+    ) -> None:
+        await self.slot.vacated()
+        await self._runtime.require_store()
+        if self.closing:
+            raise self._closed()
+        if not admitted:
+            self._admit()
+        await self.slot.start(self._nursery, submission, plan)
+
+    async def _start_for_mail(self, submission: Submission) -> None:
+        plan = TurnPlan(
+            task=Regular(), settings=self._settings(), continuations=self._continuations
+        )
+        try:
+            # Mail comes from a turn that a drain is waiting for, so it is not new work.
+            await self._start(submission, plan, admitted=True)
+        except Refusal as refusal:
+            log.warning("mail.not_started", error=refusal.message)
+            self.disarm_mail()
+
+    async def _run_shell(self, submission: Submission, shell: UserShell) -> None:
+        self._admit()
+        if turn := self._open_turn():
+            await turn.inbox.wait_for_room()
+            if not turn.inbox.closed:
+                turn.start_side_job(shell.run_within)
+                return submission.accept(turn.id)
+        await self._start(submission, TurnPlan(task=shell, settings=self._settings()))
+
+    async def _continue(self, submission: Submission) -> None:
+        work = self._runtime.unfinished
+        if self.slot.working.value:
+            raise Refusal("the thread has a turn running, or mail that is about to start one")
+        if work is None:
+            raise Refusal("the thread has no unfinished work")
+        if work.continuations >= MAX_CONTINUATIONS:
+            raise Refusal(f"this work has been taken up {MAX_CONTINUATIONS} times, the limit")
+        plan = TurnPlan(
+            task=Regular(work.held_calls),
+            settings=self._settings(),
+            opening=[Input(id=ItemId(self._runtime.clock.new_id()), entries=(_CARRY_ON,))],
+            parent_turn_id=work.turn_id,
+            continuations=work.continuations + 1,
+        )
+        await self._start(submission, plan)
+
+    def _check_mail_soon(self) -> None:
+        # With a full channel the loop is busy, and looks at the mailbox anyway.
+        if self._runtime.mailbox.triggered and not self.closing:
+            with contextlib.suppress(trio.WouldBlock):
+                self._send.send_nowait(self._own_submission())
+
+    def _own_submission(self) -> Submission:
+        return Submission(id=SubmissionId(self._runtime.clock.new_id()), op=ops.CheckMail())
+
+    # The thread itself
+
+    def _settings(self, adjust: ops.Adjustment = ops.unchanged) -> ThreadSettings:
+        settings = adjust(self._runtime.settings)
+        return settings.confined_like(self._parent.settings) if self._parent else settings
+
+    async def _change_settings(self, submission: Submission, adjust: ops.Adjustment) -> None:
+        runtime, settings = self._runtime, self._settings(adjust)
+        if settings == runtime.settings:
+            return
+        await runtime.require_store()
+        change = SettingsChanged(submission_id=submission.id, settings=settings)
+        runtime.record(change)
+        try:
+            await runtime.save()
+        except StoreFailure:
+            runtime.record(SettingsChanged(submission_id=submission.id, settings=runtime.settings))
+            raise
+        runtime.settings = settings
+        runtime.announce(change)
+
+    async def _revert(self, before: TurnId) -> None:
+        if self.slot.turn and not self.slot.turn.inbox.closed:
+            raise Refusal("cannot revert while a turn is running; interrupt it first")
+        await self.slot.vacated()
+        self._runtime.restore(await self._runtime.store.revert(self._runtime.info.id, before))
+        self.slot.refresh()
+
+    def _closed(self) -> Refusal:
+        if self._draining():
+            return ShuttingDown()
+        message = f"thread not found: {self._runtime.info.id} is being closed; resume it again"
+        return RetryableRefusal(message, "threadClosing")

@@ -1,0 +1,120 @@
+"""A thread's one place for a turn: taken, saved, run, and given up again."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+import structlog
+import trio
+
+from treadle_core.errors import StoreFailure
+from treadle_core.ids import TurnId
+from treadle_core.items import Json
+from treadle_core.ops import Submission
+from treadle_core.records import (
+    Input,
+    InputDequeued,
+    InputQueued,
+    SettingsChanged,
+    TurnRetracted,
+    TurnStarted,
+)
+from treadle_core.runtime import Runtime
+from treadle_core.settings import ThreadSettings
+from treadle_core.tasks import Review
+from treadle_core.turn import ActiveTurn, Task
+from treadle_core.waits import Waits
+from treadle_core.watch import Watch
+
+
+@attrs.frozen(kw_only=True)
+class TurnPlan:
+    task: Task
+    settings: ThreadSettings  # the thread's, from this turn on
+    opening: Sequence[Input] = ()
+    output_schema: Json = None
+    parent_turn_id: str | None = None
+    continuations: int | None = None
+
+
+@attrs.define(eq=False)
+class Slot:
+    _runtime: Runtime
+    _on_vacant: Callable[[], None]
+    turn: ActiveTurn | None = attrs.field(default=None, init=False)
+    # True from before a turn's start is saved, and while trigger mail is about to start one.
+    working: Watch[bool] = attrs.field(factory=lambda: Watch(False), init=False)
+
+    def refresh(self) -> None:
+        self.working.set(self.turn is not None or self._runtime.mailbox.triggered)
+
+    async def vacated(self) -> None:
+        if self.turn:
+            await self.turn.ended.wait()
+
+    async def start(self, nursery: trio.Nursery, submission: Submission, plan: TurnPlan) -> None:
+        """Save a turn's start and input together, and return once it has been acknowledged."""
+        runtime = self._runtime
+        turn = self._take(TurnId(submission.id), plan)
+        runtime.mailbox.phase = "currentTurn" if turn.kind == "regular" else "nextTurn"
+        mail = runtime.mailbox.take()
+        opening = [*mail, *plan.opening]
+        changes_settings = plan.settings != runtime.settings
+        if changes_settings:
+            runtime.record(SettingsChanged(submission_id=submission.id, settings=plan.settings))
+        runtime.record(turn.start)
+        for letter in mail:
+            runtime.record(InputDequeued(input_id=letter.id))
+        for given in opening:
+            runtime.record_input(turn.id, given)
+        try:
+            await turn.save()
+        except StoreFailure:
+            # What is queued will be written once the store recovers, so queue its undoing too.
+            runtime.record(TurnRetracted(turn_id=turn.id))
+            if changes_settings:
+                undo = SettingsChanged(submission_id=submission.id, settings=runtime.settings)
+                runtime.record(undo)
+            for letter in mail:
+                runtime.record(InputQueued(turn_id=None, input=letter))
+                runtime.mailbox.put(letter, trigger=False)
+            self._vacate(turn)
+            raise
+        runtime.settings, runtime.unfinished = plan.settings, None
+        nursery.start_soon(self._run, turn, plan.task, opening, submission, name=f"turn {turn.id}")
+        await submission.answered.wait()
+
+    def _take(self, turn_id: TurnId, plan: TurnPlan) -> ActiveTurn:
+        assert self.turn is None
+        task, clock = plan.task, self._runtime.clock
+        self.turn = ActiveTurn(
+            runtime=self._runtime,
+            start=TurnStarted(
+                turn_id=turn_id,
+                at_ms=clock.now_ms(),
+                kind=task.kind,
+                parent_turn_id=plan.parent_turn_id,
+                continuations=plan.continuations,
+            ),
+            settings=task.restrict(plan.settings) if isinstance(task, Review) else plan.settings,
+            output_schema=plan.output_schema,
+            waits=Waits(clock.now_ms),
+        )
+        self.refresh()
+        return self.turn
+
+    async def _run(
+        self, turn: ActiveTurn, task: Task, opening: Sequence[Input], submission: Submission
+    ) -> None:
+        structlog.contextvars.bind_contextvars(
+            turn_id=turn.id, parent_turn_id=turn.start.parent_turn_id
+        )
+        try:
+            await turn.run(task, opening, lambda: submission.accept(turn.id))
+        finally:
+            self._vacate(turn)
+
+    def _vacate(self, turn: ActiveTurn) -> None:
+        self.turn = None
+        self.refresh()
+        turn.ended.set()
+        self._on_vacant()

@@ -1,0 +1,102 @@
+"""The four things that can run in a turn. Starting and ending it is the turn's own business."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import attrs
+
+from treadle_core import compaction, review
+from treadle_core.context import ToolCall, host_says, user_says
+from treadle_core.conversation import Conversation
+from treadle_core.dialogue import Dialogue
+from treadle_core.ids import CallId
+from treadle_core.items import AgentMessage, ReviewMarker
+from treadle_core.records import Input, TurnKind
+from treadle_core.settings import ReadOnly, ThreadSettings
+from treadle_core.turn import ActiveTurn
+
+
+@attrs.frozen
+class Regular:
+    """The model works on the thread's conversation."""
+
+    kind: ClassVar[TurnKind] = "regular"
+    # Calls that a restart caught waiting for an answer. They are made again, and so ask again.
+    held_calls: Sequence[ToolCall] = ()
+
+    async def run(self, turn: ActiveTurn) -> None:
+        conversation = turn.runtime.conversation
+        dialogue = await Dialogue.open(turn, conversation)
+        if self.held_calls:
+            new_id = turn.runtime.clock.new_id
+            calls = [attrs.evolve(call, call_id=CallId(new_id())) for call in self.held_calls]
+            conversation.add(turn.id, *calls)
+            await dialogue.run_calls(calls)
+        await dialogue.run()
+
+
+@attrs.frozen
+class Compact:
+    kind: ClassVar[TurnKind] = "compact"
+
+    async def run(self, turn: ActiveTurn) -> None:
+        model = turn.runtime.workshop.model(turn.settings)
+        await compaction.compact(turn, turn.runtime.conversation, model)
+
+
+@attrs.frozen
+class Review:
+    """A conversation of its own, that can change nothing. Only its report joins the thread's."""
+
+    kind: ClassVar[TurnKind] = "review"
+    target: review.Target
+    model: str | None = None
+
+    def restrict(self, settings: ThreadSettings) -> ThreadSettings:
+        return attrs.evolve(
+            settings,
+            model=self.model or settings.model,
+            sandbox=ReadOnly(),
+            approval_policy="never",
+            mode="default",
+            mode_instructions=None,
+            base_instructions=review.INSTRUCTIONS,
+            dynamic_tools=(),
+        )
+
+    async def run(self, turn: ActiveTurn) -> None:
+        subject, report = review.subject_of(self.target), "The review did not finish."
+        turn.show_item(
+            ReviewMarker(type="enteredReviewMode", id=turn.new_item_id(), review=subject)
+        )
+        try:
+            conversation = Conversation(lambda _: None, [user_says(review.prompt_for(self.target))])
+            dialogue = await Dialogue.open(turn, conversation)
+            report = review.report_from(await dialogue.run())
+        finally:
+            # Clients stay in review mode until they see this, however the review went.
+            exited = ReviewMarker(type="exitedReviewMode", id=turn.new_item_id(), review=report)
+            turn.show_item(exited)
+        turn.show_item(AgentMessage(id=turn.new_item_id(), text=report))
+        note = f"<review>\nThe user asked for a review of: {subject}\n\n{report}\n</review>"
+        turn.runtime.conversation.add(turn.id, host_says(note))
+
+
+@attrs.frozen
+class UserShell:
+    """The user's own command. The model reads about it later, and is asked only if steered."""
+
+    kind: ClassVar[TurnKind] = "regular"
+    command: str
+    timeout_ms: int | None = None
+
+    async def run(self, turn: ActiveTurn) -> None:
+        await self.run_within(turn)
+        if await turn.inbox.has_more():
+            await Regular().run(turn)
+
+    async def run_within(self, turn: ActiveTurn) -> None:
+        report = await turn.runtime.workshop.run_shell(turn, self.command, self.timeout_ms)
+        turn.inbox.put(
+            Input(id=turn.new_item_id(), entries=(host_says(report),)), wants_answer=False
+        )

@@ -1,0 +1,235 @@
+"""The handle of a loaded thread, and the nursery that everything it does runs in.
+
+Four paths lead in and out: submissions (a bounded channel), events (an unbounded one), the
+AgentStatus (a watch) and termination (one shared event).
+"""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, TypeVarTuple
+
+import structlog
+import trio
+
+from treadle_core import ops, outcomes
+from treadle_core.context import host_says
+from treadle_core.errors import Refusal, StoreFailure
+from treadle_core.events import Event, ShutdownComplete
+from treadle_core.idle import IdleTimer
+from treadle_core.ids import ItemId, SubmissionId, TurnId
+from treadle_core.outcomes import Outcome
+from treadle_core.pump import Pump
+from treadle_core.records import Input, TurnEnded
+from treadle_core.runtime import Runtime
+from treadle_core.session import Session
+from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.turn import ActiveTurn
+from treadle_core.watch import Watch
+
+if TYPE_CHECKING:
+    from treadle_core.manager import Manager
+
+log = structlog.get_logger()
+
+Args = TypeVarTuple("Args")
+
+
+class Thread:
+    def __init__(self, manager: "Manager", runtime: Runtime, parent: "Thread | None") -> None:
+        self.id = runtime.info.id
+        self.manager = manager
+        self.runtime = runtime
+        self.first_settings = runtime.settings
+        self.agent_status = runtime.agent_status
+        self.terminated = trio.Event()
+        self.elicitations = Watch(0)  # those that a client makes outside any turn
+        self.subscribers = 0
+        # A sub-agent is loaded only while its parent is.
+        self.parent = parent
+        self.children: list[Thread] = []
+        self.session = Session(
+            runtime,
+            parent=parent.runtime if parent else None,
+            draining=lambda: manager.draining,
+            continuable=manager.policy.continue_after_restart,
+        )
+        self.pump = Pump(runtime, manager.tracker, self._deliver)
+        self.idle = IdleTimer(manager.policy.unload_delay_seconds, runtime.clock.now_ms)
+        self.task: trio.lowlevel.Task | None = None
+        self._users = 0
+
+    @property
+    def info(self) -> ThreadInfo:
+        return self.runtime.info
+
+    @property
+    def settings(self) -> ThreadSettings:
+        return self.runtime.settings
+
+    @property
+    def turn(self) -> ActiveTurn | None:
+        return self.session.slot.turn
+
+    @property
+    def working(self) -> Watch[bool]:
+        return self.session.slot.working
+
+    @property
+    def closing(self) -> bool:
+        return self.session.closing is not None
+
+    def lineage(self) -> Iterator["Thread"]:
+        """This thread, its parent, and so on up to the root."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    def descendants(self) -> Iterator["Thread"]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
+
+    # Ways in
+
+    async def submit(
+        self,
+        op: ops.QueuedOp | ops.UrgentOp,
+        on_accepted: Callable[[TurnId | None], None] | None = None,
+        traceparent: str | None = None,
+    ) -> TurnId | None:
+        """The one door for every op. Returns the turn that it went to, or raises Refusal."""
+        if isinstance(op, ops.UrgentOp):
+            self.apply(op)
+            return None
+        submission = ops.Submission(
+            id=SubmissionId(self.runtime.clock.new_id()),
+            op=op,
+            traceparent=traceparent,
+            on_accepted=on_accepted,
+        )
+        with self.in_use():
+            await self.session.enqueue(submission)
+            await submission.answered.wait()
+        if submission.refusal:
+            raise submission.refusal
+        return submission.turn_id
+
+    def apply(self, op: ops.UrgentOp) -> None:
+        """What `submit` does with an op that cannot wait."""
+        match op:
+            case ops.Interrupt():
+                if self.turn is None:
+                    raise Refusal("no active turn to interrupt")
+                if self.turn.id != op.turn_id:
+                    raise Refusal(f"expected active turn id {op.turn_id} but found {self.turn.id}")
+                self.halt(op.outcome)
+            case ops.Answer():
+                if not (self.turn and self.turn.answer(op.request_id, op.reply)):
+                    raise Refusal(f"request {op.request_id} is no longer open")
+            case ops.Shutdown():
+                self.session.close(op.outcome)
+                for child in self.children:
+                    child.apply(op)
+
+    def halt(self, outcome: Outcome) -> None:
+        """Stop this thread's work and its descendants', leaving them loaded."""
+        self.session.disarm_mail()
+        if self.turn:
+            self.turn.stop(outcome)
+        for child in self.children:
+            child.halt(outcomes.PARENT_INTERRUPTED)
+
+    async def shutdown_and_wait(self, outcome: Outcome = outcomes.THREAD_CLOSED) -> None:
+        await self.submit(ops.Shutdown(outcome))
+        await self.terminated.wait()
+
+    def spawn(self, job: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        """Run something that may outlive a turn, until the thread closes."""
+
+        async def contained() -> None:
+            try:
+                await job(*args)
+            except* Exception:
+                log.exception("thread.job_crashed")
+
+        self._nursery.start_soon(contained, name=job)
+
+    # Staying loaded
+
+    def note_subscribers(self, count: int) -> None:
+        self.subscribers = count
+        with structlog.contextvars.bound_contextvars(**self.runtime.log_ids()):
+            self.idle.note_subscribers(count)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Defer an idle unload while a request is at work on this thread."""
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+
+    def reason_to_stay(self) -> str | None:
+        """What the recheck at the idle deadline would find."""
+        if self.agent_status.value.status == "running":
+            return "its AgentStatus is running"
+        if self.working.value:
+            return "a turn is about to start"
+        if self._users:
+            return "a request is using it"
+        for child in self.children:
+            if child.subscribers or child.reason_to_stay():
+                return f"its sub-agent {child.id} is working or watched"
+        return None
+
+    # Its life
+
+    async def run(self, on_ready: Callable[[], None]) -> None:
+        """Serve until the submission channel closes, then tear everything down in order."""
+        self.task = trio.lowlevel.current_task()
+        async with (
+            self.manager.ports.open_workshop(self) as self.runtime.workshop,
+            trio.open_nursery() as self._nursery,
+        ):
+            on_ready()
+            self._nursery.start_soon(self.pump.run, name="event pump")
+            self._nursery.start_soon(self._unload_when_idle, name="idle timer")
+            await self.session.run(self._nursery)
+            while self.children:
+                await self.children[0].shutdown_and_wait(self.session.closing or outcomes.SHUT_DOWN)
+            self._nursery.cancel_scope.cancel()
+
+    async def close_history(self) -> None:
+        self.session.close(outcomes.THREAD_CLOSED)
+        # The pump was cancelled with everything else, perhaps with the last ending unread.
+        self.pump.drain()
+        self.runtime.store.release(self.id)
+        with contextlib.suppress(StoreFailure):  # it stays queued, and the store has reported it
+            await self.runtime.save(shield=True)
+
+    def announce_shutdown(self) -> None:
+        self.runtime.announce(ShutdownComplete())
+        self.pump.drain()
+
+    async def _unload_when_idle(self) -> None:
+        with self.manager.tracker.watch(self.id) as status:
+            await self.idle.expire(status, self.reason_to_stay)
+        log.info("unload.due")
+        self.apply(ops.Shutdown())
+
+    def _deliver(self, event: Event) -> None:
+        if self.parent and isinstance(event, TurnEnded) and not event.resumable:
+            self._report_to(self.parent, event)
+        self.manager.ports.audience.deliver(self, event)
+
+    def _report_to(self, parent: "Thread", ending: TurnEnded) -> None:
+        """A child's result is queue-only mail: it never starts a turn."""
+        said = self.pump.live.turn(ending.turn_id).answer
+        text = ending.error.message if ending.error else said.text if said else ""
+        note = f'<agent_result id="{self.id}" status="{ending.status}">\n{text}\n</agent_result>'
+        mail = Input(id=ItemId(self.runtime.clock.new_id()), entries=(host_says(note),))
+        try:
+            parent.session.post(mail, trigger=False)
+        except Refusal as refusal:
+            log.warning("mail.refused", error=refusal.message)
