@@ -1,0 +1,71 @@
+"""Reads the front matter of a SKILL.md."""
+
+import functools
+import json
+import os
+import re
+from typing import Literal, TypeAlias
+
+import attrs
+
+SkillScope: TypeAlias = Literal["user", "repo"]
+
+MAX_FRONT_MATTER_CHARS = 16_384
+MAX_DESCRIPTION_CHARS = 1_024
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+# People write `description: Use when: ...` and `Fixes #12`, which YAML refuses or cuts short.
+_PROSE = re.compile(r"^(description:)[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+
+
+class SkillError(Exception):
+    pass
+
+
+@attrs.frozen(kw_only=True)
+class Skill:
+    name: str
+    description: str
+    path: str
+    scope: SkillScope
+    enabled: bool = True
+
+
+def parse_skill(text: str, path: str, scope: SkillScope) -> Skill:
+    if not (front_matter := _FRONT_MATTER.match(text)):
+        raise SkillError("it must start with a name and a description between two `---` lines")
+    if len(front_matter[1]) > MAX_FRONT_MATTER_CHARS:
+        raise SkillError(f"its front matter is over {MAX_FRONT_MATTER_CHARS:,} characters")
+    name, description = _name_and_description(front_matter[1])
+    if not description:
+        raise SkillError("its front matter has no `description`")
+    return Skill(
+        name=name or os.path.basename(os.path.dirname(path)),
+        description=description[:MAX_DESCRIPTION_CHARS],
+        path=path,
+        scope=scope,
+    )
+
+
+@functools.lru_cache(maxsize=512)  # skills are read again for every turn
+def _name_and_description(front_matter: str) -> tuple[str, str]:
+    import yaml  # slow to import, and many users have no skills
+
+    def quoted(prose: re.Match[str]) -> str:
+        lines = "\n" * prose[2].count("\n")  # so that errors further down keep their numbers
+        return f"{prose[1]} {json.dumps(prose[2], ensure_ascii=False)}{lines}"
+
+    try:
+        # This loader builds nothing but text, lists and mappings, so `name: no` stays a word.
+        fields = yaml.load(_PROSE.sub(quoted, front_matter), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise SkillError(f"line {line} is not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise SkillError("its front matter is not valid YAML") from None
+
+    def one_line(key: str) -> str:
+        value = fields.get(key) if isinstance(fields, dict) else None
+        return " ".join(value.split()) if isinstance(value, str) else ""
+
+    return one_line("name"), one_line("description")

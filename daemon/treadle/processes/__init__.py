@@ -1,0 +1,1 @@
+"""Child processes: starting them, reading them and ending them."""

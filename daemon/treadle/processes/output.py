@@ -1,0 +1,35 @@
+"""Keeps the two ends of any amount of output in a fixed amount of memory."""
+
+import attrs
+
+
+@attrs.define(eq=False)
+class Excerpt:
+    limit_bytes: int
+    _head: bytearray = attrs.field(factory=bytearray, init=False)
+    _tail: bytearray = attrs.field(factory=bytearray, init=False)
+    _total_bytes: int = attrs.field(default=0, init=False)
+
+    def add(self, data: bytes) -> None:
+        self._total_bytes += len(data)
+        half = self.limit_bytes // 2
+        room = half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[: max(0, len(self._tail) - (self.limit_bytes - half))]
+
+    def text(self, limit_bytes: int | None = None) -> str:
+        """All of the output if it fits, or else its ends around a note of what is missing."""
+        kept = self._head + self._tail
+        limit = self.limit_bytes if limit_bytes is None else min(limit_bytes, self.limit_bytes)
+        if self._total_bytes <= limit:
+            return kept.decode(errors="replace")
+        head, tail = kept[: limit // 2], kept[len(kept) - (limit - limit // 2) :]
+        note = f"\n[... {self._total_bytes - limit:,} bytes left out ...]\n"
+        return head.decode(errors="replace") + note + tail.decode(errors="replace")
+
+
+def shortened(text: str, limit_bytes: int) -> str:
+    excerpt = Excerpt(limit_bytes)
+    excerpt.add(text.encode(errors="replace"))
+    return excerpt.text()

@@ -1,0 +1,89 @@
+"""Ends our children should the daemon die without doing so itself.
+
+The reaper is a shell that reads session ids from a pipe. However the daemon dies, the pipe closes,
+and the reaper kills the sessions that it was not told to forget.
+"""
+
+import contextlib
+import os
+import subprocess
+
+import attrs
+import trio
+
+EXIT_GRACE_SECONDS = 2
+
+# Several passes, as a process may fork between being listed and being killed.
+_SCRIPT = """
+trap '' HUP INT TERM
+sessions=' '
+while read -r change id; do
+    case $change in
+        +) sessions="$sessions$id " ;;
+        -) sessions="${sessions%% $id *} ${sessions#* $id }" ;;
+    esac
+done
+[ "$sessions" = ' ' ] && exit
+for id in $sessions; do kill -s KILL -- "-$id"; done
+for pass in 1 2 3; do
+    for process in /proc/[0-9]*; do
+        read -r stat < "$process/stat" || continue
+        set -- ${stat##*) }
+        case $sessions in *" $4 "*) kill -s KILL "${process#/proc/}" ;; esac
+    done
+done
+"""
+
+
+@attrs.define(eq=False)
+class Reaper:
+    _sessions: set[int] = attrs.field(factory=set, init=False)
+    _shell: subprocess.Popen[bytes] | None = attrs.field(default=None, init=False)
+
+    def prepare(self) -> None:
+        """Have a reaper running, so that a new child is unwatched for as short a time as can be."""
+        if self._shell is not None and self._shell.poll() is None:
+            return
+        self._hang_up()
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _SCRIPT, "treadle-reaper"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+        for session in self._sessions:
+            self._tell("+", session)
+
+    def watch(self, session: int) -> None:
+        self._sessions.add(session)
+        self._tell("+", session)
+
+    def forget(self, session: int) -> None:
+        """Call this before the session's id is free for another process to take."""
+        self._sessions.remove(session)
+        self._tell("-", session)
+
+    async def aclose(self) -> None:
+        if self._shell is None or self._shell.poll() is not None:
+            self._hang_up()
+            return
+        pidfd = os.pidfd_open(self._shell.pid)
+        self._hang_up()
+        with trio.move_on_after(EXIT_GRACE_SECONDS, shield=True):
+            await trio.lowlevel.wait_readable(pidfd)
+        os.close(pidfd)
+        self._shell.poll()
+
+    def _tell(self, change: str, session: int) -> None:
+        assert self._shell is not None and self._shell.stdin is not None
+        # Someone killed the reaper. The next one is told everything.
+        with contextlib.suppress(BrokenPipeError, ValueError):
+            self._shell.stdin.write(f"{change} {session}\n".encode())
+
+    def _hang_up(self) -> None:
+        if self._shell is not None and self._shell.stdin is not None:
+            self._shell.stdin.close()

@@ -1,0 +1,147 @@
+"""Starts children, each in a session of its own, and ends each with all that it started.
+
+A session, unlike a process group, also holds what `timeout` or a shell's job control starts. Its id
+is its leader's pid, and we leave a dead leader unreaped until the session has been killed. So the
+id cannot have passed to a stranger, and no unrelated process is ever signalled.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+import attrs
+import structlog
+import trio
+
+from treadle.processes.reaper import Reaper
+
+log = structlog.get_logger()
+
+TERM_GRACE_SECONDS = 0.5
+KILL_GRACE_SECONDS = 2
+
+
+@attrs.define(eq=False)
+class Process:
+    """Whoever spawns one must `aclose` it, on every path."""
+
+    _child: subprocess.Popen[bytes]
+    _pidfd: int
+    _reaper: Reaper
+    _closed: bool = attrs.field(default=False, init=False)
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def exit_code(self) -> int | None:
+        """Known once closed. Death by a signal is 128 plus its number, as in a shell."""
+        code = self._child.returncode
+        return code if code is None or code >= 0 else 128 - code
+
+    async def wait(self) -> None:
+        """Wait for the child itself to exit. Only one task may do so at a time."""
+        await trio.lowlevel.wait_readable(self._pidfd)
+
+    def signal(self, number: signal.Signals) -> None:
+        if self._closed:
+            return
+        signalled: set[int] = set()
+        while members := _members(self.pid) - signalled:
+            for pid in members:
+                _signal_member(pid, self.pid, number)
+            signalled |= members
+            # A process may have forked meanwhile. Only the killed are sure to stop doing that.
+            if number != signal.SIGKILL:
+                break
+
+    async def aclose(self) -> None:
+        """End whatever is left of the session, politely at first. This cannot be cancelled."""
+        if self._closed:
+            return
+        if not self._has_exited():
+            self.signal(signal.SIGTERM)
+            with trio.move_on_after(TERM_GRACE_SECONDS, shield=True):
+                await self.wait()
+        self.signal(signal.SIGKILL)
+        if not self._has_exited():
+            with trio.move_on_after(KILL_GRACE_SECONDS, shield=True):
+                await self.wait()
+        self._closed = True
+        self._reaper.forget(self.pid)
+        os.close(self._pidfd)
+        if self._child.poll() is None:
+            log.error("process.unkillable", pid=self.pid)
+
+    def _has_exited(self) -> bool:
+        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+@attrs.define(eq=False)
+class Spawner:
+    _reaper: Reaper = attrs.field(factory=Reaper, init=False)
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        stdin: int = subprocess.DEVNULL,
+        stdout: int = subprocess.DEVNULL,
+        stderr: int = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
+    ) -> Process:
+        """Raises OSError, or ValueError for a NUL byte. The descriptors stay the caller's.
+
+        This runs on Trio's own thread, for under a millisecond. A worker thread will not do: a
+        sandbox dies with the thread that started it, and idle workers exit after ten seconds.
+        """
+        self._reaper.prepare()
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        self._reaper.watch(child.pid)
+        try:
+            return Process(child, os.pidfd_open(child.pid), self._reaper)
+        except OSError:
+            os.killpg(child.pid, signal.SIGKILL)
+            self._reaper.forget(child.pid)
+            child.wait()
+            raise
+
+    async def aclose(self) -> None:
+        await self._reaper.aclose()
+
+
+def _session_of(pid: int) -> int | None:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
+
+
+def _members(session: int) -> set[int]:
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    return {pid for pid in pids if _session_of(pid) == session}
+
+
+def _signal_member(pid: int, session: int, number: signal.Signals) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        pidfd = os.pidfd_open(pid)
+        try:
+            # Asked again now that the descriptor pins the process: its pid may have been reused.
+            if _session_of(pid) == session:
+                signal.pidfd_send_signal(pidfd, number)
+        finally:
+            os.close(pidfd)

@@ -1,0 +1,64 @@
+"""Opens files on a model's behalf, in the daemon, where no sandbox would catch a mistake.
+
+A path is first made real and judged, and then opened one folder at a time without following any
+link. So a link that a running command swaps in between the two leads to an error, not outside.
+Everything here blocks, and raises OSError.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from treadle.sandbox.boundary import Boundary
+
+# Seen from here, these show the daemon's own memory, environment and descriptors.
+_KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
+
+
+def resolve(path: str, boundary: Boundary) -> str:
+    """The real form of an absolute path that the model may know about."""
+    if "\0" in path:
+        raise OSError(errno.EINVAL, "a path cannot hold a NUL character")
+    real = os.path.realpath(path)
+    if boundary.access(real) == "hidden" or real.startswith(_KERNEL_FOLDERS):
+        raise OSError(errno.EACCES, "it is private to treadle")
+    return real
+
+
+@contextlib.contextmanager
+def opened(real_path: str) -> Iterator[int]:
+    """A descriptor that stands for a file or folder, reached through no link."""
+    descriptor = os.open("/", os.O_PATH)
+    try:
+        for name in filter(None, real_path.split("/")):
+            parent = descriptor
+            descriptor = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+            os.close(parent)
+        if stat.S_ISLNK(os.fstat(descriptor).st_mode):
+            raise OSError(errno.ELOOP, "it is a symbolic link")
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def read(real_path: str, limit_bytes: int) -> tuple[bytes, os.stat_result]:
+    with opened(real_path) as descriptor:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        with open(f"/proc/self/fd/{descriptor}", "rb") as file:
+            # No more than its size a moment ago, however fast it may be growing.
+            if status.st_size > limit_bytes:
+                raise OSError(errno.EFBIG, f"it is larger than {limit_bytes // 2**20} MiB")
+            return file.read(status.st_size), status
+
+
+def read_text(path: str, boundary: Boundary, limit_bytes: int) -> str:
+    content, _ = read(resolve(path, boundary), limit_bytes)
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise OSError(errno.EILSEQ, f"line {line} is not UTF-8; save the file as UTF-8") from None

@@ -1,0 +1,245 @@
+"""The tools that run commands, and the user's own shell command."""
+
+import contextlib
+import math
+import shlex
+from collections.abc import AsyncIterator
+from typing import ClassVar, Literal
+
+import attrs
+import trio
+
+from treadle.processes.launcher import Launch, LaunchError
+from treadle.sandbox.boundary import is_sandboxed
+from treadle.tools.approvals import Declined, Proposal
+from treadle.tools.bench import Bench
+from treadle.tools.calls import arguments_of, choice, path_in, record, scalar
+from treadle.tools.policy import decide, is_harmless
+from treadle.tools.terminals import MAX_COMMANDS, Terminal
+from treadle_core.context import ToolCall
+from treadle_core.errors import ToolError
+from treadle_core.events import StdinWritten
+from treadle_core.items import CommandExecution
+from treadle_core.ports import ToolSpec
+from treadle_core.questions import CommandApproval
+from treadle_core.turn import ActiveTurn
+
+MIN_YIELD_MS = 100
+MAX_YIELD_MS = 600_000
+DEFAULT_OUTPUT_TOKENS = 4_000
+BYTES_PER_TOKEN = 4
+
+_YIELD = scalar("integer", "How long to wait for it to finish")
+_EXEC_PARAMETERS = {
+    "cmd": scalar("string"),
+    "workdir": scalar("string"),
+    "tty": scalar("boolean", "True if you will send it input"),
+    "yield_time_ms": _YIELD,
+    "max_output_tokens": scalar("integer"),
+}
+_EXEC_SPEC = ToolSpec(
+    name="exec_command",
+    description=(
+        "Run a shell command. If it is still running after yield_time_ms (default 10000), it goes"
+        " on in the background and you get a session_id. Start servers this way, not with `&`:"
+        " whatever a command leaves behind is ended when it exits."
+    ),
+    parameters=record("cmd", **_EXEC_PARAMETERS),
+)
+_ESCALATING_EXEC_SPEC = attrs.evolve(
+    _EXEC_SPEC,
+    parameters=record(
+        "cmd",
+        **_EXEC_PARAMETERS,
+        sandbox_permissions=choice("use_default", "require_escalated"),
+        justification=scalar("string", "Why it must run outside the sandbox"),
+    ),
+)
+
+
+@attrs.frozen(kw_only=True)
+class _Command:
+    cmd: str
+    workdir: str = ""
+    login: bool = True
+    tty: bool = False
+    yield_time_ms: float = 10_000
+    max_output_tokens: float = DEFAULT_OUTPUT_TOKENS
+    sandbox_permissions: Literal["use_default", "require_escalated"] = "use_default"
+    justification: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class _Keys:
+    session_id: int
+    chars: str = ""
+    yield_time_ms: float | None = None
+    max_output_tokens: float = DEFAULT_OUTPUT_TOKENS
+
+
+@attrs.frozen
+class ExecCommand:
+    _bench: Bench
+    _may_escalate: bool
+    runs_alone: ClassVar[bool] = False
+
+    @property
+    def spec(self) -> ToolSpec:
+        return _ESCALATING_EXEC_SPEC if self._may_escalate else _EXEC_SPEC
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        bench, command = self._bench, arguments_of(call, _Command)
+        if len(bench.terminals.running()) >= MAX_COMMANDS:
+            raise ToolError(f"{MAX_COMMANDS} commands are running already. End one first.")
+        sandboxed = is_sandboxed(turn.settings.sandbox)
+        escalated = sandboxed and command.sandbox_permissions == "require_escalated"
+        launch = Launch(
+            argv=_shell_argv(bench, command.cmd, login=command.login),
+            cwd=path_in(turn.settings.cwd, command.workdir),
+            env=bench.environment(),
+            wiring="terminal" if command.tty else "merged",
+            boundary=bench.boundary_for(turn) if sandboxed and not escalated else None,
+        )
+        item = _start_item(bench, launch, turn, "agent")
+        ruling = decide(
+            turn.settings.approval_policy,
+            leaves_sandbox=escalated,
+            harmless=is_harmless(command.cmd),
+        )
+        try:
+            await bench.approvals.require(ruling, _proposal(item, command, launch), call, turn)
+        except Declined:
+            turn.complete_item(attrs.evolve(item, status="declined"))
+            raise
+        terminal = await _start(bench, launch, item, turn)
+        async with _attending(terminal, turn):
+            await bench.terminals.wait(terminal, _seconds(command.yield_time_ms))
+        return _collect(bench, terminal, command.max_output_tokens)
+
+
+@attrs.frozen
+class WriteStdin:
+    _bench: Bench
+    runs_alone: ClassVar[bool] = False
+    spec: ClassVar[ToolSpec] = ToolSpec(
+        name="write_stdin",
+        description=(
+            "Type into a running command and get its new output. Send no chars to just wait for"
+            " it, or \\u0003 to interrupt it."
+        ),
+        parameters=record(
+            "session_id", session_id=scalar("integer"), chars=scalar("string"), yield_time_ms=_YIELD
+        ),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        keys, terminals = arguments_of(call, _Keys), self._bench.terminals
+        process_id = str(keys.session_id)
+        if (terminal := terminals.get(process_id)) is None:
+            running = ", ".join(str(each.item.process_id) for each in terminals.running())
+            raise ToolError(f"There is no session {process_id}. Running: {running or 'none'}.")
+        if terminal.finished.is_set():
+            return _collect(self._bench, terminal, keys.max_output_tokens)
+        if keys.chars and not terminal.is_confined_like(turn):
+            raise ToolError("This command was started under other permissions. Start it again.")
+        turn.emit(
+            StdinWritten(
+                turn_id=turn.id, item_id=terminal.item.id, process_id=process_id, stdin=keys.chars
+            )
+        )
+        seconds = _seconds(keys.yield_time_ms or (1_000 if keys.chars else 10_000))
+        with turn.waiting("command", process_id, terminal.item.command):
+            if keys.chars:
+                with trio.move_on_after(seconds) as typing:
+                    await terminal.type(keys.chars)
+                if typing.cancelled_caught:
+                    raise ToolError("The command is not reading: only part of the input was sent.")
+            await terminals.wait(terminal, seconds)
+        return _collect(self._bench, terminal, keys.max_output_tokens)
+
+
+async def run_user_shell(
+    bench: Bench, turn: ActiveTurn, command: str, timeout_ms: int | None
+) -> str:
+    """The user typed this themselves, so it needs no approval and gets no sandbox."""
+    launch = Launch(
+        argv=_shell_argv(bench, command, login=True), cwd=turn.settings.cwd, env=bench.environment()
+    )
+    heading = f"The user ran this command:\n{command}\n"
+    try:
+        terminal = await _start(bench, launch, _start_item(bench, launch, turn, "userShell"), turn)
+    except ToolError as error:
+        return f"{heading}{error}"
+    async with _attending(terminal, turn):
+        with trio.move_on_after(math.inf if timeout_ms is None else max(0, timeout_ms) / 1000):
+            await terminal.finished.wait()
+    await terminal.end()
+    return heading + _collect(bench, terminal, DEFAULT_OUTPUT_TOKENS)
+
+
+def _shell_argv(bench: Bench, command: str, *, login: bool) -> tuple[str, str, str]:
+    flags = "-lc" if login and bench.settings.allow_login_shell else "-c"
+    return bench.launcher.shell, flags, command
+
+
+def _seconds(yield_time_ms: float) -> float:
+    return min(max(yield_time_ms, MIN_YIELD_MS), MAX_YIELD_MS) / 1000
+
+
+def _start_item(
+    bench: Bench, launch: Launch, turn: ActiveTurn, source: Literal["agent", "userShell"]
+) -> CommandExecution:
+    item = CommandExecution(
+        id=turn.new_item_id(),
+        command=shlex.join(launch.argv),
+        cwd=launch.cwd,
+        command_actions=({"type": "unknown", "command": launch.argv[-1]},),
+        source=source,
+        process_id=bench.terminals.new_id(turn.now_ms()),
+    )
+    turn.start_item(item)
+    return item
+
+
+def _proposal(item: CommandExecution, command: _Command, launch: Launch) -> Proposal:
+    return Proposal(
+        question=CommandApproval(
+            item_id=item.id, command=item.command, cwd=item.cwd, reason=command.justification
+        ),
+        action={
+            "type": "command",
+            "source": "unifiedExec",
+            "command": item.command,
+            "cwd": item.cwd,
+        },
+        covers={(command.cmd, item.cwd, launch.wiring, launch.boundary is None)},
+    )
+
+
+async def _start(
+    bench: Bench, launch: Launch, item: CommandExecution, turn: ActiveTurn
+) -> Terminal:
+    try:
+        job = await bench.launcher.start(launch)
+    except LaunchError as error:
+        turn.complete_item(attrs.evolve(item, status="failed", aggregated_output=str(error)))
+        raise ToolError(str(error)) from None
+    return bench.terminals.adopt(item, job, turn, sandboxed=launch.boundary is not None)
+
+
+@contextlib.asynccontextmanager
+async def _attending(terminal: Terminal, turn: ActiveTurn) -> AsyncIterator[None]:
+    """If the turn is cut short meanwhile, its command's item completes before the turn does."""
+    try:
+        with turn.waiting("command", str(terminal.item.process_id), terminal.item.command):
+            yield
+    except BaseException:
+        await terminal.end()
+        raise
+
+
+def _collect(bench: Bench, terminal: Terminal, max_tokens: float) -> str:
+    if terminal.finished.is_set():
+        bench.terminals.forget(terminal)
+    tokens = max_tokens if max_tokens >= 1 else DEFAULT_OUTPUT_TOKENS
+    return terminal.report(int(tokens) * BYTES_PER_TOKEN)

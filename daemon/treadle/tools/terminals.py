@@ -1,0 +1,181 @@
+"""A thread's running commands. They belong to the thread, so that they can outlive their turn."""
+
+import codecs
+import itertools
+import signal
+from collections.abc import Iterator
+
+import attrs
+import structlog
+import trio
+
+from treadle.processes.jobs import Job
+from treadle.processes.output import Excerpt
+from treadle.processes.spawning import KILL_GRACE_SECONDS, TERM_GRACE_SECONDS
+from treadle.sandbox.bubblewrap import fix_for
+from treadle_core.errors import ToolError
+from treadle_core.events import Delta
+from treadle_core.items import CommandExecution
+from treadle_core.thread import Thread
+from treadle_core.turn import ActiveTurn
+
+log = structlog.get_logger()
+
+MAX_COMMANDS = 64  # in a thread, running or with output still to be collected
+ITEM_OUTPUT_BYTES = 128 * 1024
+MODEL_OUTPUT_BYTES = 64 * 1024
+STREAMED_BYTES = 2**20
+# What a delta counts for at least, as a client pays for each message however short it is.
+_MIN_DELTA_BYTES = 64
+_STREAM_CUT = "\n[Further output is not streamed. Its end is shown when the command finishes.]\n"
+_END_GRACE_SECONDS = TERM_GRACE_SECONDS + KILL_GRACE_SECONDS + 0.5
+
+
+@attrs.define(eq=False)
+class Terminal:
+    """One command, from its start until its item is complete."""
+
+    item: CommandExecution
+    job: Job
+    _turn: ActiveTurn
+    _sandboxed: bool
+    finished: trio.Event = attrs.field(factory=trio.Event, init=False)
+
+    _scope: trio.CancelScope = attrs.field(factory=trio.CancelScope, init=False)
+    _output: Excerpt = attrs.field(factory=lambda: Excerpt(ITEM_OUTPUT_BYTES), init=False)
+    _unread: Excerpt = attrs.field(factory=lambda: Excerpt(MODEL_OUTPUT_BYTES), init=False)
+    _stream_room: int = attrs.field(default=STREAMED_BYTES, init=False)
+    _decoder: codecs.IncrementalDecoder = attrs.field(
+        factory=lambda: codecs.getincrementaldecoder("utf-8")("replace"), init=False
+    )
+    _typing: trio.StrictFIFOLock = attrs.field(factory=trio.StrictFIFOLock, init=False)
+
+    async def run(self) -> None:
+        started = trio.current_time()
+        try:
+            with self._scope:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._end_if_interrupted)
+                    await self.job.follow(self._take)
+                    nursery.cancel_scope.cancel()
+        finally:
+            self._complete(round((trio.current_time() - started) * 1000))
+
+    def stop(self) -> None:
+        self._scope.cancel()
+
+    async def end(self) -> None:
+        """Stop the command and wait for its item, even while being cancelled."""
+        self.stop()
+        with trio.move_on_after(_END_GRACE_SECONDS, shield=True):
+            await self.finished.wait()
+
+    def is_confined_like(self, turn: ActiveTurn) -> bool:
+        """A shell left over from a looser turn must not become a way around a stricter one."""
+        then, now = self._turn.settings, turn.settings
+        return (then.sandbox, then.approval_policy) == (now.sandbox, now.approval_policy)
+
+    async def type(self, keys: str) -> None:
+        if self.job.has_terminal:
+            async with self._typing:
+                await self.job.type(keys.encode())
+        elif keys == "\x03":
+            self.job.process.signal(signal.SIGINT)
+        else:
+            raise ToolError("This command takes no input. Run it again with tty set to true.")
+
+    def report(self, limit_bytes: int) -> str:
+        """How the command stands, and its output since the last report."""
+        output, self._unread = self._unread.text(limit_bytes), Excerpt(MODEL_OUTPUT_BYTES)
+        if not self.finished.is_set():
+            state = f"Still running, with session_id {self.item.process_id}"
+        elif self._scope.cancelled_caught:
+            state = f"Stopped before it finished, with exit code {self.item.exit_code}"
+        else:
+            state = f"Exit code: {self.item.exit_code}"
+        return f"{state}\nOutput:\n{output}"
+
+    async def _end_if_interrupted(self) -> None:
+        await self._turn.stopped.wait()
+        if self._turn.outcome and self._turn.outcome.status == "interrupted":
+            self.stop()
+
+    def _take(self, data: bytes) -> None:
+        self._output.add(data)
+        self._unread.add(data)
+        if self._stream_room > 0:
+            self._stream_room -= max(len(data), _MIN_DELTA_BYTES)
+            text = self._decoder.decode(data) + (_STREAM_CUT if self._stream_room <= 0 else "")
+            self._turn.emit(
+                Delta(turn_id=self._turn.id, item_id=self.item.id, kind="output", text=text)
+            )
+
+    def _complete(self, duration_ms: int) -> None:
+        exit_code = self.job.process.exit_code
+        if self._sandboxed and (fix := fix_for(exit_code, self._output.text())):
+            log.warning("sandbox.blocked", fix=fix)
+            self._take(fix.encode())
+        self.item = attrs.evolve(
+            self.item,
+            status="completed" if exit_code == 0 else "failed",
+            aggregated_output=self._output.text(),
+            exit_code=exit_code,
+            duration_ms=duration_ms,
+        )
+        log.info(
+            "command.ended",
+            turn_id=self._turn.id,
+            process_id=self.item.process_id,
+            exit_code=exit_code,
+            duration_ms=duration_ms,
+        )
+        self._turn.complete_item(self.item)
+        self.finished.set()
+
+
+@attrs.define(eq=False)
+class Terminals:
+    _thread: Thread
+    _by_id: dict[str | None, Terminal] = attrs.field(factory=dict, init=False)
+    _ids: Iterator[int] | None = attrs.field(default=None, init=False)
+
+    def new_id(self, now_ms: int) -> str:
+        # Not from 1, or an id in the history would name another command after a restart.
+        self._ids = self._ids or itertools.count(1000 + now_ms % 89_000)
+        return str(next(self._ids))
+
+    def running(self) -> list[Terminal]:
+        return [each for each in self._by_id.values() if not each.finished.is_set()]
+
+    def get(self, process_id: str) -> Terminal | None:
+        return self._by_id.get(process_id)
+
+    def adopt(
+        self, item: CommandExecution, job: Job, turn: ActiveTurn, sandboxed: bool
+    ) -> Terminal:
+        """Take over a job that has just started, and the duty to complete its item."""
+        terminal = self._by_id[item.process_id] = Terminal(item, job, turn, sandboxed)
+        turn.detach_item(item.id)
+        self._thread.spawn(terminal.run)
+        uncollected = [each for each in self._by_id.values() if each.finished.is_set()]
+        if uncollected and len(self._by_id) > MAX_COMMANDS:
+            self.forget(uncollected[0])
+        return terminal
+
+    def forget(self, terminal: Terminal) -> None:
+        self._by_id.pop(terminal.item.process_id, None)
+
+    async def wait(self, terminal: Terminal, seconds: float) -> None:
+        """Wait for a command to finish, for this long and then while a person is being asked."""
+        with trio.move_on_after(seconds):
+            await terminal.finished.wait()
+        if self._thread.elicitations.value and not terminal.finished.is_set():
+            async with trio.open_nursery() as race:
+
+                async def answered() -> None:
+                    await self._thread.elicitations.until(lambda count: count == 0)
+                    race.cancel_scope.cancel()
+
+                race.start_soon(answered)
+                await terminal.finished.wait()
+                race.cancel_scope.cancel()

@@ -1,0 +1,176 @@
+"""Gives each loaded thread its share of the outside: models, tools, processes and files."""
+
+import contextlib
+import functools
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+import trio
+
+from treadle.briefing import inputs, instructions
+from treadle.briefing.guides import Guides, Library
+from treadle.models.providers import Providers, secret_variables
+from treadle.processes.environment import UNATTENDED, child_environment
+from treadle.processes.launcher import Launch, Launcher, LaunchError
+from treadle.sandbox.boundary import Boundaries, is_sandboxed
+from treadle.tools import dialogue
+from treadle.tools.agents import agent_tools
+from treadle.tools.bench import Bench
+from treadle.tools.commands import ExecCommand, WriteStdin, run_user_shell
+from treadle.tools.images import ViewImage
+from treadle.tools.patches import ApplyPatch
+from treadle.tools.terminals import Terminals
+from treadle_config.errors import SettingsError
+from treadle_config.folders import Folders
+from treadle_config.loader import Configuration
+from treadle_config.settings import Settings
+from treadle_core.context import Part
+from treadle_core.errors import NotLoaded, Refusal
+from treadle_core.events import Warned
+from treadle_core.ids import ThreadId
+from treadle_core.items import UserInput
+from treadle_core.ports import Briefing, Model, Tool
+from treadle_core.settings import ReadOnly, ThreadSettings
+from treadle_core.thread import Thread
+from treadle_core.turn import ActiveTurn
+
+SANDBOX_CHECK_SECONDS = 10
+
+
+@contextlib.asynccontextmanager
+async def open_workshops(
+    *,
+    configuration: Callable[[], Configuration],
+    folders: Folders,
+    environ: Mapping[str, str],
+    providers: Providers,
+    private_paths: Sequence[Path],
+) -> AsyncIterator["Workshops"]:
+    """`private_paths` are hidden from sandboxes, as are the store and the settings."""
+    launcher = Launcher(environ)
+    async with contextlib.aclosing(launcher.spawner):
+        yield Workshops(configuration, folders, environ, providers, private_paths, launcher)
+
+
+@attrs.define(eq=False)
+class Workshops:
+    """What all threads share."""
+
+    _configuration: Callable[[], Configuration]
+    folders: Folders
+    _environ: Mapping[str, str]
+    providers: Providers
+    _private_paths: Sequence[Path]
+    launcher: Launcher
+    _open: dict[ThreadId, "ThreadWorkshop"] = attrs.field(factory=dict, init=False)
+
+    @contextlib.asynccontextmanager
+    async def open(self, thread: Thread) -> AsyncIterator["ThreadWorkshop"]:
+        try:
+            settings = self._configuration().for_thread(thread.settings.config)
+        except SettingsError as error:
+            raise Refusal(str(error)) from None
+        bench = Bench(
+            settings=settings,
+            launcher=self.launcher,
+            environment=functools.partial(self.environment, settings),
+            boundaries=self.new_boundaries(),
+            terminals=Terminals(thread),
+        )
+        self._open[thread.id] = ThreadWorkshop(self, thread, bench)
+        try:
+            yield self._open[thread.id]
+        finally:
+            del self._open[thread.id]
+
+    def of(self, thread_id: ThreadId) -> "ThreadWorkshop":
+        if thread_id not in self._open:
+            raise NotLoaded(thread_id)
+        return self._open[thread_id]
+
+    def new_boundaries(self) -> Boundaries:
+        return Boundaries(self.folders, self._private_paths, self._environ)
+
+    def environment(self, *thread_settings: Settings) -> dict[str, str]:
+        """A command's variables: none that holds a key of the daemon's or of this thread's."""
+        secrets: set[str] = set()
+        for settings in (self._configuration().settings, *thread_settings):
+            secrets |= secret_variables(settings)
+            for server in settings.mcp_servers.values():
+                secrets |= {server.bearer_token_env_var or "", *server.env_http_headers.values()}
+        return child_environment(self._environ, secrets) | UNATTENDED
+
+    async def read_guides(self, cwd: str, *, notes_bytes: int) -> Guides:
+        draw = functools.partial(self.new_boundaries().draw, ReadOnly(), cwd)
+        read = functools.partial(Library(self.folders).read, cwd, draw, notes_bytes=notes_bytes)
+        return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+    async def check_sandbox(self) -> str | None:
+        """None if a command runs in the sandbox, or else the problem and what fixes it."""
+        launch = Launch(
+            argv=["true"],
+            cwd="/",
+            env={"PATH": os.defpath},
+            wiring="separate",
+            boundary=functools.partial(self.new_boundaries().draw, ReadOnly(), "/"),
+        )
+        try:
+            result = await self.launcher.run(launch, SANDBOX_CHECK_SECONDS, limit_bytes=4096)
+        except LaunchError as error:
+            return str(error)
+        if result.exit_code == 0:
+            return None
+        return result.stderr.strip() or f"bubblewrap exited with code {result.exit_code}"
+
+
+@attrs.define(eq=False)
+class ThreadWorkshop:
+    _shared: Workshops
+    _thread: Thread
+    bench: Bench
+    _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
+
+    def model(self, settings: ThreadSettings) -> Model:
+        return self._shared.providers.model(settings, self.bench.settings)
+
+    async def brief(self, turn: ActiveTurn) -> Briefing:
+        settings = self.bench.settings
+        guides = await self._shared.read_guides(
+            turn.settings.cwd, notes_bytes=settings.project_doc_max_bytes
+        )
+        for path, problem in guides.problems.items():
+            if self._known_problems.get(path) != problem:
+                turn.emit(Warned(turn_id=turn.id, message=f"{path}: {problem}"))
+        self._known_problems = guides.problems
+        text = instructions.compose(
+            turn.settings,
+            guides,
+            shell=self.bench.launcher.shell,
+            default_developer_text=settings.developer_instructions,
+        )
+        return Briefing(instructions=text, tools=self._tools(turn))
+
+    async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
+        draw = functools.partial(self.bench.boundaries.draw, ReadOnly(), cwd)
+        return await inputs.read_input(content, cwd, draw)
+
+    async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
+        return await run_user_shell(self.bench, turn, command, timeout_ms)
+
+    def _tools(self, turn: ActiveTurn) -> list[Tool]:
+        bench, settings = self.bench, turn.settings
+        may_escalate = is_sandboxed(settings.sandbox) and settings.approval_policy != "never"
+        tools: list[Tool] = [ExecCommand(bench, may_escalate), WriteStdin(bench)]
+        if turn.kind == "review":
+            return tools
+        tools += [ApplyPatch(bench), ViewImage(bench), dialogue.UpdatePlan()]
+        if may_escalate:
+            tools.append(dialogue.RequestPermissions(bench.approvals))
+        if settings.mode == "plan":
+            tools.append(dialogue.RequestUserInput())
+        tools += agent_tools(self._thread, bench.settings.agents)
+        tools += dialogue.client_tools(settings.dynamic_tools)
+        # Providers refuse two tools of one name. The client's own comes last, and so wins.
+        return list({(tool.spec.namespace, tool.spec.name): tool for tool in tools}.values())
