@@ -3,6 +3,7 @@
 Without systemd there is nothing to adopt, and every call here does nothing.
 """
 
+import faulthandler
 import os
 import re
 import socket
@@ -18,6 +19,16 @@ log = structlog.get_logger()
 FIRST_INHERITED_FD = 3
 PINGS_PER_WATCHDOG_PERIOD = 3
 
+_VARIABLES = (
+    "NOTIFY_SOCKET",
+    "LISTEN_FDS",
+    "LISTEN_FDNAMES",
+    "LISTEN_PID",
+    "LISTEN_PIDFDID",
+    "WATCHDOG_USEC",
+    "WATCHDOG_PID",
+)
+
 
 @attrs.define(eq=False)
 class Supervisor:
@@ -28,12 +39,7 @@ class Supervisor:
     @classmethod
     def adopt(cls, environ: MutableMapping[str, str]) -> "Supervisor":
         """Take what systemd passed out of `environ`, so that no child can speak for the daemon."""
-        names = [
-            name
-            for name in environ
-            if re.match("NOTIFY_SOCKET$|LISTEN_(FD|PID)|WATCHDOG_(USEC|PID)$", name)
-        ]
-        passed = {name: environ.pop(name) for name in names}
+        passed = {name: environ.pop(name) for name in _VARIABLES if name in environ}
         own_pid = str(os.getpid())
 
         def number(name: str) -> int:
@@ -62,7 +68,11 @@ class Supervisor:
 
     async def keep_watchdog_fed(self) -> None:
         """The pings come from the event loop, so a blocked loop gets the daemon restarted."""
-        while self._watchdog_seconds is not None:
+        if self._watchdog_seconds is None:
+            return
+        # The watchdog sends SIGABRT, at which this prints where each thread was stuck.
+        faulthandler.enable()
+        while True:
             self.notify("WATCHDOG=1")
             await trio.sleep(self._watchdog_seconds / PINGS_PER_WATCHDOG_PERIOD)
 
@@ -72,10 +82,8 @@ def credentials(environ: Mapping[str, str]) -> dict[str, str]:
     folder = environ.get("CREDENTIALS_DIRECTORY")
     found = {}
     for path in Path(folder).glob("*") if folder else ():
-        # A folder given to LoadCredential= has the credential's name put before each file's.
-        name = path.name.removeprefix("treadle.keys_")
         try:
-            found[name] = path.read_text("utf-8-sig").strip()
+            found[path.name] = path.read_text("utf-8-sig").strip()
         except (OSError, UnicodeDecodeError) as error:
-            log.warning("credential.unreadable", name=name, error=type(error).__name__)
+            log.warning("credential.unreadable", name=path.name, error=type(error).__name__)
     return found
