@@ -1,0 +1,226 @@
+"""Requests to providers: proxies, the limits on silence and size, and network failures in words.
+
+This module imports httpx2, which is slow, so it is itself imported only for the first request.
+"""
+
+import contextlib
+import email.utils
+import functools
+import ssl
+import time
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Mapping
+
+import httpx2
+import trio
+
+from treadle.models.endpoint import Endpoint
+from treadle.models.failures import Rejection, cut_short
+from treadle.models.lenient import parse
+from treadle.models.sse import EventSplitter
+from treadle.models.transport import DirectTransport
+from treadle_core.errors import ModelError
+
+MAX_RESPONSE_BYTES = 128 * 2**20  # framing included, which is some 200 bytes for each token
+MAX_ERROR_BYTES = 64 * 2**10
+CONNECT_SECONDS = 30
+# After the last event, a response is given this long to end, so that its connection can be kept.
+LINGER_SECONDS = 0.1
+
+
+class Http:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        # As in curl, the lower-case variable wins.
+        self._proxies = {
+            kind: value
+            for kind in ("http", "https", "all", "no")
+            if (value := environ.get(f"{kind}_proxy", environ.get(f"{kind.upper()}_PROXY")))
+        }
+        self._direct = DirectTransport(self._tls_context)
+        self._through: dict[str, httpx2.AsyncBaseTransport] = {}
+        self._tls: ssl.SSLContext | None = None
+        self._loading_tls = trio.Lock()
+        self.server_names: dict[str, str] = {}  # the `Server` header last seen at each address
+
+    async def aclose(self) -> None:
+        for transport in (self._direct, *self._through.values()):
+            await transport.aclose()
+
+    async def get(self, endpoint: Endpoint, path: str) -> object:
+        """The JSON at `path`. Raises Rejection or ModelError; the deadline is the caller's."""
+        async with self._exchange(endpoint, path, None) as response:
+            body = await _read(response, MAX_RESPONSE_BYTES)
+        if (parsed := await trio.to_thread.run_sync(parse, body)) is None:
+            raise Rejection(body, response.status_code)
+        return parsed
+
+    async def stream(
+        self, endpoint: Endpoint, path: str, body: bytes, feed: Callable[[str], bool]
+    ) -> None:
+        """Give `feed` each event's data, until it returns True or the response ends."""
+        patience = endpoint.settings.stream_idle_timeout_ms / 1000
+        with trio.move_on_after(patience) as silence:
+            listener = _Listener(endpoint, feed, silence, patience)
+            try:
+                async with self._exchange(endpoint, path, body) as response:
+                    await listener.listen(response)
+            except ModelError:
+                if not listener.ended:
+                    raise
+        if silence.cancelled_caught and not listener.ended:
+            setting = f"model_providers.{endpoint.name}.stream_idle_timeout_ms"
+            raise cut_short(endpoint, f"sent nothing for {patience:g} s (`{setting}`)")
+
+    @contextlib.asynccontextmanager
+    async def _exchange(
+        self, endpoint: Endpoint, path: str, body: bytes | None
+    ) -> AsyncIterator[httpx2.Response]:
+        response = await self._send(endpoint, path, body)
+        try:
+            self.server_names[endpoint.address] = response.headers.get("server", "")
+            if not response.is_success:
+                words = ""
+                with contextlib.suppress(httpx2.TransportError):
+                    words = await _read(response, MAX_ERROR_BYTES)
+                delay = _retry_after_seconds(response.headers)
+                raise Rejection(parse(words) or words, response.status_code, delay)
+            yield response
+        except httpx2.TransportError as error:
+            raise cut_short(endpoint, f"broke off: {_cause(endpoint, error)}") from None
+        finally:
+            await response.aclose()
+
+    async def _send(self, endpoint: Endpoint, path: str, body: bytes | None) -> httpx2.Response:
+        headers = {"accept-encoding": "identity", **endpoint.headers}
+        if self.server_names.get(endpoint.address) == "llama.cpp":
+            headers["connection"] = "close"  # it offers to keep a connection, and then drops it
+        variable = None
+        try:
+            request = httpx2.Request(
+                "GET" if body is None else "POST",
+                _url(endpoint.url(path)),
+                headers=headers,
+                content=body,
+                extensions={"timeout": {"connect": CONNECT_SECONDS}},
+            )
+            variable = self._proxy_kind(request.url)
+            transport = await self._proxy_transport(variable) if variable else self._direct
+            return await transport.handle_async_request(request)
+        except httpx2.InvalidURL:
+            raise ModelError(f"the address of {endpoint} is not a valid URL") from None
+        except httpx2.TransportError as error:
+            way = f" through the proxy in {variable.upper()}_PROXY" if variable else ""
+            message = f"no answer from {endpoint}{way}: {_cause(endpoint, error)}"
+            info = {"httpConnectionFailed": {"httpStatusCode": None}}
+            raise ModelError(message, info, retry="request") from None
+
+    def _proxy_kind(self, url: httpx2.URL) -> str | None:
+        kind = next((kind for kind in (url.scheme, "all") if kind in self._proxies), None)
+        bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+        return (
+            None if kind is None or bypass(f"{url.host}:{url.port or ''}", self._proxies) else kind
+        )
+
+    async def _proxy_transport(self, kind: str) -> httpx2.AsyncBaseTransport:
+        if kind not in self._through:
+            address = self._proxies[kind]
+            build = functools.partial(
+                httpx2.AsyncHTTPTransport,
+                proxy=address if "://" in address else f"http://{address}",
+                verify=await self._tls_context(),
+                # Here a stale connection could not be told from a failed request, so none is kept.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
+            )
+            try:
+                self._through.setdefault(kind, await trio.to_thread.run_sync(build))
+            except (ValueError, ImportError, httpx2.InvalidURL):
+                problem = "is not the address of an HTTP proxy (SOCKS needs the socksio package)"
+                raise ModelError(f"{kind.upper()}_PROXY {problem}") from None
+        return self._through[kind]
+
+    async def _tls_context(self) -> ssl.SSLContext:
+        async with self._loading_tls:
+            if self._tls is None:
+                cafile = self._environ.get("SSL_CERT_FILE") or None
+                load = functools.partial(ssl.create_default_context, cafile=cafile)
+                try:
+                    self._tls = await trio.to_thread.run_sync(load)
+                except OSError as error:
+                    raise ModelError(f"cannot load SSL_CERT_FILE ({cafile}): {error}") from None
+            return self._tls
+
+
+class _Listener:
+    """Reads one stream. Only events put off its `silence` deadline: comments show no progress."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        feed: Callable[[str], bool],
+        silence: trio.CancelScope,
+        patience_seconds: float,
+    ) -> None:
+        self._endpoint, self._feed = endpoint, feed
+        self._silence, self._patience_seconds = silence, patience_seconds
+        self._splitter = EventSplitter()
+        self._opening: bytes | None = b""  # what has come, as long as none of it was an event
+        self.ended = False
+
+    async def listen(self, response: httpx2.Response) -> None:
+        received = 0
+        async for chunk in _chunks(response):
+            if (received := received + len(chunk)) > MAX_RESPONSE_BYTES:
+                limit = f"the limit of {MAX_RESPONSE_BYTES // 2**20} MiB"
+                raise ModelError(f"the response of {self._endpoint} is larger than {limit}")
+            self._take(chunk)
+        if self._opening and "event-stream" not in response.headers.get("content-type", ""):
+            words = self._opening.decode(errors="replace")
+            raise Rejection(parse(words) or words, response.status_code)
+        # A last event may lack its blank line. One that was cut off fails to parse.
+        self._take(b"\n\n")
+
+    def _take(self, chunk: bytes) -> None:
+        if self.ended:
+            return
+        if events := self._splitter.feed(chunk):
+            self._opening = None
+            self.ended = any(map(self._feed, events))
+            wait = LINGER_SECONDS if self.ended else self._patience_seconds
+            self._silence.deadline = trio.current_time() + wait
+        elif self._opening is not None and len(self._opening) < MAX_ERROR_BYTES:
+            self._opening += chunk
+
+
+_url = functools.lru_cache(maxsize=64)(httpx2.URL)
+
+
+def _chunks(response: httpx2.Response) -> httpx2.AsyncByteStream:
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    return response.stream
+
+
+async def _read(response: httpx2.Response, max_bytes: int) -> str:
+    body = bytearray()
+    async for chunk in _chunks(response):
+        body += chunk
+        if len(body) >= max_bytes:
+            break
+    return body.decode(errors="replace")
+
+
+def _cause(endpoint: Endpoint, error: BaseException) -> str:
+    """The innermost reason, since the outer ones say only that some attempt failed."""
+    while inner := error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__:
+        error = inner
+    return endpoint.quote(str(error)) or type(error).__name__
+
+
+def _retry_after_seconds(headers: httpx2.Headers) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with contextlib.suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / per_second) >= 0:
+                return seconds
+    with contextlib.suppress(KeyError, ValueError, OverflowError):
+        return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None

@@ -1,0 +1,137 @@
+"""One model at one provider: the attempt that the core's Model port asks for."""
+
+import functools
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
+
+import attrs
+import structlog
+import trio
+
+from treadle import codec
+from treadle.models import anthropic, chat, responses
+from treadle.models.dialect import Dialect, Emit, Feature, Format, Options
+from treadle.models.endpoint import Endpoint
+from treadle.models.failures import Rejection, cut_short, explain
+from treadle.models.lenient import obj
+from treadle.models.server import Server, is_local, is_ollama
+from treadle.models.toolbox import Toolbox
+from treadle_config.settings import Settings
+from treadle_core.errors import RetryBudget
+from treadle_core.items import Tokens
+from treadle_core.ports import ModelRequest, ModelResponse, Notice
+
+if TYPE_CHECKING:
+    from treadle.models.http import Http
+
+log = structlog.get_logger()
+
+COMPACT_AT_PERCENT = 90
+
+FORMATS: Mapping[str, Format] = {"responses": responses, "chat": chat, "anthropic": anthropic}
+
+_LOSSES: Mapping[Feature, str] = {
+    "tools": "cannot call tools, so it can talk but not run commands or edit files",
+    "images": "cannot see images, so they are left out",
+}
+
+
+@attrs.define(eq=False, kw_only=True)
+class ProviderModel:
+    _endpoint: Endpoint
+    _options: Options
+    _settings: Settings
+    _server: Server
+    _load_http: Callable[[], Awaitable["Http"]]
+    _background: trio.Nursery
+
+    @property
+    def context_window(self) -> int | None:
+        return self._settings.model_context_window or self._server.windows.get(self._options.model)
+
+    @property
+    def compact_at_tokens(self) -> int | None:
+        if limit := self._settings.model_auto_compact_token_limit:
+            return limit
+        return self.context_window and self.context_window * COMPACT_AT_PERCENT // 100
+
+    @property
+    def max_retries(self) -> Mapping[RetryBudget, int]:
+        provider = self._endpoint.settings
+        return {"request": provider.request_max_retries, "stream": provider.stream_max_retries}
+
+    async def sample(self, request: ModelRequest, emit: Emit) -> ModelResponse:
+        http = await self._load_http()
+        while True:  # each round leaves out one more feature, so there are only a few
+            lacks = self._server.lacks[self._options.model]
+            try:
+                response = await self._attempt(http, request, lacks, emit)
+            except Rejection as rejection:
+                if rejection.context_window:
+                    self._server.windows[self._options.model] = rejection.context_window
+                if rejection.lacking is None or rejection.lacking in lacks:
+                    raise explain(rejection, self._endpoint, self._options.model) from None
+                self._do_without(rejection.lacking, emit)
+            else:
+                await self._watch_window(http, response.tokens, emit)
+                return response
+
+    async def _attempt(
+        self, http: "Http", request: ModelRequest, lacks: frozenset[Feature], emit: Emit
+    ) -> ModelResponse:
+        endpoint, wire_api = self._endpoint, self._endpoint.settings.wire_api
+        if wire_api == "responses" and is_local(endpoint, http):
+            lacks |= {"extensions"}
+        dialect = _dialect(f"{endpoint.name}/{wire_api}/{self._options.model}", lacks)
+        toolbox = Toolbox(() if "tools" in lacks else request.tools)
+        wire = FORMATS[wire_api]
+        reader = wire.reader(toolbox, dialect.origin, emit)
+        said_done = False
+
+        def feed(data: str) -> bool:
+            nonlocal said_done
+            if said_done := data == "[DONE]":
+                return True
+            try:
+                event = codec.loads(data)
+            except codec.DecodeError:
+                raise cut_short(endpoint, "sent an event that is not JSON") from None
+            return reader.feed(obj(event))
+
+        body = wire.encode(request, toolbox, self._options, dialect).encode()
+        await http.stream(endpoint, wire.PATH, body, feed)
+        if not (reader.complete or (said_done and wire is chat)):
+            raise cut_short(endpoint, "ended its response early")
+        return reader.finish()
+
+    def _do_without(self, feature: Feature, emit: Emit) -> None:
+        model = self._options.model
+        self._server.lacks[model] |= {feature}
+        log.info(
+            "model.feature_dropped", provider=self._endpoint.name, model=model, feature=feature
+        )
+        if loss := _LOSSES.get(feature):
+            emit(Notice(f"Model `{model}` of {self._endpoint} {loss}."))
+
+    async def _watch_window(self, http: "Http", tokens: Tokens, emit: Emit) -> None:
+        server, endpoint, model = self._server, self._endpoint, self._options.model
+        first_time = model not in server.asked_about
+        server.asked_about.add(model)
+        if is_ollama(endpoint):
+            # It cuts an overlong prompt without a word, and only the window gives that away.
+            if tokens.input_tokens >= server.windows.get(model, 0):
+                await server.learn_window(http, endpoint, model)
+            if 0 < (window := server.windows.get(model, 0)) <= tokens.input_tokens:
+                advice = "Start it with a larger OLLAMA_CONTEXT_LENGTH."
+                emit(Notice(f"Ollama cut the prompt down to its {window}-token window. {advice}"))
+            return
+        # Of a plain-HTTP server that we do not know, nothing is asked but what was configured.
+        may_tell = is_local(endpoint, http) or endpoint.address.startswith("https:")
+        if first_time and may_tell and self.context_window is None:
+            self._background.start_soon(server.learn_window, http, endpoint, model)
+
+
+@functools.lru_cache(maxsize=256)
+def _dialect(origin: str, lacks: frozenset[Feature]) -> Dialect:
+    """The same object each time, so that checking a history's encoded entries is quick."""
+    return Dialect(origin=origin, lacks=lacks)

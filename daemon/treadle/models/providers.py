@@ -1,0 +1,125 @@
+"""The daemon's providers: one set of connections, and one memory of what each server can do."""
+
+import collections
+import contextlib
+import importlib
+from collections.abc import AsyncIterator, Mapping
+from typing import TYPE_CHECKING
+
+import trio
+
+from treadle.models.dialect import Options
+from treadle.models.endpoint import Endpoint, resolve
+from treadle.models.model import ProviderModel
+from treadle.models.server import Server
+from treadle_config.settings import Settings
+from treadle_core.context import user_says
+from treadle_core.errors import ModelError
+from treadle_core.ports import Model, ModelRequest
+from treadle_core.settings import ThreadSettings
+
+if TYPE_CHECKING:
+    from treadle.models.http import Http
+
+CHECK_SECONDS = 60  # a local server may have to load the model first
+CHECK_OUTPUT_TOKENS = 16  # the least that OpenAI accepts
+
+_HOW_TO_CHOOSE = (
+    "Set `model` and `model_provider` in config.toml, or start treadle with "
+    "`--config model=NAME --config model_provider=PROVIDER`. The providers are: {providers}. "
+    "With no account, `deploy/local-model` starts a model on this machine."
+)
+
+
+def secret_variables(settings: Settings) -> frozenset[str]:
+    """The environment variables that hold a key or a header of any provider."""
+    return frozenset(
+        variable
+        for provider in settings.model_providers.values()
+        for variable in (provider.env_key, *provider.env_http_headers.values())
+        if variable
+    )
+
+
+@contextlib.asynccontextmanager
+async def open_providers(environ: Mapping[str, str]) -> AsyncIterator["Providers"]:
+    async with (
+        trio.open_nursery() as background,
+        contextlib.aclosing(Providers(environ, background)) as providers,
+    ):
+        yield providers
+        background.cancel_scope.cancel()
+
+
+class Providers:
+    def __init__(self, environ: Mapping[str, str], background: trio.Nursery) -> None:
+        self._environ = environ
+        self._background = background
+        self._servers: dict[str, Server] = collections.defaultdict(Server)
+        self._http: Http | None = None
+        self._loading = trio.Lock()
+
+    def model(self, thread: ThreadSettings, settings: Settings) -> Model:
+        """Raises ModelError, saying what to set, unless the thread names a usable provider."""
+        options = Options(
+            model=thread.model,
+            effort=thread.effort,
+            summary=None if thread.summary == "none" else thread.summary,
+            max_output_tokens=settings.model_max_output_tokens,
+        )
+        endpoint = self._endpoint(thread.model_provider, thread.model, settings)
+        return self._model(endpoint, options, settings)
+
+    async def list_models(self, settings: Settings) -> list[str]:
+        """The configured model, then whichever others the default provider tells of."""
+        names = [settings.model] if settings.model else []
+        if provider := settings.model_providers.get(name := settings.model_provider or ""):
+            with contextlib.suppress(ModelError):
+                endpoint = resolve(name, provider, self._environ)
+                server = self._servers[endpoint.address]
+                names += await server.recent_models(await self._load_http(), endpoint)
+        return list(dict.fromkeys(names))
+
+    async def check(self, settings: Settings) -> str:
+        """Ask the default model for a few tokens, and say who answered. Raises ModelError."""
+        name = settings.model or ""
+        endpoint = self._endpoint(settings.model_provider or "", name, settings)
+        options = Options(model=name, max_output_tokens=CHECK_OUTPUT_TOKENS)
+        request = ModelRequest(instructions="", entries=[user_says("Say OK.")])
+        with trio.move_on_after(CHECK_SECONDS):
+            await self._model(endpoint, options, settings).sample(request, lambda _: None)
+            return f"model `{name}` of {endpoint} answered"
+        raise ModelError(f"model `{name}` of {endpoint} did not answer within {CHECK_SECONDS} s")
+
+    async def aclose(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    def _endpoint(self, provider: str, model: str, settings: Settings) -> Endpoint:
+        if model and provider in settings.model_providers:
+            return resolve(provider, settings.model_providers[provider], self._environ)
+        if provider and provider not in settings.model_providers:
+            problem = f"There is no model provider `{provider}`."
+        else:
+            problem = "No model provider is chosen." if model else "No model is chosen."
+        advice = _HOW_TO_CHOOSE.format(providers=", ".join(settings.model_providers))
+        raise ModelError(f"{problem} {advice}")
+
+    def _model(self, endpoint: Endpoint, options: Options, settings: Settings) -> Model:
+        return ProviderModel(
+            endpoint=endpoint,
+            options=options,
+            settings=settings,
+            server=self._servers[endpoint.address],
+            load_http=self._load_http,
+            background=self._background,
+        )
+
+    async def _load_http(self) -> "Http":
+        if self._http is None:
+            async with self._loading:  # one worker thread, however many turns start at once
+                if self._http is None:
+                    name = "treadle.models.http"
+                    module = await trio.to_thread.run_sync(importlib.import_module, name)
+                    self._http = module.Http(self._environ)
+        return self._http

@@ -1,0 +1,79 @@
+"""What has been learnt about one provider's server and its models, and how to ask it for more."""
+
+import collections
+import contextlib
+from typing import TYPE_CHECKING
+
+import trio
+
+from treadle.models.dialect import Feature
+from treadle.models.endpoint import Endpoint
+from treadle.models.failures import Rejection
+from treadle.models.lenient import Object, count, obj, objects, text
+from treadle_core.errors import ModelError
+
+if TYPE_CHECKING:
+    from treadle.models.http import Http
+
+ASK_SECONDS = 2
+LIST_LIFETIME_SECONDS = 60
+
+_LOCAL_PRESETS = ("ollama", "lmstudio", "llamacpp")
+_WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "context_window")
+
+
+def is_ollama(endpoint: Endpoint) -> bool:
+    return endpoint.name == "ollama" or endpoint.address.endswith(":11434/v1")
+
+
+def is_local(endpoint: Endpoint, http: "Http") -> bool:
+    """Whether it is one of the servers that know only the plain part of each format."""
+    by_its_own_word = http.server_names.get(endpoint.address) == "llama.cpp"
+    return by_its_own_word or endpoint.name in _LOCAL_PRESETS or is_ollama(endpoint)
+
+
+class Server:
+    def __init__(self) -> None:
+        self.lacks: dict[str, frozenset[Feature]] = collections.defaultdict(frozenset)
+        self.windows: dict[str, int] = {}
+        self.asked_about: set[str] = set()
+        self._models: list[str] = []
+        self._listed_at = -float("inf")
+
+    async def fetch_models(self, http: "Http", endpoint: Endpoint) -> list[str]:
+        """Raises Rejection or ModelError; the deadline is the caller's."""
+        listed = objects(obj(await http.get(endpoint, "models")).get("data"))
+        self._models = [name for model in listed if (name := text(model.get("id")))]
+        self.windows |= {text(m.get("id")): window for m in listed if (window := _window(m))}
+        return self._models
+
+    async def recent_models(self, http: "Http", endpoint: Endpoint) -> list[str]:
+        """If the server does not answer, it is left alone for as long as if it had."""
+        if trio.current_time() - self._listed_at > LIST_LIFETIME_SECONDS:
+            with trio.move_on_after(ASK_SECONDS), contextlib.suppress(Rejection, ModelError):
+                await self.fetch_models(http, endpoint)
+            self._listed_at = trio.current_time()
+        return self._models
+
+    async def learn_window(self, http: "Http", endpoint: Endpoint, model: str) -> None:
+        """Ask after a response: a local server knows the window only once the model is loaded."""
+        with trio.move_on_after(ASK_SECONDS), contextlib.suppress(Rejection, ModelError):
+            if is_ollama(endpoint):
+                loaded = objects(obj(await http.get(endpoint, "/api/ps")).get("models"))
+                found = [_window(m) for m in loaded if m.get("name") in (model, f"{model}:latest")]
+            elif endpoint.name == "lmstudio":
+                known = objects(obj(await http.get(endpoint, "/api/v0/models")).get("data"))
+                found = [
+                    count(m.get("loaded_context_length")) for m in known if m.get("id") == model
+                ]
+            else:
+                # A server with a single model answers to any name.
+                names = await self.fetch_models(http, endpoint)
+                found = [self.windows.get(names[0], 0)] if len(names) == 1 else []
+            if any(found):
+                self.windows[model] = max(found)
+
+
+def _window(model: Object) -> int:
+    places = (obj(model.get("meta")).get("n_ctx"), *map(model.get, _WINDOW_FIELDS))
+    return next(filter(None, map(count, places)), 0)

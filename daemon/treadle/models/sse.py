@@ -1,0 +1,28 @@
+"""Server-sent events, split a whole network read at a time.
+
+httpx2 has a parser too, but it hands events over one `await` each, which costs more than all the
+rest of a delta's way through this package.
+"""
+
+
+class EventSplitter:
+    def __init__(self) -> None:
+        self._partial_line: list[bytes] = []
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[str]:
+        """The data of each event that this chunk completes."""
+        self._partial_line.append(chunk)
+        if b"\n" not in chunk:
+            return []
+        *lines, rest = b"".join(self._partial_line).split(b"\n")
+        self._partial_line = [rest] if rest else []
+        events = []
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif self._data and line in (b"", b"\r"):
+                if data := b"\n".join(self._data).strip():
+                    events.append(data.decode(errors="replace"))
+                self._data = []
+        return events
