@@ -1,7 +1,7 @@
 """The model's context, with a running estimate of its size.
 
 Providers reject a call without a result and a result without a call. `close_calls` keeps that from
-happening as a turn ends, and `paired` mends a context that was stored in pieces or came from others.
+happening as a turn ends, and `paired` mends a context that lost a row or came from elsewhere.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -68,13 +68,13 @@ class Conversation:
         self.add(turn_id, *(_aborted(c, never_ran) for c in calls if c.call_id not in answered))
 
 
-def paired(entries: Iterable[Entry], never_ran: Collection[CallId] = ()) -> list[Entry]:
+def paired(entries: Iterable[Entry]) -> list[Entry]:
     """The entries with a result for every call, and without results that answer none."""
     mended: list[Entry] = []
     open_calls: dict[CallId, ToolCall] = {}
 
     def close_open_calls() -> None:
-        mended.extend(_aborted(call, never_ran) for call in open_calls.values())
+        mended.extend(_aborted(call, never_ran=()) for call in open_calls.values())
         open_calls.clear()
 
     for entry in entries:

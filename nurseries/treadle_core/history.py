@@ -120,7 +120,7 @@ class Follower:
     def merge(self, stored: Sequence[Turn], *, add_new: bool = True) -> list[Turn]:
         """The stored turns brought up to date. Where both know a turn, the live copy wins."""
         live = {turn.id: turn for turn in self._live.turns()}
-        merged = [live.pop(turn.id, None) or self._refreshed(turn) for turn in stored]
+        merged = [live.pop(t.id) if t.id in live else self._refreshed(t) for t in stored]
         return [*merged, *live.values()] if add_new else merged
 
     def _refreshed(self, turn: Turn) -> Turn:

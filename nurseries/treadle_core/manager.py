@@ -40,7 +40,7 @@ class _Opening:
     fetch: Callable[[], Awaitable[StoredThread]]
     store: Store
     silently: bool
-    holds: contextlib.ExitStack | None = attrs.field(factory=contextlib.ExitStack)
+    holds: contextlib.ExitStack[None] | None = attrs.Factory(contextlib.ExitStack[None])
     scope: trio.CancelScope = attrs.field(factory=trio.CancelScope)
     done: trio.Event = attrs.field(factory=trio.Event)
     result: Thread | Refusal = attrs.field(factory=ShuttingDown)

@@ -16,6 +16,7 @@ from treadle_core.context import ToolCall
 from treadle_core.conversation import Conversation, estimate_tokens, paired
 from treadle_core.errors import OVERFLOW, StoreFailure
 from treadle_core.events import Delta, Event, ShutdownComplete
+from treadle_core.history import item_as_cut_off
 from treadle_core.ids import TurnId
 from treadle_core.inbox import Mailbox
 from treadle_core.items import AgentMessage, AgentStatus, TokenUsage, UserMessage, WorkItem
@@ -119,30 +120,24 @@ class Runtime:
 
     def restore(self, stored: StoredThread) -> None:
         """Go on from a stored state, first closing whatever a crash left open in it."""
-        start, ending = stored.last_start, stored.last_ending
-        never_ran = {call.call_id for call in stored.held_calls}
+        start, ending, conversation = stored.last_start, stored.last_ending, self.conversation
         self.usage = ending.usage if ending else TokenUsage()
-        self.conversation.entries = paired(stored.entries, never_ran)
-        self.conversation.tokens = max(
-            estimate_tokens(stored.entries), self.usage.last.total_tokens
-        )
-        self.conversation.overflowed = bool(
-            ending and ending.error and ending.error.codex_error_info == OVERFLOW
-        )
+        conversation.entries = list(stored.entries)
+        conversation.tokens = max(estimate_tokens(stored.entries), self.usage.last.total_tokens)
+        error = ending.error if ending else None
+        conversation.overflowed = error is not None and error.codex_error_info == OVERFLOW
         for work in stored.open_work:
-            if isinstance(work.item, WorkItem):
-                item = attrs.evolve(work.item, status="failed")
-                self.record(ItemCompleted(turn_id=work.turn_id, item=item, at_ms=work.at_ms))
-        self.mailbox = Mailbox()
+            item = item_as_cut_off(work.item)
+            self.record(ItemCompleted(turn_id=work.turn_id, item=item, at_ms=work.at_ms))
         for queued in stored.queued:
             if queued.turn_id is None:
                 self.mailbox.put(queued.input, trigger=False)
-            else:
+            elif ending and queued.turn_id == ending.turn_id:
+                # Its turn ended without it, so it was never acknowledged.
                 self.record(InputDequeued(input_id=queued.input.id))
-                self.record_input(queued.turn_id, queued.input)
-                self.conversation.extend(queued.input.entries)
         if start and (ending is None or ending.turn_id != start.turn_id):
-            ending = self._end_crashed(start)
+            ending = self._end_crashed(start.turn_id, stored)
+        conversation.entries = paired(conversation.entries)
         self.unfinished = None
         if start and start.continuations is not None and ending and ending.resumable:
             self.unfinished = Unfinished(
@@ -151,13 +146,18 @@ class Runtime:
                 held_calls=stored.held_calls,
             )
 
-    def _end_crashed(self, start: TurnStarted) -> TurnEnded:
+    def _end_crashed(self, turn_id: TurnId, stored: StoredThread) -> TurnEnded:
         crashed = outcomes.CRASHED
         assert crashed.marker is not None
-        self.conversation.extend([crashed.marker])
-        self.record(Remembered(turn_id=start.turn_id, entries=(crashed.marker,)))
+        self.conversation.close_calls(turn_id, {call.call_id for call in stored.held_calls})
+        for queued in stored.queued:
+            if queued.turn_id == turn_id:
+                self.record(InputDequeued(input_id=queued.input.id))
+                self.record_input(turn_id, queued.input)
+                self.conversation.extend(queued.input.entries)
+        self.conversation.add(turn_id, crashed.marker)
         ending = TurnEnded(
-            turn_id=start.turn_id,
+            turn_id=turn_id,
             at_ms=None,
             status=crashed.status,
             error=crashed.error,
@@ -165,7 +165,7 @@ class Runtime:
             usage=self.usage,
         )
         self.record(ending)
-        log.warning("turn.found_cut_off", **self.log_ids(start.turn_id))
+        log.warning("turn.found_cut_off", **self.log_ids(turn_id))
         return ending
 
     def _project(self, event: Event) -> None:
@@ -193,6 +193,6 @@ def preview_of(message: UserMessage) -> str:
 def _after(ending: TurnEnded, last_answer: str | None) -> AgentStatus:
     if ending.status == "completed":
         return AgentStatus(status="completed", message=last_answer)
-    if ending.status == "failed":
-        return AgentStatus(status="errored", message=ending.error and ending.error.message)
+    if ending.status == "failed" and ending.error:
+        return AgentStatus(status="errored", message=ending.error.message)
     return AgentStatus(status="interrupted")

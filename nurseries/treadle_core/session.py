@@ -150,7 +150,8 @@ class Session:
 
     async def _say(self, submission: Submission, op: ops.Say) -> None:
         if earlier := await self._earlier_turn_for(op):
-            return submission.accept(earlier)
+            submission.accept(earlier)
+            return
         if op.only_into is None:
             self._admit()
         else:
@@ -162,7 +163,8 @@ class Session:
         if turn := self._open_turn():
             await self._change_settings(submission, op.adjust)
             if await self._hand_over(turn, given, wants_answer=True):
-                return submission.accept(turn.id)
+                submission.accept(turn.id)
+                return
         if op.only_into is not None:
             raise Refusal("no active turn to steer")
         plan = TurnPlan(
@@ -178,6 +180,7 @@ class Session:
     async def _earlier_turn_for(self, op: ops.Say) -> TurnId | None:
         if op.client_id is None:
             return None
+        await self._runtime.save()  # or refused input, whose undoing is queued, might be found
         found = await self._runtime.store.find_input(self._runtime.info.id, op.client_id)
         if found is None:
             return None
@@ -285,7 +288,8 @@ class Session:
             await turn.inbox.wait_for_room()
             if not turn.inbox.closed:
                 turn.start_side_job(shell.run_within)
-                return submission.accept(turn.id)
+                submission.accept(turn.id)
+                return
         await self._start(submission, TurnPlan(task=shell, settings=self._settings()))
 
     async def _continue(self, submission: Submission) -> None:
@@ -340,7 +344,6 @@ class Session:
             raise Refusal("cannot revert while a turn is running; interrupt it first")
         await self.slot.vacated()
         self._runtime.restore(await self._runtime.store.revert(self._runtime.info.id, before))
-        self.slot.refresh()
 
     def _closed(self) -> Refusal:
         if self._draining():

@@ -56,7 +56,7 @@ class Waits:
     def current(self) -> tuple[Wait, ...]:
         """Open waits, with those that need a person first and then the innermost."""
         needs_person = ("approval", "userInput")
-        return tuple(sorted(reversed(self._open), key=lambda wait: wait.kind not in needs_person))
+        return tuple(sorted(self._open[::-1], key=lambda wait: wait.kind not in needs_person))
 
     def timeline(self) -> tuple[Span, ...]:
         return (*sorted(self._spans, key=lambda span: span.start_ms), *self._rest.values())

@@ -1,0 +1,1 @@
+"""History on disk: one SQLite file, which several processes may share."""

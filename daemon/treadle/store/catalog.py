@@ -1,0 +1,142 @@
+"""The `threads` and `settings` tables: who each thread is, and who owns it."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import structlog
+
+from treadle import codec
+from treadle.store.owners import Owners
+from treadle_core.errors import NotStored, Refusal
+from treadle_core.ids import ThreadId
+from treadle_core.settings import GitInfo, ThreadInfo, ThreadSettings
+
+log = structlog.get_logger()
+
+# In SQL: the key of the thread whose id is the parameter `id`.
+KEY = "(SELECT key FROM threads WHERE id = :id)"
+_INFO_COLUMNS = (
+    *("id", "session_id", "parent_id", "forked_from_id", "depth", "nickname", "source"),
+    *("thread_source", "created_ms", "updated_ms", "preview", "name"),
+)
+GIT_COLUMNS = {"branch": "git_branch", "origin_url": "git_origin_url", "sha": "git_sha"}
+_SETTINGS_COLUMNS = ("cwd", "model", "model_provider", "effort")
+_DESCRIPTION = (*_INFO_COLUMNS, *GIT_COLUMNS.values(), *_SETTINGS_COLUMNS)
+COLUMNS = ", ".join((*_DESCRIPTION, "archived", "owner"))
+
+
+@attrs.frozen(kw_only=True)
+class Entry:
+    """What the catalog knows of a thread."""
+
+    info: ThreadInfo
+    cwd: str
+    model: str
+    model_provider: str
+    effort: str | None
+    archived: bool = False
+    owner: int | None = None
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "Entry":
+        """`row` begins with COLUMNS."""
+        count = len(_INFO_COLUMNS)
+        branch, origin_url, sha, cwd, model, provider, effort, archived, owner, *_ = row[count:]
+        known = branch or origin_url or sha
+        git_info = GitInfo(branch=branch, origin_url=origin_url, sha=sha) if known else None
+        return cls(
+            info=ThreadInfo(**dict(zip(_INFO_COLUMNS, row, strict=False)), git_info=git_info),
+            cwd=cwd,
+            model=model,
+            model_provider=provider,
+            effort=effort,
+            archived=bool(archived),
+            owner=owner,
+        )
+
+    @classmethod
+    def of(cls, info: ThreadInfo, settings: ThreadSettings) -> "Entry":
+        return cls(info=info, **_summary(settings))
+
+
+def insert(
+    db: sqlite3.Connection, info: ThreadInfo, settings: ThreadSettings, owner: int | None
+) -> None:
+    git_info = info.git_info or GitInfo()
+    row = {name: getattr(info, name) for name in _INFO_COLUMNS} | _summary(settings)
+    row |= {column: getattr(git_info, name) for name, column in GIT_COLUMNS.items()}
+    row["owner"] = owner
+    key = db.execute(
+        f"INSERT INTO threads ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
+    ).lastrowid
+    db.execute("INSERT INTO settings VALUES (?, ?)", (key, codec.dumps(settings)))
+
+
+def update(db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, object]) -> None:
+    """The column names are ours, never a client's."""
+    assignments = ", ".join(f"{name} = :{name}" for name in columns) or "id = id"
+    changed = db.execute(
+        f"UPDATE threads SET {assignments} WHERE id = :id", {**columns, "id": thread_id}
+    )
+    if not changed.rowcount:
+        raise NotStored(thread_id)
+
+
+def save_settings(db: sqlite3.Connection, thread_id: ThreadId, settings: ThreadSettings) -> None:
+    update(db, thread_id, _summary(settings))
+    db.execute(
+        f"REPLACE INTO settings VALUES ({KEY}, :body)",
+        {"id": thread_id, "body": codec.dumps(settings)},
+    )
+
+
+def find(db: sqlite3.Connection, thread_id: ThreadId) -> Entry | None:
+    row = db.execute(f"SELECT {COLUMNS} FROM threads WHERE id = ?", (thread_id,)).fetchone()
+    return Entry.from_row(row) if row else None
+
+
+def get(db: sqlite3.Connection, thread_id: ThreadId) -> Entry:
+    if entry := find(db, thread_id):
+        return entry
+    raise NotStored(thread_id)
+
+
+def settings_of(db: sqlite3.Connection, entry: Entry) -> ThreadSettings:
+    row = db.execute(
+        f"SELECT CAST(body AS BLOB) FROM settings WHERE thread = {KEY}", {"id": entry.info.id}
+    ).fetchone()
+    try:
+        return codec.structure(codec.loads(row[0].decode() if row else ""), ThreadSettings)
+    except ValueError:
+        log.error("store.row_unreadable", thread_id=entry.info.id, table="settings")
+        # The defaults of this class are read-only with approvals, so nothing is loosened.
+        return ThreadSettings(
+            cwd=entry.cwd,
+            model=entry.model,
+            model_provider=entry.model_provider,
+            approval_policy="untrusted",
+        )
+
+
+def family(db: sqlite3.Connection, thread_id: ThreadId) -> list[Entry]:
+    """A thread, and then its sub-agents at every depth."""
+    members = [get(db, thread_id)]
+    for member in members:
+        rows = db.execute(f"SELECT {COLUMNS} FROM threads WHERE parent_id = ?", (member.info.id,))
+        members += map(Entry.from_row, rows)
+    return members
+
+
+def require_unowned(entry: Entry, owners: Owners) -> None:
+    if pid := owners.other_pid(entry.owner):
+        raise Refusal(
+            f"thread {entry.info.id} already has an active writer: the treadle process with id "
+            f"{pid}. Use it there, or wait until that process has unloaded it",
+            {"reason": "threadOwnedElsewhere", "pid": pid},
+        )
+
+
+def _summary(settings: ThreadSettings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in _SETTINGS_COLUMNS}

@@ -1,0 +1,161 @@
+"""The store as the event loop sees it: the core's port, and two doors for everything else."""
+
+import contextlib
+import functools
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import attrs
+import structlog
+import trio
+
+from treadle.store import catalog, editing, listing, recording, replay, schema
+from treadle.store.owners import Owners
+from treadle.store.writer import Writer
+from treadle_core.errors import Refusal, RetryableRefusal, StoreFailure
+from treadle_core.ids import ThreadId, TurnId
+from treadle_core.items import UserMessage
+from treadle_core.ports import StoredThread
+from treadle_core.records import Record
+from treadle_core.settings import ThreadInfo, ThreadSettings
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+READERS = 4
+# A read waits this long for queued records, and then shows what is on disk.
+CATCH_UP_SECONDS = 0.5
+LAST_FLUSH_SECONDS = 4
+
+
+class Database:
+    def __init__(self, path: Path, owners: Owners, writer: Writer) -> None:
+        self.path = path
+        self.owners = owners
+        self.writer = writer
+        self._readers = trio.CapacityLimiter(READERS)
+        self._idle_readers: list[sqlite3.Connection] = []
+        self._unwritten: dict[ThreadId, tuple[ThreadInfo, ThreadSettings]] = {}
+
+    async def read(self, query: Callable[[sqlite3.Connection], T], *, catch_up: bool = True) -> T:
+        """Run a query in a worker thread, on one consistent snapshot."""
+        if catch_up and not self.failing:
+            with trio.move_on_after(CATCH_UP_SECONDS), contextlib.suppress(StoreFailure):
+                await self.writer.flush()
+        try:
+            return await trio.to_thread.run_sync(self._run_query, query, limiter=self._readers)
+        except sqlite3.DatabaseError as error:
+            log.error("store.read_failed", error=str(error))
+            message = f"history could not be read: {error}; `treadle check` looks for damage"
+            raise RetryableRefusal(message, "storeUnavailable") from error
+
+    async def write(self, thread_id: ThreadId, change: Callable[[sqlite3.Connection], T]) -> T:
+        """Make a change to a thread durably, or not at all."""
+        self._write_if_new(thread_id)
+        return await self.writer.write(change)
+
+    # The core's port
+
+    @property
+    def failing(self) -> bool:
+        return self.writer.failure is not None
+
+    def create(self, info: ThreadInfo, settings: ThreadSettings) -> None:
+        self._unwritten[info.id] = info, settings
+
+    async def claim(self, thread_id: ThreadId) -> StoredThread:
+        def take(db: sqlite3.Connection) -> None:
+            entry = catalog.get(db, thread_id)
+            if entry.archived:
+                raise Refusal(f"thread {thread_id} is archived; unarchive it first")
+            catalog.require_unowned(entry, self.owners)
+            catalog.update(db, thread_id, {"owner": self.owners.token})
+
+        await self.writer.write(take)
+        return await self.read(lambda db: replay.stored_thread(db, thread_id), catch_up=False)
+
+    def release(self, thread_id: ThreadId) -> None:
+        if self._unwritten.pop(thread_id, None) is None:
+            statement = "UPDATE threads SET owner = NULL WHERE id = ? AND owner = ?"
+            self.writer.append(lambda db: db.execute(statement, (thread_id, self.owners.token)))
+
+    def append(self, thread_id: ThreadId, record: Record) -> None:
+        self._write_if_new(thread_id)
+        self.writer.append(functools.partial(recording.write, thread_id=thread_id, record=record))
+
+    async def flush(self) -> None:
+        await self.writer.flush()
+
+    async def find_input(
+        self, thread_id: ThreadId, client_id: str
+    ) -> tuple[TurnId, UserMessage] | None:
+        return await self.read(
+            lambda db: replay.find_input(db, thread_id, client_id), catch_up=False
+        )
+
+    async def parent_of(self, thread_id: ThreadId) -> ThreadId | None:
+        entry = await self.read(lambda db: catalog.find(db, thread_id), catch_up=False)
+        return entry.info.parent_id if entry else None
+
+    async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
+        def revert(db: sqlite3.Connection) -> StoredThread:
+            editing.revert(db, thread_id, before)
+            # The thread is live: it has its mail already, and its open work is really running.
+            return attrs.evolve(replay.stored_thread(db, thread_id), queued=(), open_work=())
+
+        return await self.write(thread_id, revert)
+
+    def close(self) -> None:
+        for reader in self._idle_readers:
+            reader.close()
+        self.writer.close()
+        self.owners.close()
+
+    def _write_if_new(self, thread_id: ThreadId) -> None:
+        if new := self._unwritten.pop(thread_id, None):
+            self.writer.append(lambda db: catalog.insert(db, *new, self.owners.token))
+
+    def _run_query(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            db = self._idle_readers.pop()
+        except IndexError:
+            db = schema.connect(self.path, writable=False)
+            listing.add_functions(db)
+        try:
+            with schema.transaction(db, writing=False):
+                return query(db)
+        finally:
+            self._idle_readers.append(db)
+
+
+def open_files(folder: Path) -> tuple[Owners, sqlite3.Connection]:
+    """Blocks. Raises UnusableStore."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        owners = Owners(folder)
+    except OSError as error:
+        raise schema.UnusableStore(f"cannot use the data folder {folder}: {error}") from None
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(owners.close)
+        with owners.alone():
+            connection = schema.open_for_writing(folder / schema.DATABASE_NAME)
+        on_failure.pop_all()
+    return owners, connection
+
+
+@contextlib.asynccontextmanager
+async def open_database(folder: Path) -> AsyncIterator[Database]:
+    owners, connection = await trio.to_thread.run_sync(open_files, folder)
+    database = Database(folder / schema.DATABASE_NAME, owners, Writer(connection))
+    with contextlib.closing(database):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(database.writer.run, name="store writer")
+            yield database
+            with trio.move_on_after(LAST_FLUSH_SECONDS), contextlib.suppress(StoreFailure):
+                await database.flush()
+            if database.writer.queued:
+                log.error("store.writes_lost", queued_writes=database.writer.queued)
+            nursery.cancel_scope.cancel()

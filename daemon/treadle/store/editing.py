@@ -1,0 +1,118 @@
+"""Changes to whole threads: fork, revert, archive and delete."""
+
+import sqlite3
+
+import attrs
+
+from treadle.store import catalog
+from treadle.store.catalog import KEY
+from treadle.store.owners import Owners
+from treadle.store.replay import END_OF_TIME
+from treadle_core.errors import Refusal, RetryableRefusal
+from treadle_core.ids import ThreadId, TurnId
+from treadle_core.settings import ThreadInfo, ThreadSettings
+
+
+@attrs.frozen(kw_only=True)
+class Cut:
+    """Where a fork leaves its source. With neither turn named, after the last turn that is over."""
+
+    before: TurnId | None = None
+    after: TurnId | None = None
+
+
+def seq_of_cut(db: sqlite3.Connection, thread_id: ThreadId, cut: Cut, owners: Owners) -> int:
+    """The first `seq` that is left behind."""
+    if cut.before:
+        return start_of(db, thread_id, cut.before)
+    running = _running_turn_start(db, thread_id, owners)
+    if cut.after is None:
+        return running or END_OF_TIME
+    if (start := start_of(db, thread_id, cut.after)) == running:
+        raise Refusal(f"turn {cut.after} is still in progress")
+    (following,) = db.execute(
+        f"SELECT min(seq) FROM records WHERE thread = {KEY} AND kind = 'start' AND seq > :start",
+        {"id": thread_id, "start": start},
+    ).fetchone()
+    return following or END_OF_TIME
+
+
+def start_of(db: sqlite3.Connection, thread_id: ThreadId, turn_id: TurnId) -> int:
+    if seq := seq_of(db, thread_id, turn_id, "start"):
+        return seq
+    raise Refusal(f"turn not found: thread {thread_id} has no turn {turn_id}")
+
+
+def seq_of(db: sqlite3.Connection, thread_id: ThreadId, turn_id: str, name: str) -> int | None:
+    row = db.execute(
+        f"SELECT seq FROM records WHERE thread = {KEY} AND turn = :turn AND name = :name",
+        {"id": thread_id, "turn": turn_id, "name": name},
+    ).fetchone()
+    return int(row[0]) if row else None
+
+
+def nth_last_turn(db: sqlite3.Connection, thread_id: ThreadId, count: int) -> TurnId | None:
+    """The earliest of a thread's last `count` turns."""
+    rows = db.execute(
+        f"SELECT turn FROM records WHERE thread = {KEY} AND kind = 'start' "
+        "ORDER BY seq DESC LIMIT :count",
+        {"id": thread_id, "count": count},
+    ).fetchall()
+    return rows[-1][0] if rows else None
+
+
+def fork(db: sqlite3.Connection, info: ThreadInfo, settings: ThreadSettings, before: int) -> None:
+    """The fork gets rows of its own, so its source can be reverted or deleted freely."""
+    catalog.insert(db, info, settings, owner=None)
+    copied = db.execute(
+        "INSERT INTO records (thread, kind, turn, name, tag, client_id, body) "
+        f"SELECT {KEY}, kind, turn, name, tag, client_id, body FROM records "
+        "WHERE thread = (SELECT key FROM threads WHERE id = :source) AND seq < :before "
+        "AND kind != 'held' AND NOT (kind = 'queued' AND turn = '') ORDER BY seq",
+        {"id": info.id, "source": info.forked_from_id, "before": before},
+    )
+    catalog.update(db, info.id, {"listed": copied.rowcount > 0})
+
+
+def revert(db: sqlite3.Connection, thread_id: ThreadId, before: TurnId) -> None:
+    db.execute(
+        f"DELETE FROM records WHERE thread = {KEY} AND seq >= :start "
+        "AND NOT (kind = 'queued' AND turn = '')",
+        {"id": thread_id, "start": start_of(db, thread_id, before)},
+    )
+    catalog.update(db, thread_id, {"continuations": None})
+
+
+def set_archived(
+    db: sqlite3.Connection, thread_id: ThreadId, archived: bool, owners: Owners
+) -> list[ThreadId]:
+    if catalog.get(db, thread_id).archived == archived:
+        raise Refusal(f"thread {thread_id} is {'already' if archived else 'not'} archived")
+    members = unloaded_family(db, thread_id, owners)
+    for member in members:
+        catalog.update(db, member, {"archived": archived, "continuations": None})
+    return members
+
+
+def delete(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> list[ThreadId]:
+    members = unloaded_family(db, thread_id, owners)
+    db.executemany("DELETE FROM threads WHERE id = ?", [(member,) for member in members])
+    return members
+
+
+def unloaded_family(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> list[ThreadId]:
+    members = catalog.family(db, thread_id)
+    for member in members:
+        catalog.require_unowned(member, owners)
+        if member.owner == owners.token:
+            raise RetryableRefusal(f"thread {member.info.id} was just resumed", "threadLoaded")
+    return [member.info.id for member in members]
+
+
+def _running_turn_start(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> int | None:
+    owner = catalog.get(db, thread_id).owner
+    last = nth_last_turn(db, thread_id, 1)
+    owned = owner == owners.token or owners.other_pid(owner)
+    if last and owned and not seq_of(db, thread_id, last, "end"):
+        return start_of(db, thread_id, last)
+    return None

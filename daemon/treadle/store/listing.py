@@ -1,0 +1,135 @@
+"""Pages of threads, from the catalog alone. Only a search reads history.
+
+Sorted by last update, threads move while a client pages. So a cursor also holds the last row of
+`moves` at its first page, and later pages place each thread where it stood then.
+"""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+
+import attrs
+
+from treadle.store import replay
+from treadle.store.catalog import COLUMNS, Entry
+from treadle.store.paging import Page, Window, invalid_cursor
+from treadle.store.schema import KEPT_MOVES
+from treadle_core.errors import Refusal
+from treadle_core.ids import ThreadId
+
+SNIPPET_CHARACTERS = 160
+_CURSOR = re.compile(r"(created|updated):(past|from):([0-9]{1,18}):(-?[0-9]{1,18}):([0-9]{1,18})")
+_DESCENDANTS = """id IN (WITH RECURSIVE below(id) AS (
+    SELECT id FROM threads WHERE parent_id = ?
+    UNION SELECT threads.id FROM threads JOIN below ON parent_id = below.id) SELECT id FROM below)"""
+_IN_TITLE = "(holds(name, ?) OR holds(preview, ?))"
+_IN_MESSAGES = """EXISTS (SELECT 1 FROM records WHERE records.thread = key AND kind = 'item'
+    AND tag = 'message' AND message_holds(CAST(body AS BLOB), ?))"""
+
+
+@attrs.frozen(kw_only=True)
+class Filter:
+    """An empty sequence admits everything."""
+
+    archived: bool = False
+    sources: Sequence[str] = ()
+    cwds: Sequence[str] = ()
+    providers: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    parent: ThreadId | None = None
+    ancestor: ThreadId | None = None
+    in_title: str | None = None
+    anywhere: str | None = None
+
+
+def add_functions(db: sqlite3.Connection) -> None:
+    """A term is plain text, in any script and either case, which LIKE cannot offer."""
+    db.create_function("holds", 2, _holds, deterministic=True)
+    db.create_function("message_holds", 2, lambda body, term: _holds(_text_of(body), term))
+
+
+def threads(
+    db: sqlite3.Connection, wanted: Filter, window: Window, *, by_update: bool
+) -> Page[Entry]:
+    sort = "updated" if by_update else "created"
+    order, beyond = ("DESC", "<") if window.descending else ("ASC", ">")
+    (as_of,) = db.execute("SELECT coalesce(max(seq), 0) FROM moves").fetchone()
+    where, values = _conditions(wanted)
+    moved_since = False
+    if window.cursor is not None:
+        parsed = _CURSOR.fullmatch(window.cursor)
+        if not parsed or parsed[1] != sort:
+            raise invalid_cursor(window.cursor)
+        latest, (as_of, *place) = as_of, map(int, parsed.groups()[2:])
+        moved_since = by_update and latest > as_of
+        if moved_since and latest - as_of > KEPT_MOVES:
+            raise Refusal("this cursor is too old; list again from the start")
+        where += f" AND (place, key) {beyond}{'=' if parsed[2] == 'from' else ''} (?, ?)"
+        values += place
+    query = f"SELECT {COLUMNS}, {sort}_ms AS place, key FROM threads WHERE {where}"
+    if moved_since:
+        query = f"""
+            WITH moved AS MATERIALIZED (
+                SELECT thread, was_ms, min(seq) FROM moves WHERE seq > {as_of} GROUP BY thread)
+            {query} AND key NOT IN (SELECT thread FROM moved)
+            UNION ALL SELECT {COLUMNS}, was_ms AS place, key
+            FROM moved CROSS JOIN threads ON key = moved.thread WHERE {where}"""
+        values *= 2
+    query += f" ORDER BY place {order}, key {order} LIMIT ?"
+    rows = db.execute(query, [*values, window.limit + 1]).fetchall()
+    page = rows[: window.limit]
+
+    def cursor(mode: str, row: Sequence[object]) -> str:
+        return f"{sort}:{mode}:{as_of}:{row[-2]}:{row[-1]}"
+
+    return Page(
+        data=[Entry.from_row(row) for row in page],
+        next_cursor=cursor("past", page[-1]) if len(rows) > len(page) else None,
+        backwards_cursor=cursor("from", page[0]) if page else None,
+    )
+
+
+def snippet(db: sqlite3.Connection, entry: Entry, term: str) -> str:
+    """The first place where a search found its term."""
+    matching = "kind = 'item' AND tag = 'message' AND message_holds(CAST(body AS BLOB), :term)"
+    found = replay.records(db, entry.info.id, f"{matching} ORDER BY seq LIMIT 1", term=term)
+    text: str = found[0].item.text if found else entry.info.name or entry.info.preview
+    start = max(text.casefold().find(term.casefold()) - SNIPPET_CHARACTERS // 4, 0)
+    return " ".join(text[start : start + SNIPPET_CHARACTERS].split())
+
+
+def _conditions(wanted: Filter) -> tuple[str, list[object]]:
+    # The plus keeps SQLite from walking every thread in order, where a parent picks out a few.
+    in_a_tree = wanted.parent or wanted.ancestor
+    clauses = ["listed", "+archived = ?" if in_a_tree else "archived = ?"]
+    values: list[object] = [wanted.archived]
+    for test, members in (
+        ("source IN", wanted.sources),
+        ("cwd IN", wanted.cwds),
+        ("model_provider IN", wanted.providers),
+        ("id NOT IN", wanted.excluded),
+    ):
+        if members:
+            clauses.append(f"{test} ({', '.join('?' * len(members))})")
+            values += members
+    for clause, value in (
+        ("parent_id = ?", wanted.parent),
+        (_DESCENDANTS, wanted.ancestor),
+        (_IN_TITLE, wanted.in_title),
+        (f"({_IN_TITLE} OR {_IN_MESSAGES})", wanted.anywhere),
+    ):
+        if value:
+            clauses.append(clause)
+            values += [value] * clause.count("?")
+    return " AND ".join(clauses), values
+
+
+def _holds(text: str | None, term: str) -> bool:
+    return text is not None and term.casefold() in text.casefold()
+
+
+def _text_of(body: bytes) -> str | None:
+    try:
+        return str(replay.decode("item", body).item.text)
+    except ValueError:  # reported when the thread is read
+        return None

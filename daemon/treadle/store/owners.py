@@ -1,0 +1,47 @@
+"""Which processes that share a store are still alive.
+
+A process has one token, which it writes beside each thread it owns, and holds a lock on the byte of
+that number in one shared file. The kernel drops the lock however the process ends, so every claim
+dies with it, at the cost of one descriptor in all.
+"""
+
+import contextlib
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+LOCK_FILE_NAME = "owners.lock"
+_FLOCK = struct.Struct("hhqqi4x")
+_SETUP_BYTE = 0
+
+
+class Owners:
+    def __init__(self, folder: Path) -> None:
+        self._fd = os.open(folder / LOCK_FILE_NAME, os.O_RDWR | os.O_CREAT, 0o600)
+        # The random half tells this process from an earlier one with the same id.
+        self.token = os.getpid() << 32 | int.from_bytes(os.urandom(4))
+        self._lock(fcntl.F_OFD_SETLK, fcntl.F_WRLCK, self.token)
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def other_pid(self, token: int | None) -> int | None:
+        """The process id behind a token, if it is another's and that process is alive."""
+        if token is None or self._lock(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, token) == fcntl.F_UNLCK:
+            return None
+        return token >> 32
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keep other processes from setting up the store at the same time."""
+        self._lock(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, _SETUP_BYTE)
+        try:
+            yield
+        finally:
+            self._lock(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, _SETUP_BYTE)
+
+    def _lock(self, command: int, kind: int, byte: int) -> int:
+        answer = fcntl.fcntl(self._fd, command, _FLOCK.pack(kind, os.SEEK_SET, byte, 1, 0))
+        return int(_FLOCK.unpack(answer)[0])

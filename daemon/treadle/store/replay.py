@@ -1,0 +1,111 @@
+"""Reading records back: a thread's turns, and what it takes to go on with it.
+
+A row that cannot be decoded is reported, passed over and left where it is.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import Any
+
+import structlog
+
+from treadle import codec
+from treadle.store import catalog
+from treadle.store.catalog import KEY
+from treadle_core.history import History
+from treadle_core.ids import ThreadId, TurnId
+from treadle_core.items import Turn, TurnError, UserMessage
+from treadle_core.ports import StoredThread
+from treadle_core.records import (
+    CallHeld,
+    InputQueued,
+    ItemCompleted,
+    ItemStarted,
+    Remembered,
+    TurnEnded,
+    TurnStarted,
+)
+
+log = structlog.get_logger()
+
+END_OF_TIME = 2**63 - 1  # a `seq` after all others
+_RECORD_TYPES: dict[str, Any] = {
+    "start": TurnStarted,
+    "item": ItemStarted | ItemCompleted,
+    "end": TurnEnded,
+    "queued": InputQueued,
+    "context": Remembered,
+    "compacted": Remembered,
+    "held": CallHeld,
+}
+
+
+def decode(kind: str, body: bytes) -> Any:
+    """Raises ValueError or KeyError for a row that is not a record."""
+    return codec.structure(codec.loads(body.decode()), _RECORD_TYPES[kind])
+
+
+def select(
+    db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: object
+) -> Iterator[tuple[int, Any]]:
+    """The `seq` and record of the thread's rows that `clauses`, which follow an AND, pick out."""
+    rows = db.execute(
+        "SELECT seq, kind, turn, CAST(body AS BLOB) FROM records "
+        f"WHERE thread = {KEY} AND {clauses}",
+        {"id": thread_id, **values},
+    )
+    for seq, kind, turn_id, body in rows:
+        try:
+            yield seq, decode(kind, body)
+        except (ValueError, KeyError):
+            log.error("store.row_unreadable", thread_id=thread_id, table="records", seq=seq)
+            # The rest of the turn can only be shown between a start and an ending.
+            if kind == "start":
+                yield seq, TurnStarted(turn_id=turn_id, at_ms=0)
+            elif kind == "end":
+                error = TurnError(message="the stored ending of this turn is unreadable")
+                yield seq, TurnEnded(turn_id=turn_id, at_ms=None, status="failed", error=error)
+
+
+def records(
+    db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: object
+) -> list[Any]:
+    return [record for _, record in select(db, thread_id, clauses, **values)]
+
+
+def turns(db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME) -> list[Turn]:
+    shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before ORDER BY seq"
+    return History(records(db, thread_id, shown, before=before)).turns()
+
+
+def stored_thread(
+    db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME
+) -> StoredThread:
+    """Reads nothing from before the last compaction."""
+
+    def last(kind: str) -> tuple[int, Any]:
+        clauses = "kind = :kind AND seq < :before ORDER BY seq DESC"
+        return next(select(db, thread_id, clauses, kind=kind, before=before), (0, None))
+
+    entry = catalog.get(db, thread_id)
+    since, compacted = last("compacted")
+    later = "kind = 'context' AND seq > :since AND seq < :before ORDER BY seq"
+    context = [compacted, *records(db, thread_id, later, since=since, before=before)]
+    return StoredThread(
+        info=entry.info,
+        settings=catalog.settings_of(db, entry),
+        entries=[each for remembered in filter(None, context) for each in remembered.entries],
+        last_start=last("start")[1],
+        last_ending=last("end")[1],
+        queued=records(db, thread_id, "kind = 'queued' ORDER BY seq"),
+        held_calls=[held.call for held in records(db, thread_id, "kind = 'held' ORDER BY seq")],
+        open_work=records(db, thread_id, "tag = 'open'"),
+    )
+
+
+def find_input(
+    db: sqlite3.Connection, thread_id: ThreadId, client_id: str
+) -> tuple[TurnId, UserMessage] | None:
+    for record in records(db, thread_id, "client_id = :client_id", client_id=client_id):
+        return record.turn_id, record.input.item if isinstance(record, InputQueued) else record.item
+    return None

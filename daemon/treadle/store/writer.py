@@ -1,0 +1,135 @@
+"""The one task that writes to SQLite. All that is waiting goes into one commit.
+
+An appended write stays queued until it is on disk, through any number of failures. An awaited one
+is tried once, since its caller is there to be told. The queue needs no bound of its own: while
+writing fails, the core refuses new input and turns fail at their next save.
+"""
+
+import sqlite3
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import attrs
+import structlog
+import trio
+
+from treadle.store.schema import transaction
+from treadle_core.errors import Refusal, StoreFailure
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+# How long a write may wait for company if nobody asks for it, and between attempts after a failure.
+LINGER_SECONDS = 0.25
+
+
+@attrs.define(eq=False)
+class _Write:
+    apply: Callable[[sqlite3.Connection], object]
+    awaited: bool
+    result: object = None
+    rejection: Exception | None = None
+
+
+@attrs.define(eq=False)
+class _Batch:
+    writes: list[_Write] = attrs.field(factory=list)
+    done: trio.Event = attrs.field(factory=trio.Event)
+    failure: str | None = None
+
+
+class Writer:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._next = _Batch()
+        self._current: _Batch | None = None
+        self._wanted = False
+        self._pause = trio.CancelScope()
+        self._own_thread = trio.CapacityLimiter(1)  # never queue behind other threaded work
+        self.failure: str | None = None
+
+    @property
+    def queued(self) -> int:
+        return len(self._next.writes)
+
+    def append(self, apply: Callable[[sqlite3.Connection], object]) -> None:
+        if not self._next.writes:
+            self._pause.relative_deadline = LINGER_SECONDS
+        self._next.writes.append(_Write(apply, awaited=False))
+
+    async def flush(self) -> None:
+        if batch := self._next if self._next.writes else self._current:
+            await self._wait_for(batch)
+
+    async def write(self, apply: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `apply` after all earlier writes. If it raises, none of its changes are kept."""
+        self._next.writes.append(write := _Write(apply, awaited=True))
+        await self._wait_for(self._next)
+        if write.rejection:
+            raise write.rejection
+        return cast(T, write.result)
+
+    async def run(self) -> None:
+        while True:
+            if not self._wanted:
+                linger = LINGER_SECONDS if self._next.writes else float("inf")
+                with trio.CancelScope(relative_deadline=linger) as self._pause:
+                    await trio.sleep_forever()
+            batch, self._next, self._wanted = self._next, _Batch(), False
+            self._current = batch
+            try:
+                await trio.to_thread.run_sync(
+                    self._commit, batch, limiter=self._own_thread, abandon_on_cancel=True
+                )
+            except sqlite3.Error as error:
+                batch.failure = str(error)
+                self._next.writes[:0] = [w for w in batch.writes if not (w.awaited or w.rejection)]
+                self._note_health(batch.failure)
+            else:
+                self._note_health(None)
+            self._current = None
+            batch.done.set()
+
+    def close(self) -> None:
+        # A commit that never came back still has the connection, and closing would wait for it.
+        if self._current is None:
+            self._connection.close()
+
+    async def _wait_for(self, batch: _Batch) -> None:
+        if batch is self._next and not self._wanted:
+            self._wanted = True
+            self._pause.cancel()
+        await batch.done.wait()
+        if batch.failure:
+            raise StoreFailure(batch.failure)
+
+    def _commit(self, batch: _Batch) -> None:
+        """In a worker thread. A write that is itself at fault is left out, so it harms no other."""
+        while True:
+            write = None
+            try:
+                with transaction(self._connection, writing=True):
+                    for write in batch.writes:
+                        if write.rejection is None:
+                            write.result = write.apply(self._connection)
+                    write = None
+                return
+            except Exception as error:
+                if write is None or type(error) in (
+                    sqlite3.OperationalError,
+                    sqlite3.DatabaseError,
+                ):
+                    raise
+                write.rejection = error
+                if not (write.awaited and isinstance(error, Refusal)):
+                    log.exception("store.write_rejected")
+                if not write.awaited:
+                    batch.failure = f"a record was rejected ({type(error).__name__})"
+
+    def _note_health(self, failure: str | None) -> None:
+        if failure and failure != self.failure:
+            log.error("store.failed", error=failure, queued_writes=self.queued)
+        elif self.failure and not failure:
+            log.info("store.recovered")
+        self.failure = failure
