@@ -33,11 +33,6 @@ _SYNONYMS: dict[Key, Key] = {
     ("agents", "max_concurrent_threads_per_session"): ("agents", "max_threads"),
 }
 
-_SAFETY_KEYS = frozenset(
-    """allow_login_shell approval_policy approvals_reviewer model_provider profile sandbox_mode
-    sandbox_workspace_write""".split()  # noqa: SIM905
-)
-
 
 def is_synonym(key: Key) -> bool:
     return key in _SYNONYMS
@@ -53,8 +48,3 @@ def translate(table: Table) -> Table:
     if policy == "on-failure" or lookup(policy, ("granular",)) is not None:
         return table | {"approval_policy": "on-request"}
     return table
-
-
-def guards_safety(key: Key) -> bool:
-    """Whether going on without this key could allow more, or send a conversation elsewhere."""
-    return key[0] in _SAFETY_KEYS or key[-1] == "base_url"

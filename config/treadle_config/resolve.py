@@ -4,27 +4,39 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from treadle_config import codex
 from treadle_config.errors import SettingsError
 from treadle_config.layers import Layer, suggestion
-from treadle_config.presets import provider_with_key
+from treadle_config.presets import PRESETS, provider_with_key
 from treadle_config.schema import build
 from treadle_config.settings import Settings
 from treadle_config.tables import Key, Table, lookup, merge
 
 _PROVIDERS, _SERVERS = "model_providers", "mcp_servers"
+_SAFETY_KEYS = (
+    "allow_login_shell",
+    "approval_policy",
+    "approvals_reviewer",
+    "model_provider",
+    "profile",
+    "sandbox_mode",
+    "sandbox_workspace_write",
+)
 
 
 def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settings, list[str]]:
     """The settings, and a warning for everything of Codex's that had to be skipped."""
-    warnings = list(_skipped_values(layers))
+    bad = list(_bad_values(layers))
+    for layer, key, cause in bad:
+        if _guards_safety(key):
+            raise SettingsError(layer.source.complaint(key, cause))
+    warnings = [_forgive(*each) for each in bad]
     values = merge({_SERVERS: {}}, *(layer.values for layer in layers))
 
     # Half a server is worse than none: the skipped key may be the one that withholds a tool.
-    unusable = {key[:2] for layer in layers for key in layer.bad if key[0] == _SERVERS}
+    unusable = {key[:2] for _, key, _ in bad if key[0] == _SERVERS}
     for key, cause in _incomplete_entries(values):
         if key not in unusable and lookup(values, (*key, "enabled")) is not False:
-            warnings.append(forgive(last_to_set(key, layers), key, cause))
+            warnings.append(_forgive(last_to_set(key, layers), key, cause))
         unusable.add(key)
     for group in (_PROVIDERS, _SERVERS):
         values[group] = {n: v for n, v in values[group].items() if (group, n) not in unusable}
@@ -36,7 +48,7 @@ def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settin
     elif provider not in known:
         key, hint = ("model_provider",), suggestion(provider, known)
         cause = f"must be one of {', '.join(known)}, or have a [model_providers.NAME] table{hint}"
-        warnings.append(forgive(last_to_set(key, layers), key, cause))
+        warnings.append(_forgive(last_to_set(key, layers), key, cause))
         provider = None  # and no other in its place, which would be sent the conversation
     return attrs.evolve(settings, model_provider=provider), warnings
 
@@ -45,7 +57,7 @@ def last_to_set(key: Key, layers: Sequence[Layer]) -> Layer:
     return next(layer for layer in reversed(layers) if lookup(layer.values, key) is not None)
 
 
-def forgive(layer: Layer, key: Key, cause: str) -> str:
+def _forgive(layer: Layer, key: Key, cause: str) -> str:
     """The warning for a fault in Codex's file. A fault anywhere else is raised."""
     if layer.source.owner != "codex":
         raise SettingsError(layer.source.complaint(key, cause))
@@ -53,13 +65,19 @@ def forgive(layer: Layer, key: Key, cause: str) -> str:
     return layer.source.complaint(key, f"{cause} ({skipped} skipped)")
 
 
-def _skipped_values(layers: Sequence[Layer]) -> Iterator[str]:
+def _bad_values(layers: Sequence[Layer]) -> Iterator[tuple[Layer, Key, str]]:
+    """Every bad value, except those of Codex's that a later layer replaces."""
     for index, layer in enumerate(layers):
         for key, cause in layer.bad.items():
             replaced = any(lookup(later.values, key) is not None for later in layers[index + 1 :])
-            if codex.guards_safety(key) and not replaced:
-                raise SettingsError(layer.source.complaint(key, cause))
-            yield forgive(layer, key, cause)
+            if layer.source.owner != "codex" or not replaced:
+                yield layer, key, cause
+
+
+def _guards_safety(key: Key) -> bool:
+    """Whether going on without this key could allow more, or send a conversation elsewhere."""
+    redirects_preset = key[0] == _PROVIDERS and key[2:] == ("base_url",) and key[1] in PRESETS
+    return key[0] in _SAFETY_KEYS or redirects_preset
 
 
 def _incomplete_entries(values: Table) -> Iterator[tuple[Key, str]]:

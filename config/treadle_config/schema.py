@@ -60,10 +60,16 @@ class Findings:
                 raise ValueError(f"must be one of {', '.join(arguments)}, not {_quote(value)}")
             return value
         if origin is tuple:
-            return tuple(self._value(each, arguments[0], key) for each in _typed(value, list))
+            return self._entries(_typed(value, list), arguments[0], key)
         if is_table(kind):
             return self._table(_typed(value, dict), kind, key)
         return _typed(value, kind)
+
+    def _entries(self, entries: list[Any], kind: Any, key: Key) -> tuple[Any, ...]:
+        try:
+            return tuple(self._value(entry, kind, key) for entry in entries)
+        except ValueError as error:
+            raise ValueError(f"has an entry that {error}") from None
 
 
 def _typed(value: Any, kind: type) -> Any:
