@@ -1,7 +1,9 @@
 """The sources of settings: files, profiles, the environment, flags and a thread's own keys."""
 
 import difflib
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -100,10 +102,22 @@ def file_layer(
     try:
         written = tomllib.loads(text)
     except ValueError as error:
-        raise SettingsError(f"{path}: is not valid TOML: {error}") from None
+        raise SettingsError(
+            f"{path}: is not valid TOML: {error}{_syntax_hint(error, text)}"
+        ) from None
     except RecursionError:
         raise SettingsError(f"{path}: is nested too deeply") from None
     return Layer(Source(owner, str(path), Anchors(home, path.parent), text, profile), written)
+
+
+def _syntax_hint(error: ValueError, text: str) -> str:
+    """For the mistakes that tomllib's message leaves a riddle: pasted look-alikes, bare words."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if not found.isascii():
+        return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
+    return "; text needs quotes around it" if str(error).startswith("Invalid value") else ""
 
 
 def environment_layers(environ: Mapping[str, str], anchors: Anchors) -> Iterator[Layer]:

@@ -56,9 +56,9 @@ class Findings:
             plain, rule = arguments
             return rule(self._value(value, plain, key), self._anchors)
         if origin is Literal:
-            if value not in arguments:
+            if (word := str(value).lower()) not in arguments or not isinstance(value, str):
                 raise ValueError(f"must be one of {', '.join(arguments)}, not {_quote(value)}")
-            return value
+            return word
         if origin is tuple:
             return self._entries(_typed(value, list), arguments[0], key)
         if is_table(kind):

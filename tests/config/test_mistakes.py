@@ -10,6 +10,10 @@ def test_a_byte_order_mark_and_line_endings_change_nothing(user, saved):
     assert user.load(saved).settings == user.load(CLEAN).settings
 
 
+def test_a_choice_may_be_in_capitals(user):
+    assert user.load(TREADLE_LOG_LEVEL="DEBUG").settings.log_level == "debug"
+
+
 def test_paths_start_at_home_or_beside_the_file(user):
     text = 'log_file = "logs/a"\n[sandbox_workspace_write]\nwritable_roots = ["~", "~/b/"]'
     loaded = user.load(text).settings
@@ -38,7 +42,11 @@ def test_paths_start_at_home_or_beside_the_file(user):
         ("[mcp_servers.a]\nargs = [80]", ":2: `mcp_servers.a.args` has an entry that must be text"),
         ("profile = 'gone'", ":1: `profile` names neither a [profiles.gone] table nor a file"),
         ("profile = 'p'\n[profiles.p]\nmodel = 1", ":3: `profiles.p.model` must be text"),
-        ("\nmodel = gpt", ": is not valid TOML: Invalid value (at line 2, column 9)"),
+        ("\nmodel = gpt", ": is not valid TOML: Invalid value (at line 2, column 9); text needs"),
+        (
+            "a = \u201cb",
+            ": is not valid TOML: Invalid value (at line 1, column 5); there is a left",
+        ),
         ("\nmodel = 'é'".encode("latin-1"), ":2: is not UTF-8"),
         pytest.param("#" * 2**20 + "\n", ": is larger than the limit", id="huge"),
         pytest.param("a = " + "[" * 5000, ": is nested too deeply", id="deep"),
