@@ -14,8 +14,9 @@ MAX_FRONT_MATTER_CHARS = 16_384
 MAX_DESCRIPTION_CHARS = 1_024
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-# People write `description: Use when: ...` and `Fixes #12`, which YAML refuses or cuts short.
-_PROSE = re.compile(r"^(description:)[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+# People write `description: Use when: ...`, `Fixes #12` or `hint: [a] [b]`, which YAML refuses or
+# cuts short. So an unquoted value, with the lines that continue it, is taken as it stands.
+_PROSE = re.compile(r"^(?!name:)([\w-]+:)[ \t]+([^\s\"'|>#].*(?:\n+[ \t\]}].*)*)", re.MULTILINE)
 
 
 class SkillError(Exception):

@@ -7,6 +7,7 @@ Everything here blocks, and raises OSError.
 
 import contextlib
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -58,7 +59,7 @@ def read(real_path: str, limit_bytes: int) -> tuple[bytes, os.stat_result]:
 def read_text(path: str, boundary: Boundary, limit_bytes: int) -> str:
     content, _ = read(resolve(path, boundary), limit_bytes)
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise OSError(errno.EILSEQ, f"line {line} is not UTF-8; save the file as UTF-8") from None
