@@ -40,7 +40,9 @@ class _Opening:
     fetch: Callable[[], Awaitable[StoredThread]]
     store: Store
     silently: bool
-    holds: contextlib.ExitStack[None] | None = attrs.Factory(contextlib.ExitStack[None])
+    holds: contextlib.ExitStack[bool | None] | None = attrs.Factory(
+        contextlib.ExitStack[bool | None]
+    )
     scope: trio.CancelScope = attrs.field(factory=trio.CancelScope)
     done: trio.Event = attrs.field(factory=trio.Event)
     result: Thread | Refusal = attrs.field(factory=ShuttingDown)

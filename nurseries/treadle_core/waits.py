@@ -56,7 +56,8 @@ class Waits:
     def current(self) -> tuple[Wait, ...]:
         """Open waits, with those that need a person first and then the innermost."""
         needs_person = ("approval", "userInput")
-        return tuple(sorted(self._open[::-1], key=lambda wait: wait.kind not in needs_person))
+        innermost_first = self._open[::-1]
+        return tuple(sorted(innermost_first, key=lambda wait: wait.kind not in needs_person))
 
     def timeline(self) -> tuple[Span, ...]:
         return (*sorted(self._spans, key=lambda span: span.start_ms), *self._rest.values())

@@ -84,6 +84,11 @@ def update(db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, ob
         raise NotStored(thread_id)
 
 
+def updated(db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, object]) -> Entry:
+    update(db, thread_id, columns)
+    return get(db, thread_id)
+
+
 def save_settings(db: sqlite3.Connection, thread_id: ThreadId, settings: ThreadSettings) -> None:
     update(db, thread_id, _summary(settings))
     db.execute(

@@ -21,7 +21,8 @@ SNIPPET_CHARACTERS = 160
 _CURSOR = re.compile(r"(created|updated):(past|from):([0-9]{1,18}):(-?[0-9]{1,18}):([0-9]{1,18})")
 _DESCENDANTS = """id IN (WITH RECURSIVE below(id) AS (
     SELECT id FROM threads WHERE parent_id = ?
-    UNION SELECT threads.id FROM threads JOIN below ON parent_id = below.id) SELECT id FROM below)"""
+    UNION SELECT threads.id FROM threads JOIN below ON parent_id = below.id
+) SELECT id FROM below)"""
 _IN_TITLE = "(holds(name, ?) OR holds(preview, ?))"
 _IN_MESSAGES = """EXISTS (SELECT 1 FROM records WHERE records.thread = key AND kind = 'item'
     AND tag = 'message' AND message_holds(CAST(body AS BLOB), ?))"""

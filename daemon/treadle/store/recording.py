@@ -101,7 +101,8 @@ def _put(
     db.execute(
         "INSERT INTO records (thread, kind, turn, name, tag, client_id, body) "
         "VALUES ((SELECT key FROM threads WHERE id = ?), ?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (thread, turn, name) WHERE name IS NOT NULL DO UPDATE SET body = excluded.body",
+        "ON CONFLICT (thread, turn, name) WHERE name IS NOT NULL "
+        "DO UPDATE SET body = excluded.body",
         (thread_id, kind, record.turn_id or "", name, tag, client_id, codec.dumps(record)),
     )
 

@@ -107,5 +107,6 @@ def find_input(
     db: sqlite3.Connection, thread_id: ThreadId, client_id: str
 ) -> tuple[TurnId, UserMessage] | None:
     for record in records(db, thread_id, "client_id = :client_id", client_id=client_id):
-        return record.turn_id, record.input.item if isinstance(record, InputQueued) else record.item
+        message: Any = record.input.item if isinstance(record, InputQueued) else record.item
+        return record.turn_id, message
     return None

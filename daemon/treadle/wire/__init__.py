@@ -1,0 +1,1 @@
+"""JSON-RPC connections, and what they are told about threads."""

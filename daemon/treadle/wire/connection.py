@@ -1,0 +1,106 @@
+"""One client: who it said it is, what it wants to hear, and the bytes waiting for it.
+
+Sending never waits. A client that falls too far behind is dropped, so it can slow nobody else.
+"""
+
+from typing import Protocol
+
+import attrs
+import structlog
+import trio
+
+from treadle.wire.jsonrpc import Junk
+from treadle.wire.limits import MAX_OUTBOX_BYTES, STALL_SECONDS
+from treadle_core.ids import ThreadId
+from treadle_core.watch import Watch
+
+log = structlog.get_logger()
+
+
+class Stalled(Exception):
+    """The peer has taken no bytes for STALL_SECONDS."""
+
+
+class Link(Protocol):
+    """A transport's end of a connection."""
+
+    async def receive(self) -> str | Junk | None:
+        """The next message, or None at the end of input."""
+
+    async def send(self, messages: list[bytes]) -> None:
+        """Raises Stalled, or trio.BrokenResourceError once the peer is gone."""
+
+
+@attrs.frozen(kw_only=True)
+class Client:
+    """What a connection said in `initialize`."""
+
+    name: str
+    experimental: bool = False
+    opted_out: frozenset[str] = frozenset()
+    wants_positions: bool = False
+    cwd: str | None = None  # where its threads start, if not in the daemon's directory
+
+
+@attrs.define(eq=False, kw_only=True)
+class Connection:
+    id: int
+    transport: str
+    client: Client | None = None
+    subscriptions: dict[ThreadId, None] = attrs.field(factory=dict, init=False)  # an ordered set
+    scope: trio.CancelScope = attrs.field(factory=trio.CancelScope, init=False)
+    # Replies are bounded by holding back further requests, so only notifications can overflow.
+    unsent_reply_bytes: Watch[int] = attrs.field(factory=lambda: Watch(0), init=False)
+    unsent_notification_bytes: int = attrs.field(default=0, init=False)
+    _outbox: list[bytes] = attrs.field(factory=list, init=False)
+    _filled: trio.Event = attrs.field(factory=trio.Event, init=False)
+    finishing: bool = attrs.field(default=False, init=False)
+
+    def reply(self, message: bytes) -> None:
+        self.unsent_reply_bytes.set(self.unsent_reply_bytes.value + len(message))
+        self._put(message)
+
+    def notify(self, method: str, message: bytes) -> None:
+        if self.client and method not in self.client.opted_out:
+            self.send(message)
+
+    def send(self, message: bytes) -> None:
+        if self.unsent_notification_bytes > MAX_OUTBOX_BYTES:
+            self.drop("outbox_full", limit_bytes=MAX_OUTBOX_BYTES)
+        else:
+            self.unsent_notification_bytes += len(message)
+            self._put(message)
+
+    def drop(self, reason: str, **details: object) -> None:
+        if not self.scope.cancel_called:
+            log.warning("connection.dropped", connection_id=self.id, reason=reason, **details)
+            self.scope.cancel()
+
+    def finish(self) -> None:
+        """Have `write_to` return once all that is queued has been sent."""
+        self.finishing = True
+        self._filled.set()
+
+    async def write_to(self, link: Link) -> None:
+        try:
+            while self._outbox or not self.finishing:
+                await self._filled.wait()
+                messages, self._outbox = self._outbox, []
+                if not self.finishing:
+                    self._filled = trio.Event()
+                replies, notifications = (
+                    self.unsent_reply_bytes.value,
+                    self.unsent_notification_bytes,
+                )
+                await link.send(messages)
+                self.unsent_reply_bytes.set(self.unsent_reply_bytes.value - replies)
+                self.unsent_notification_bytes -= notifications
+        except Stalled:
+            self.drop("not_reading", limit_seconds=STALL_SECONDS)
+        except trio.BrokenResourceError:
+            pass  # the peer has gone, which its reader finds too
+
+    def _put(self, message: bytes) -> None:
+        if not self._outbox:
+            self._filled.set()
+        self._outbox.append(message)

@@ -1,0 +1,127 @@
+"""A thread as a client is shown it: the stored thread, brought up to date by the live one."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+
+import attrs
+import trio
+
+from treadle import PROTOCOL_VERSION
+from treadle.daemon import Daemon
+from treadle.store import catalog
+from treadle.store.catalog import Entry
+from treadle.wire import notifications
+from treadle_core.history import as_cut_off
+from treadle_core.ids import ThreadId
+from treadle_core.items import Turn
+from treadle_core.reading import shown_status
+from treadle_core.thread import Thread
+
+# A turn that has been stopped needs one commit to end, and a reader waits this long for that.
+SETTLE_SECONDS = 0.5
+
+
+async def find_entry(daemon: Daemon, thread_id: ThreadId) -> Entry | None:
+    if thread := daemon.manager.peek(thread_id):
+        return entry_of(thread)
+    return await daemon.database.read(lambda db: catalog.find(db, thread_id), catch_up=False)
+
+
+def entry_of(thread: Thread) -> Entry:
+    return Entry.of(thread.info, thread.settings)
+
+
+async def let_endings_land(daemon: Daemon, thread_ids: Iterable[ThreadId]) -> None:
+    """So that whoever has just interrupted a turn reads it as interrupted."""
+    turns = [thread.turn for thread in map(daemon.manager.peek, thread_ids) if thread]
+    if stopped := [turn for turn in turns if turn and turn.outcome]:
+        with trio.move_on_after(SETTLE_SECONDS):
+            for turn in stopped:
+                await turn.ended.wait()
+            await trio.lowlevel.checkpoint()  # for the pump
+
+
+def is_running_somewhere(daemon: Daemon, entry: Entry) -> bool:
+    return bool(daemon.manager.peek(entry.info.id) or daemon.database.owners.other_pid(entry.owner))
+
+
+@contextlib.asynccontextmanager
+async def reading_turns(
+    daemon: Daemon, entry: Entry, *, add_new: bool = True
+) -> AsyncIterator[Callable[[Sequence[Turn]], list[Turn]]]:
+    """Read stored turns inside this, and pass them through the function that it gives."""
+    await let_endings_land(daemon, [entry.info.id])
+    thread = daemon.manager.peek(entry.info.id)
+    if thread is None:
+        # Asked afterwards, since the thread may be loaded while the store is read.
+        yield (
+            lambda stored: (
+                list(stored)
+                if is_running_somewhere(daemon, entry)
+                else list(map(as_cut_off, stored))
+            )
+        )
+        return
+    with thread.in_use(), thread.pump.following() as follower:
+        yield lambda stored: follower.merge(stored, add_new=add_new)
+
+
+def thread_object(daemon: Daemon, entry: Entry, turns: Sequence[Turn] = ()) -> dict[str, object]:
+    info, live = entry.info, daemon.manager.peek(entry.info.id)
+    source: object = info.source
+    if info.parent_id:
+        origin = {"parent_thread_id": info.parent_id, "depth": info.depth}
+        source = {"subAgent": {"thread_spawn": origin | {"agent_nickname": info.nickname}}}
+    return {
+        "id": info.id,
+        "sessionId": info.session_id,
+        "parentThreadId": info.parent_id,
+        "forkedFromId": info.forked_from_id,
+        "agentNickname": info.nickname,
+        "source": source,
+        "threadSource": info.thread_source,
+        "ephemeral": info.ephemeral,
+        "name": info.name,
+        "preview": info.preview,
+        "cwd": entry.cwd,
+        "model": entry.model or None,
+        "modelProvider": entry.model_provider,
+        "reasoningEffort": entry.effort,
+        "gitInfo": info.git_info,
+        "createdAt": info.created_ms // 1000,
+        "updatedAt": info.updated_ms // 1000,
+        "recencyAt": info.updated_ms // 1000,
+        "status": shown_status(daemon.manager, info.id),
+        "canAcceptDirectInput": not live.closing if live else None,
+        "historyMode": "legacy" if info.ephemeral else "paginated",
+        "cliVersion": PROTOCOL_VERSION,
+        "projectId": None,
+        "path": None,
+        "turns": turns,
+    }
+
+
+def opened(daemon: Daemon, thread: Thread, turns: Sequence[Turn] = ()) -> dict[str, object]:
+    """The result of starting, resuming or forking: the thread, and the settings in force."""
+    settings = thread.settings
+    return {
+        "thread": thread_object(daemon, entry_of(thread), turns),
+        "model": settings.model,
+        "modelProvider": settings.model_provider,
+        "cwd": settings.cwd,
+        "approvalPolicy": settings.approval_policy,
+        "approvalsReviewer": settings.approvals_reviewer,
+        "sandbox": settings.sandbox,
+        "reasoningEffort": settings.effort,
+        "collaborationMode": notifications.collaboration_mode(settings),
+    }
+
+
+def viewed(turn: Turn, items_view: str) -> Turn:
+    if items_view == "notLoaded":
+        return attrs.evolve(turn, items=(), items_view="notLoaded")
+    if items_view == "summary":
+        question = next((item for item in turn.items if item.type == "userMessage"), None)
+        items = tuple(item for item in (question, turn.answer) if item)
+        return attrs.evolve(turn, items=items, items_view="summary")
+    return turn
