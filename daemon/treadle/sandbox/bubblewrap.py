@@ -1,6 +1,7 @@
 """Has bubblewrap enforce a boundary. There is no falling back to running without it."""
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -54,7 +55,7 @@ class Bubblewrap:
         argv += ["--seccomp", str(descriptors[0])]
         for path, writable in _visible_mounts(boundary):
             # By descriptor, so that a link swapped in from now on cannot change what is mounted.
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            if _exists(path, boundary):
                 descriptors.append(held.enter_context(files.opened(path)))
                 argv += ["--bind-fd" if writable else "--ro-bind-fd", str(descriptors[-1]), path]
         argv += ["--dev", "/dev", "--proc", "/proc", *_masks(boundary)]
@@ -121,6 +122,21 @@ def _visible_mounts(boundary: Boundary) -> list[tuple[str, bool]]:
     return sorted(mounts.items())
 
 
+def _exists(path: str, boundary: Boundary) -> bool:
+    """Whether there is something to mount at a rule's path. A link planted there is not."""
+    try:
+        with files.opened(path):
+            return True
+    except PermissionError:
+        # A command could have locked the folder, for the next one to unlock and find unmasked.
+        if any(boundary.access(folder) == "write" for folder in lineage(os.path.dirname(path))):
+            raise PermissionError(errno.EACCES, "a folder above it is locked", path) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+    return False
+
+
 def _masks(boundary: Boundary) -> list[str]:
     argv: list[str] = []
     sealed: list[str] = []
@@ -128,11 +144,11 @@ def _masks(boundary: Boundary) -> list[str]:
         in_hidden_folder = boundary.access(os.path.dirname(path)) == "hidden"
         if access == "read" and in_hidden_folder:
             argv += ["--ro-bind", path, path] if os.path.exists(path) else []
-        elif access != "hidden" or in_hidden_folder:
+        elif access != "hidden" or in_hidden_folder or not _exists(path, boundary):
             continue
         elif os.path.isdir(path):
             argv += ["--tmpfs", path]
             sealed += ["--remount-ro", path]
-        elif os.path.exists(path):
+        else:
             argv += ["--ro-bind", "/dev/null", path]
     return argv + sealed
