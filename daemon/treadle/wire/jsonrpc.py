@@ -1,4 +1,4 @@
-"""JSON-RPC messages as Codex writes them: no `jsonrpc` member, and ids that are text or integers."""
+"""JSON-RPC messages as Codex writes them: no `jsonrpc` member, and text or integers as ids."""
 
 import re
 from collections.abc import Mapping
