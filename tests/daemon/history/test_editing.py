@@ -1,0 +1,106 @@
+"""Forks, reverts, metadata and search, beyond what the conformance suite asks."""
+
+from harness.client import ids, spoken
+from harness.model import failed, say, shell
+
+
+def converse(client, *questions, **params):
+    thread = client.start_thread(**params)
+    return thread, [client.run_turn(thread, question) for question in questions]
+
+
+def test_a_fork_can_leave_at_an_earlier_turn_and_outlives_its_source(experimental, model):
+    client = experimental
+    thread, turns = converse(client, "q1", "q2", "q3")
+    through = client.call("thread/fork", threadId=thread, lastTurnId=turns[1])["thread"]
+    before = client.call("thread/fork", threadId=thread, beforeTurnId=turns[1])["thread"]
+    assert (ids(through["turns"]), ids(before["turns"])) == (turns[:2], turns[:1])
+    assert "no turn x" in client.refused("thread/fork", threadId=thread, lastTurnId="x")["message"]
+    client.call("thread/delete", threadId=thread)
+    client.run_turn(through["id"], "q4")
+    assert model.last.dialogue("q1", "q2", "q3", "q4") == ["q1", "q2", "q4"]
+
+
+def test_an_ephemeral_fork_knows_the_past_and_is_not_stored(client, model):
+    thread, turns = converse(client, "q1", "q2")
+    fork = client.call("thread/fork", threadId=thread, lastTurnId=turns[0], ephemeral=True)[
+        "thread"
+    ]
+    client.run_turn(fork["id"], "q3")
+    assert model.last.dialogue("q1", "q2", "q3") == ["q1", "q3"]
+    assert (ids(fork["turns"]), ids(client.listed())) == (turns[:1], [thread])
+
+
+def test_a_fork_leaves_out_the_turn_that_is_running(client, model):
+    thread, turns = converse(client, "q1")
+    gate = model.hold()
+    running = client.start_turn(thread, "q2")
+    gate.wait_reached()
+    assert ids(client.call("thread/fork", threadId=thread)["thread"]["turns"]) == turns
+    assert (
+        "running"
+        in client.refused("thread/revert", threadId=thread, beforeTurnId=running)["message"]
+    )
+
+
+def test_reverting_a_compaction_brings_the_full_context_back(client, model):
+    model.script(say("a1"), say("SUMMARY"))
+    thread, _ = converse(client, "q1")
+    client.call("thread/compact/start", threadId=thread)
+    compaction = client.wait("turn/started")["turn"]["id"]
+    client.finish(compaction)
+    client.call("thread/revert", threadId=thread, beforeTurnId=compaction)
+    client.run_turn(thread, "q2")
+    assert model.last.dialogue("q1", "a1", "q2") == ["q1", "a1", "q2"]
+    assert not model.last.mentions("SUMMARY")
+
+
+def test_rollback_counts_turns_and_returns_the_rest(unchecked):
+    client = unchecked().connect()
+    thread, turns = converse(client, "q1", "q2", "q3")
+    rest = client.call("thread/rollback", threadId=thread, numTurns=2)["thread"]["turns"]
+    assert ids(rest) == ids(client.turns(thread)) == turns[:1]
+    assert "numTurns" in client.refused("thread/rollback", threadId=thread, numTurns=0)["message"]
+
+
+def test_git_metadata_is_patched_field_by_field(client, restart):
+    thread, _ = converse(client, "q1")
+    client.call("thread/metadata/update", threadId=thread, gitInfo={"branch": "b", "sha": "s"})
+    client.call("thread/metadata/update", threadId=thread, gitInfo={"sha": None, "originUrl": "u"})
+    expected = {"branch": "b", "originUrl": "u", "sha": None}
+    assert client.read(thread)["gitInfo"] == expected == restart().read(thread)["gitInfo"]
+
+
+def test_a_search_term_is_text_in_any_case_and_never_a_pattern(experimental, model):
+    client = experimental
+    model.script(say("It is 100% ÜBER_done"))
+    wanted, _ = converse(client, "first")
+    converse(client, "100 uberXdone [a-z]")
+
+    def found(term):
+        hits = client.call("thread/search", searchTerm=term)["data"]
+        return [(hit["thread"]["id"], hit["snippet"]) for hit in hits]
+
+    assert found("100%") == found("über_") == [(wanted, "It is 100% ÜBER_done")]
+    assert found("uber_done") == found(".*") == found("agentMessage") == found("' OR 1--") == []
+    assert client.listed(searchTerm="%") == []
+    assert ids(client.listed(searchTerm="FIRST")) == [wanted]
+
+
+def test_a_context_overfilled_by_a_tool_is_cut_down_until_its_summary_fits(client, model):
+    def small_window(request):
+        too_long = len(str(request["input"])) > 3000
+        return failed("context_length_exceeded") if too_long else say("SUMMARY")
+
+    thread = client.start_thread()
+    model.script(shell("seq 100000"), *[small_window] * 10)
+    overflowed = client.finish(client.start_turn(thread, "q1"), "failed")
+    assert overflowed["error"]["codexErrorInfo"] == "contextWindowExceeded"
+    assert len(model.requests) == 2, "an overflow is not retried"
+
+    turn = client.run_turn(thread, "q2")
+    assert len(model.requests) > 4 and model.last.mentions("SUMMARY")
+    assert len(client.items("contextCompaction", turnId=turn)) == 1
+    first, second = client.turns(thread)
+    assert "100000" in first["items"][-1]["aggregatedOutput"]
+    assert spoken(second["items"]) == ["q2", "SUMMARY"]

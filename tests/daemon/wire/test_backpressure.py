@@ -1,0 +1,121 @@
+"""Slow and eager clients, in virtual time."""
+
+import socket
+import types
+
+import attrs
+import pytest
+import trio
+from structlog.testing import capture_logs
+
+from treadle import codec
+from treadle.methods import METHODS
+from treadle.transports.writing import write_all
+from treadle.wire.connection import Client, Connection, Stalled
+from treadle.wire.dispatch import serve_connection
+from treadle.wire.hub import Hub
+from treadle.wire.limits import (
+    IN_FLIGHT_WAIT_SECONDS,
+    MAX_OUTBOX_BYTES,
+    MAX_REQUESTS_IN_FLIGHT,
+    STALL_SECONDS,
+)
+
+MEGABYTE = b"x" * 2**20
+
+
+@pytest.fixture
+def pair():
+    ours, theirs = socket.socketpair()
+    ours.setblocking(False)
+    with ours, theirs:
+        yield ours, theirs
+
+
+async def test_a_peer_that_takes_no_bytes_is_given_up_at_the_limit(autojump_clock, pair):
+    with pytest.raises(Stalled):
+        await write_all(pair[0].fileno, MEGABYTE * 4)
+    assert trio.current_time() == STALL_SECONDS
+
+
+async def test_a_peer_that_reads_however_slowly_is_kept(autojump_clock, pair):
+    async def trickle():
+        while True:
+            await trio.sleep(STALL_SECONDS - 1)
+            pair[1].recv(2**16)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(trickle)
+        await write_all(pair[0].fileno, MEGABYTE)
+        nursery.cancel_scope.cancel()
+    assert trio.current_time() > 5 * STALL_SECONDS
+
+
+async def test_a_full_outbox_drops_its_connection_with_the_reason():
+    connection = Connection(id=1, transport="ws", client=Client(name="slow"))
+    connection.reply(MEGABYTE * 100)  # one large reply is not falling behind
+    with capture_logs() as logs:
+        for _ in range(MAX_OUTBOX_BYTES // len(MEGABYTE) + 1):
+            connection.notify("delta", MEGABYTE)
+        assert not connection.scope.cancel_called
+        connection.notify("delta", MEGABYTE)
+    assert connection.scope.cancel_called
+    assert [(entry["event"], entry["reason"]) for entry in logs] == [
+        ("connection.dropped", "outbox_full")
+    ]
+
+
+class Script:
+    """A link whose peer sends these requests at once, and keeps the replies by id."""
+
+    def __init__(self, *methods):
+        self.requests = [codec.dumps({"id": n, "method": m}) for n, m in enumerate(methods)]
+        self.replies = {}
+
+    async def receive(self):
+        return self.requests.pop(0) if self.requests else await trio.sleep_forever()
+
+    async def send(self, messages):
+        for reply in (codec.loads(message.decode()) for message in messages):
+            assert reply["id"] not in self.replies
+            self.replies[reply["id"]] = reply | {"at": trio.current_time()}
+
+
+@pytest.fixture
+def serve(monkeypatch, nursery):
+    async def hello(call, params):
+        call.connection.client = Client(name="test")
+
+    async def hang(call, params):
+        await trio.sleep_forever()
+
+    async def crash(call, params):
+        raise ExceptionGroup("a bug", [KeyError("secret")])
+
+    plain = METHODS["account/read"]
+    monkeypatch.setitem(METHODS, "initialize", attrs.evolve(plain, handler=hello, urgent=True))
+    monkeypatch.setitem(METHODS, "urgent", attrs.evolve(plain, urgent=True))
+    monkeypatch.setitem(METHODS, "hang", attrs.evolve(plain, handler=hang))
+    monkeypatch.setitem(METHODS, "crash", attrs.evolve(plain, handler=crash))
+
+    async def serve(*methods):
+        link = Script("initialize", *methods)
+        nursery.start_soon(serve_connection, types.SimpleNamespace(hub=Hub(str)), link, "test")
+        await trio.sleep(100)
+        return link.replies
+
+    return serve
+
+
+async def test_requests_that_never_finish_cannot_starve_an_urgent_one(autojump_clock, serve):
+    replies = await serve(*["hang"] * (MAX_REQUESTS_IN_FLIGHT + 2), "urgent")
+    _, first, second, urgent = replies.values()
+    assert str(MAX_REQUESTS_IN_FLIGHT) in first["error"]["message"]
+    assert first["error"]["code"] == second["error"]["code"] == -32001
+    assert "result" in urgent and urgent["at"] == IN_FLIGHT_WAIT_SECONDS
+
+
+async def test_a_failing_handler_answers_once_and_harms_no_other(autojump_clock, serve):
+    replies = await serve("crash", "account/read")
+    assert replies[1]["error"]["code"] == -32603 and "secret" not in str(replies[1])
+    assert "result" in replies[2]
