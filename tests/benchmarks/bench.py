@@ -1,0 +1,44 @@
+"""What these programs share: the yardstick's model, client and launcher, aimed at treadle."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from server import Server
+
+TREADLE = str(Path(sys.executable).with_name("treadle"))
+# On a real disk, since /tmp may be memory, where a commit costs nothing.
+SCRATCH = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "treadle-benchmarks"
+
+
+@contextlib.asynccontextmanager
+async def fresh_server(settings=""):
+    """A daemon with an empty home, not started yet. `settings` is its config.toml."""
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    model = subprocess.Popen([sys.executable, mock.__file__], stdout=subprocess.PIPE)
+    with model, tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
+        server = Server(TREADLE, Path(folder), int(model.stdout.readline()))
+        (server.home / "config.toml").write_text(settings)
+        try:
+            yield server
+        finally:
+            await server.stop()
+            model.kill()
+
+
+def table(*rows):
+    for label, *cells in rows:
+        texts = (f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
+        print(f"{label:<52}" + "".join(f"{text:>14}" for text in texts), flush=True)
+
+
+def run(main):
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    sys.exit(asyncio.run(main))

@@ -1,0 +1,101 @@
+"""SIGKILLs at random moments under load: what was acknowledged is there, and no child is left.
+
+Argument: the number of kills (200).
+"""
+
+import asyncio
+import contextlib
+import random
+import subprocess
+import sys
+
+import orjson
+import psutil
+
+from bench import TREADLE, fresh_server, run, table
+from client import Failed, check, now, prompt, shell_prompt
+
+KILLS = int(sys.argv[1]) if sys.argv[1:] else 200
+LANES = 6
+KILLS_PER_THREAD = 5
+
+
+async def load(client, thread, acknowledged, chance):
+    async def send(text):
+        # Not `start_turn`, which would forget the turn that this input may be joining.
+        await client.call("turn/start", threadId=thread, input=[{"type": "text", "text": text}])
+        acknowledged.append(text)
+
+    with contextlib.suppress(Failed):
+        while True:
+            turn, roll = client.watch(thread), chance.random()
+            if roll < 0.15:
+                await send(shell_prompt("(trap '' TERM; sleep 60) & sleep 0.1; echo done"))
+            else:
+                await send(prompt("say", 200))
+            if roll > 0.7:
+                await send(prompt("say", 5))
+            await turn.done.wait()
+
+
+async def verify(client, thread, acknowledged):
+    reply = await client.request("thread/resume", threadId=thread)
+    if not acknowledged:  # a thread with no turn is not stored
+        return "result" in reply
+    check("result" in reply, f"thread {thread} is lost: {reply}")
+    turns = reply["result"]["thread"]["turns"]
+    stored = orjson.dumps([i for t in turns for i in t["items"] if i["type"] == "userMessage"])
+    for text in acknowledged:
+        check(stored.count(text.encode()) == 1, f"{text} is not stored exactly once")
+    check(b"inProgress" not in orjson.dumps(turns), "something still reads as in progress")
+    return True
+
+
+async def survivors(home):
+    """Processes that work in the daemon's directory, as all its commands do."""
+    deadline = now() + 5
+    while True:
+        here = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(home)]
+        if not here or now() > deadline:
+            return here
+        await asyncio.sleep(0.02)
+
+
+async def main():
+    chance, inputs, commands = random.Random(0), 0, 0
+    async with fresh_server() as server:
+        client, threads = await server.start(), {}
+        for kill in range(KILLS):
+            if kill % KILLS_PER_THREAD == 0:
+                threads.clear()
+            while len(threads) < LANES:
+                sandbox = chance.choice(["danger-full-access", "workspace-write"])
+                threads[await client.start_thread(sandbox)] = []
+            before = sum(map(len, threads.values()))
+            lanes = [
+                load(client, *pair, random.Random(chance.random())) for pair in threads.items()
+            ]
+            loading = asyncio.gather(*lanes)
+            await asyncio.sleep(chance.uniform(0, 0.8))
+            commands += len(server.tree()) > 2
+            server.process.kill()
+            server.process.wait()
+            await loading
+            inputs += sum(map(len, threads.values())) - before
+            check(not (left := await survivors(server.work)), f"children were left: {left}")
+            checked = subprocess.run(
+                [TREADLE, "check"], env={"TREADLE_HOME": server.home}, capture_output=True
+            )
+            check(checked.returncode == 0, f"the store is not clean: {checked.stdout}")
+            await server.stop()
+            client = await server.start()
+            threads = {t: said for t, said in threads.items() if await verify(client, t, said)}
+    check(inputs, "no input was acknowledged, so nothing was shown")
+    table(
+        ("kills, each followed by a clean check of the store", KILLS),
+        ("  of which with commands running", commands),
+        ("inputs acknowledged, all found exactly once", inputs),
+    )
+
+
+run(main())
