@@ -1,18 +1,30 @@
 """The command line. Each command imports what it needs only once it has been chosen."""
 
 import argparse
+import importlib
+import io
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 from treadle import PROTOCOL_VERSION, __version__
+from treadle.commands.terminal import Failure, remark
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Handler: TypeAlias = Callable[[argparse.Namespace], int | None]
 
 
 def main() -> int:
     arguments = _parser().parse_args()
-    arguments.config = [*arguments.early_config, *arguments.config]
+    arguments.config = [*arguments.early_config, *getattr(arguments, "config", ())]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return int(arguments.handler(arguments))
+        return int(arguments.handler(arguments) or 0)
+    except Failure as failure:
+        return fail(str(failure))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -47,7 +59,38 @@ def _parser() -> argparse.ArgumentParser:
             "--ws-auth", choices=["capability-token"], help="guard ws:// listeners"
         )
         command.add_argument("--ws-token-file", type=Path, metavar="PATH", help="holds the token")
+    _add_run(commands)
     return parser
+
+
+def _add_run(commands: Commands) -> None:
+    run = _add_client(commands, "run", "run.run", "run one turn, and stream its answer")
+    run.add_argument("prompt", nargs="?", metavar="PROMPT")
+    run.add_argument("--shell", metavar="CMD", help="run a shell command in place of a prompt")
+    run.add_argument("--thread", metavar="ID", help="go on with this thread")
+    _add_config(run, "config")
+
+
+def _add_client(
+    commands: Commands, name: str, function: str, summary: str
+) -> argparse.ArgumentParser:
+    """`function` is named within `treadle.commands`."""
+    command = commands.add_parser(name, help=summary, description=summary)
+    command.set_defaults(handler=lambda arguments: _imported(function)(arguments))
+    command.add_argument(
+        "--connect", metavar="URL", help="unix://PATH or ws://HOST:PORT (default: the service)"
+    )
+    command.add_argument(
+        "--ws-token-file", type=Path, metavar="PATH", help="holds the token of a ws:// listener"
+    )
+    command.add_argument("--json", action="store_true", help="print JSON")
+    return command
+
+
+def _imported(function: str) -> Handler:
+    module, name = function.split(".")
+    found: Handler = getattr(importlib.import_module(f"treadle.commands.{module}"), name)
+    return found
 
 
 def _add_config(parser: argparse.ArgumentParser, destination: str) -> None:
@@ -84,5 +127,5 @@ def _serve(arguments: argparse.Namespace) -> int:
 
 
 def fail(problem: str) -> int:
-    print(f"treadle: {problem}", file=sys.stderr)
+    remark(f"treadle: {problem}")
     return 1

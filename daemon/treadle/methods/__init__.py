@@ -2,10 +2,12 @@
 
 from treadle.methods import (
     background_terminals,
+    choices,
     command,
     editing,
     history,
     models,
+    operator,
     session,
     skills,
     threads,
@@ -14,5 +16,15 @@ from treadle.methods import (
 from treadle.methods.registry import table_of
 
 METHODS = table_of(
-    background_terminals, command, skills, editing, history, models, session, threads, turns
+    background_terminals,
+    choices,
+    command,
+    skills,
+    editing,
+    history,
+    models,
+    operator,
+    session,
+    threads,
+    turns,
 )

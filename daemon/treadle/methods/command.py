@@ -49,7 +49,8 @@ class ExecParams:
 @method("command/exec")
 async def execute(call: Call, params: ExecParams) -> Finished:
     _check(call, params)
-    workshops, settings = call.daemon.workshops, call.daemon.configuration.settings
+    workshops, client = call.daemon.workshops, call.connection.client
+    settings = call.daemon.configuration.for_thread(client.config if client else {})
     policy = params.sandbox_policy or sandbox_policy(settings.sandbox_mode, settings)
     cwd = path_in(call.cwd, params.cwd or "")
     draw = functools.partial(workshops.new_boundaries().draw, policy, cwd)

@@ -11,11 +11,13 @@ from treadle.methods.registry import Call
 from treadle_config.errors import SettingsError
 from treadle_config.policies import sandbox_policy
 from treadle_config.settings import Settings
+from treadle_config.tables import merge
 from treadle_core.errors import Refusal
 from treadle_core.items import WIRE_NAME, Json
 from treadle_core.ops import Adjustment
 from treadle_core.settings import (
     ApprovalPolicy,
+    Mode,
     ReasoningSummary,
     Reviewer,
     SandboxMode,
@@ -39,6 +41,7 @@ _DEFAULTS = {
     "approvals_reviewer": "approvals_reviewer",
     "sandbox_mode": "sandbox",
 }
+_OPENING_METHODS = ("thread/start", "thread/resume", "thread/fork")
 _AS_GIVEN = (
     *("model", "model_provider", "approval_policy", "approvals_reviewer", "effort", "summary"),
     *("base_instructions", "developer_instructions"),
@@ -56,8 +59,16 @@ class ModeSettings:
 
 @attrs.frozen(kw_only=True)
 class CollaborationMode:
-    mode: Literal["default", "plan"]
+    mode: Mode
     settings: ModeSettings
+
+
+@attrs.frozen(kw_only=True)
+class Environment:
+    """Where tools act. Any other is refused, or work meant for it would be done here."""
+
+    environment_id: Literal["local"]
+    cwd: str
 
 
 @attrs.frozen(kw_only=True)
@@ -72,6 +83,7 @@ class Overrides:
     base_instructions: str | None = None
     developer_instructions: str | None = None
     cwd: str | None = None
+    environments: tuple[Environment, ...] | None = None
     approval_policy: ApprovalPolicy | None = None
     approvals_reviewer: Reviewer | None = None
     sandbox: SandboxMode | None = None
@@ -82,7 +94,7 @@ class Overrides:
 
 
 async def for_new_thread(call: Call) -> ThreadSettings:
-    given = call.decode(Overrides)
+    given = _given(call)
     defaults = ThreadSettings(cwd=call.cwd, **_defaults(_settings(call, given.config or {})))
     settings = _apply(call, given, defaults)
     if not await trio.to_thread.run_sync(os.path.isdir, settings.cwd):
@@ -91,8 +103,16 @@ async def for_new_thread(call: Call) -> ThreadSettings:
 
 
 def adjustment(call: Call) -> Adjustment:
-    given = call.decode(Overrides)
+    given = _given(call)
     return lambda settings: _apply(call, given, settings)
+
+
+def _given(call: Call) -> Overrides:
+    """Where a thread is opened, what its client was launched with lies under the request's own."""
+    given, client = call.decode(Overrides), call.connection.client
+    if client and client.config and call.request.method in _OPENING_METHODS:
+        return attrs.evolve(given, config=merge(dict(client.config), dict(given.config or {})))
+    return given
 
 
 def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSettings:
@@ -108,7 +128,11 @@ def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSetti
     if mode := given.collaboration_mode:
         changes |= {"mode": mode.mode, "mode_instructions": mode.settings.instructions}
         changes |= {"model": mode.settings.model or current.model, "effort": mode.settings.effort}
-    if given.cwd is not None:
+    if given.environments is not None:
+        changes["has_environment"] = bool(given.environments)
+    if given.environments:
+        changes["cwd"] = _absolute(call, given.environments[0].cwd)
+    elif given.cwd is not None:
         changes["cwd"] = _absolute(call, given.cwd)
     if sandbox_mode := given.sandbox or _profile(given.permissions):
         changes["sandbox"] = sandbox_policy(sandbox_mode, _settings(call, config))

@@ -5,6 +5,7 @@ import structlog
 
 from treadle import PROTOCOL_VERSION, __version__
 from treadle.methods.registry import Call, method
+from treadle.methods.surroundings import thread_config
 from treadle.wire import notifications
 from treadle.wire.connection import Client
 
@@ -22,6 +23,7 @@ class Capabilities:
     opt_out_notification_methods: tuple[str, ...] | None = None
     treadle_positions: bool | None = None
     treadle_cwd: str | None = None
+    treadle_config: tuple[str, ...] | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -34,12 +36,14 @@ class InitializeParams:
 async def initialize(call: Call, params: InitializeParams) -> object:
     wishes = params.capabilities or Capabilities()
     opted_out = frozenset(wishes.opt_out_notification_methods or ())
+    flags, cwd = wishes.treadle_config, wishes.treadle_cwd or call.cwd
     call.connection.client = client = Client(
         name=params.client_info.name[:200],
         experimental=bool(wishes.experimental_api),
         opted_out=opted_out if wishes.experimental_api else opted_out | notifications.EXPERIMENTAL,
         wants_positions=bool(wishes.treadle_positions),
         cwd=wishes.treadle_cwd,
+        config=thread_config(call.daemon.configuration, flags, cwd) if flags else {},
     )
     log.info(
         "connection.opened",

@@ -3,6 +3,7 @@
 Sending never waits. A client that falls too far behind is dropped, so it can slow nobody else.
 """
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import attrs
@@ -12,6 +13,7 @@ import trio
 from treadle.wire.jsonrpc import Junk
 from treadle.wire.limits import MAX_OUTBOX_BYTES, STALL_SECONDS
 from treadle_core.ids import ThreadId
+from treadle_core.items import Json
 from treadle_core.watch import Watch
 
 log = structlog.get_logger()
@@ -40,6 +42,7 @@ class Client:
     opted_out: frozenset[str] = frozenset()
     wants_positions: bool = False
     cwd: str | None = None  # where its threads start, if not in the daemon's directory
+    config: Mapping[str, Json] = attrs.field(factory=dict, repr=False)  # for all its threads
 
 
 @attrs.define(eq=False, kw_only=True)

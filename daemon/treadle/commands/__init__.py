@@ -1,0 +1,1 @@
+"""The commands of `treadle`, other than those that run the daemon itself."""

@@ -1,0 +1,81 @@
+"""The commands' end of the wire: one request at a time, with all else that arrives kept in order."""
+
+import argparse
+import collections
+import contextlib
+import itertools
+import json
+import os
+import select
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from treadle import __version__
+from treadle.commands.channels import Channel, Lost, dial
+from treadle.commands.terminal import Failure
+
+Object = dict[str, Any]
+
+# The settings of the environment that shape a thread. A running daemon has an environment of its
+# own, so a client passes these on as it does `--config`.
+_THREAD_SETTINGS = (
+    *("profile", "model", "model_provider", "model_reasoning_effort"),
+    *("approval_policy", "approvals_reviewer", "sandbox_mode"),
+)
+
+
+class Client:
+    def __init__(self, channel: Channel, **capabilities: object) -> None:
+        self._channel = channel
+        self._ids = itertools.count(1)
+        self._unread: collections.deque[Object] = collections.deque()
+        info = {"name": "treadle", "version": __version__}
+        self.call("initialize", clientInfo=info, capabilities=capabilities)
+
+    def call(self, method: str, /, **params: object) -> Object:
+        self.send(id=(request_id := next(self._ids)), method=method, params=params)
+        while True:
+            reply = None
+            for message in map(json.loads, self._channel.receive()):
+                if "method" in message:
+                    self._unread.append(message)
+                elif message["id"] == request_id:
+                    reply = message
+            if reply and "error" in reply:
+                raise Failure(reply["error"]["message"])
+            if reply:
+                return dict(reply["result"])
+
+    def send(self, **message: object) -> None:
+        try:
+            self._channel.socket.sendall(self._channel.encode(json.dumps(message).encode()))
+        except ConnectionError:
+            raise Lost() from None
+
+    def next_message(self, unless_readable: Sequence[int] = ()) -> Object | int:
+        """The daemon's next notification or question, or else a descriptor that has input."""
+        while not self._unread:
+            readable, _, _ = select.select([*unless_readable, self._channel.socket], [], [])
+            if isinstance(readable[0], int):
+                return readable[0]
+            self._unread.extend(map(json.loads, self._channel.receive()))
+        return self._unread.popleft()
+
+    def forget_unread(self) -> None:
+        self._unread.clear()
+
+
+@contextlib.contextmanager
+def connect(arguments: argparse.Namespace) -> Iterator[Client]:
+    with dial(arguments.connect, arguments.ws_token_file) as channel:
+        yield Client(channel)
+
+
+def own_surroundings(flags: Sequence[str]) -> Object:
+    """The capabilities that make a shared daemon act as one started here, with these flags."""
+    variables = {key: os.environ.get(f"TREADLE_{key.upper()}", "") for key in _THREAD_SETTINGS}
+    inherited = [f"{key}={value}" for key, value in variables.items() if value.strip()]
+    try:
+        return {"treadleCwd": os.getcwd(), "treadleConfig": [*inherited, *flags]}
+    except FileNotFoundError:
+        raise Failure("the current directory no longer exists") from None

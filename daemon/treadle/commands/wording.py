@@ -1,0 +1,63 @@
+"""The wire's items and questions, as lines for a person to read."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from treadle.commands.client import Object
+from treadle.commands.terminal import Styled
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def short(full_id: str) -> str:
+    """The end of an id, since ids made at about the same time begin alike."""
+    return full_id[-8:]
+
+
+def activity(item: Object) -> str | None:
+    """What an item of work does, in a few words."""
+    match item["type"]:
+        case "commandExecution":
+            return f"$ {item['command']}"
+        case "fileChange":
+            return "edit " + ", ".join(change["path"] for change in item["changes"])
+        case "mcpToolCall":
+            return f"call {item['server']}.{item['tool']}"
+        case "dynamicToolCall":
+            return f"call {item['tool']}"
+        case "collabAgentToolCall":
+            return " ".join([item["tool"], *map(short, item["receiverThreadIds"])])
+        case "imageView":
+            return f"view {item['path']}"
+        case "contextCompaction":
+            return "compact the context"
+    return None
+
+
+def mishap(item: Object) -> str | None:
+    if item.get("exitCode"):
+        return f"exit status {item['exitCode']}"
+    return item["status"] if item.get("status") in ("failed", "declined") else None
+
+
+def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[Styled]:
+    """All that an approval would allow, uncut. `changes` are those of the item it is about."""
+    if "command" in question:
+        yield Styled(f"run in {question['cwd']}:")
+        yield from (Styled(f"  {line}", "bold") for line in question["command"].split("\n"))
+    elif "permissions" in question:
+        yield Styled("grant for this turn:")
+        yield Styled(f"  {json.dumps(question['permissions'])}", "bold")
+    elif "serverName" in question:
+        yield Styled(f"answer the MCP server {question['serverName']}:")
+        said = "\n".join(filter(None, [question["message"], question.get("url")]))
+        yield from (Styled(f"  {line}", "bold") for line in said.split("\n"))
+    for change in changes:
+        moved = f" -> {to}" if (to := change["kind"].get("move_path")) else ""
+        yield Styled(f"{change['kind']['type']} {change['path']}{moved}:", "bold")
+        # A new or a deleted file is given whole, rather than as a diff.
+        sign = {"add": "+", "delete": "-"}.get(change["kind"]["type"], "")
+        for line in change["diff"].removesuffix("\n").split("\n"):
+            yield Styled(f"  {sign}{line}", _DIFF_STYLES.get(sign or line[:1], ""))
+    if reason := question.get("reason"):
+        yield Styled(f"because: {' '.join(reason.split())}", "dim")
