@@ -8,11 +8,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from server import Server
 
 TREADLE = str(Path(sys.executable).with_name("treadle"))
+MODEL = Path(__file__).parents[1] / "yardstick" / "mock.py"
 # On a real disk, since /tmp may be memory, where a commit costs nothing.
 SCRATCH = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "treadle-benchmarks"
 
@@ -21,7 +21,7 @@ SCRATCH = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tr
 async def fresh_server(settings=""):
     """A daemon with an empty home, not started yet. `settings` is its config.toml."""
     SCRATCH.mkdir(parents=True, exist_ok=True)
-    model = subprocess.Popen([sys.executable, mock.__file__], stdout=subprocess.PIPE)
+    model = subprocess.Popen([sys.executable, MODEL], stdout=subprocess.PIPE)
     with model, tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
         server = Server(TREADLE, Path(folder), int(model.stdout.readline()))
         (server.home / "config.toml").write_text(settings)
