@@ -137,6 +137,11 @@ class ThreadWorkshop:
 
     async def brief(self, turn: ActiveTurn) -> Briefing:
         settings = self.bench.settings
+        if not turn.settings.has_environment:
+            return Briefing(
+                instructions=instructions.without_environment(turn.settings),
+                tools=list(dialogue.client_tools(turn.settings.dynamic_tools)),
+            )
         guides = await self._shared.read_guides(
             turn.settings.cwd, notes_bytes=settings.project_doc_max_bytes
         )

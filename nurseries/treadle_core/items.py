@@ -89,6 +89,10 @@ class ExternalOutput:
     output: Json
 
 
+# Only of a "unifiedExecStartup" command do clients expect that it may outlive its turn.
+CommandSource: TypeAlias = Literal["agent", "unifiedExecStartup", "userShell"]
+
+
 @attrs.frozen(kw_only=True)
 class CommandExecution:
     type: Literal["commandExecution"] = "commandExecution"
@@ -96,7 +100,7 @@ class CommandExecution:
     command: str
     cwd: str
     command_actions: tuple[Json, ...] = ()
-    source: Literal["agent", "userShell"] = "agent"
+    source: CommandSource = "agent"
     process_id: str | None = None
     status: Literal["inProgress", "completed", "failed", "declined"] = "inProgress"
     aggregated_output: str | None = None

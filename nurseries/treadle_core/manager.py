@@ -14,7 +14,7 @@ import trio
 from treadle_core import ops, outcomes
 from treadle_core.context import Entry
 from treadle_core.ephemeral import Unwritten
-from treadle_core.errors import NotLoaded, Refusal, ShuttingDown, first_in
+from treadle_core.errors import NotLoaded, Refusal, RetryableRefusal, ShuttingDown, first_in
 from treadle_core.ids import ThreadId, session_id_for
 from treadle_core.outcomes import Outcome
 from treadle_core.ports import Ports, Store, StoredThread
@@ -40,6 +40,7 @@ class _Opening:
     fetch: Callable[[], Awaitable[StoredThread]]
     store: Store
     silently: bool
+    parent: Thread | None  # set if it is the parent that asks, which is then never loaded anew
     holds: contextlib.ExitStack[bool | None] | None = attrs.Factory(
         contextlib.ExitStack[bool | None]
     )
@@ -99,7 +100,8 @@ class Manager:
         self, info: ThreadInfo, settings: ThreadSettings, entries: Sequence[Entry] = ()
     ) -> Thread:
         """Load a new thread. A root is registered silently, for its starter to introduce."""
-        if info.parent_id is None:
+        parent = await self.find(info.parent_id) if info.parent_id else None
+        if parent is None:
             self.admit()
         store = Unwritten() if info.ephemeral else self.ports.store
 
@@ -107,12 +109,17 @@ class Manager:
             store.create(info, settings)
             return StoredThread(info=info, settings=settings)
 
-        thread = await self._open(info.id, _Opening(create, store, info.parent_id is None))
+        thread = await self._open(info.id, _Opening(create, store, parent is None, parent))
         thread.runtime.conversation.add(None, *entries)
         return thread
 
     async def load(
-        self, thread_id: ThreadId, adjust: ops.Adjustment = ops.unchanged, *, silently: bool = False
+        self,
+        thread_id: ThreadId,
+        adjust: ops.Adjustment = ops.unchanged,
+        *,
+        silently: bool = False,
+        parent: Thread | None = None,
     ) -> Thread:
         """The thread's live handle, loaded from the store if need be, and then adjusted."""
         while True:
@@ -131,7 +138,7 @@ class Manager:
             config = adjust(stored.settings).config
             return attrs.evolve(stored, settings=attrs.evolve(stored.settings, config=config))
 
-        return await self._open(thread_id, _Opening(claim, self.ports.store, silently))
+        return await self._open(thread_id, _Opening(claim, self.ports.store, silently, parent))
 
     async def close(self, thread_id: ThreadId) -> None:
         """Unload a thread and its descendants, if it is loaded, and wait until they are gone."""
@@ -163,10 +170,8 @@ class Manager:
 
     def _check_room(self) -> None:
         if len(self._threads) + len(self._openings) >= (limit := self.policy.max_loaded_threads):
-            raise Refusal(
-                f"{limit} threads are loaded, which is the limit (max_loaded_threads)",
-                {"reason": "tooManyThreads"},
-            )
+            message = f"{limit} threads are loaded, which is the limit (max_loaded_threads)"
+            raise RetryableRefusal(message, "tooManyThreads")
 
     async def _open(self, thread_id: ThreadId, opening: _Opening) -> Thread:
         if self._closed:
@@ -213,7 +218,7 @@ class Manager:
         stored = await opening.fetch()
         info, parent = stored.info, None
         if info.parent_id is not None:
-            parent = await self.load(info.parent_id)
+            parent = opening.parent or await self.load(info.parent_id)
             if parent.closing:
                 raise NotLoaded(parent.id)
         tree = parent.info.session_id if parent else None
@@ -223,14 +228,14 @@ class Manager:
         thread = Thread(self, Runtime(stored, opening.store, self.ports.clock), parent)
         if parent:
             parent.children.append(thread)
+        # Even with an unload delay of zero, it and its ancestors stay until the asker has it.
+        if opening.holds:
+            opening.holds.enter_context(thread.in_use())
         return thread
 
     def _register(self, thread: Thread, opening: _Opening) -> None:
         if self._closed or thread.closing:
             raise ShuttingDown() if self._closed else NotLoaded(thread.id)
-        # Whoever asked for it gets to subscribe first, even with an unload delay of zero.
-        if opening.holds:
-            opening.holds.enter_context(thread.in_use())
         del self._openings[thread.id]
         opening.result = self._threads[thread.id] = thread
         opening.done.set()

@@ -12,6 +12,7 @@ ApprovalPolicy: TypeAlias = Literal["untrusted", "on-request", "never"]
 Reviewer: TypeAlias = Literal["user", "auto_review", "guardian_subagent"]
 SandboxMode: TypeAlias = Literal["read-only", "workspace-write", "danger-full-access"]
 ReasoningSummary: TypeAlias = Literal["auto", "concise", "detailed", "none"]
+Mode: TypeAlias = Literal["default", "plan"]
 
 SUB_AGENT = "subAgentThreadSpawn"
 
@@ -75,11 +76,12 @@ class ThreadSettings:
     sandbox: SandboxPolicy = ReadOnly()
     effort: str | None = None
     summary: ReasoningSummary | None = None
-    mode: Literal["default", "plan"] = "default"
+    mode: Mode = "default"
     mode_instructions: str | None = None
     base_instructions: str | None = None
     developer_instructions: str | None = None
     dynamic_tools: tuple[DynamicFunction | DynamicNamespace, ...] = ()
+    has_environment: bool = True  # without one, the only tools are the client's own
     raw_events: bool = False
     # Keys of config.toml that the client set for this thread alone.
     config: Mapping[str, Json] = attrs.field(factory=dict)
@@ -93,6 +95,7 @@ class ThreadSettings:
             approvals_reviewer=other.approvals_reviewer,
             sandbox=other.sandbox,
             mode=other.mode,
+            has_environment=other.has_environment,
         )
 
 

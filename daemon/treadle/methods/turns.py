@@ -74,6 +74,10 @@ async def interrupt(call: Call, params: InterruptParams) -> object:
     if (thread := call.daemon.manager.peek(params.thread_id)) is None:
         raise NotLoaded(params.thread_id)
     await thread.submit(ops.Interrupt(params.turn_id))
+    # In the TUI, Esc with steering pending means "send it now". If shown that input as part of the
+    # interrupted turn, where it is kept, the TUI would take it as sent and wait for nothing.
+    if call.connection.client and call.connection.client.name == "codex-tui":
+        call.connection.resends_input_of = params.turn_id
     return {}
 
 

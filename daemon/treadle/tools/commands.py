@@ -19,7 +19,7 @@ from treadle.tools.terminals import MAX_COMMANDS, Terminal
 from treadle_core.context import ToolCall
 from treadle_core.errors import ToolError
 from treadle_core.events import StdinWritten
-from treadle_core.items import CommandExecution
+from treadle_core.items import CommandExecution, CommandSource
 from treadle_core.ports import ToolSpec
 from treadle_core.questions import CommandApproval
 from treadle_core.turn import ActiveTurn
@@ -100,7 +100,7 @@ class ExecCommand:
             wiring="terminal" if command.tty else "merged",
             boundary=bench.boundary_for(turn) if sandboxed and not escalated else None,
         )
-        item = _start_item(bench, launch, turn, "agent")
+        item = _start_item(bench, launch, turn, "unifiedExecStartup")
         ruling = decide(
             turn.settings.approval_policy,
             leaves_sandbox=escalated,
@@ -187,7 +187,7 @@ def _seconds(yield_time_ms: float) -> float:
 
 
 def _start_item(
-    bench: Bench, launch: Launch, turn: ActiveTurn, source: Literal["agent", "userShell"]
+    bench: Bench, launch: Launch, turn: ActiveTurn, source: CommandSource
 ) -> CommandExecution:
     item = CommandExecution(
         id=turn.new_item_id(),

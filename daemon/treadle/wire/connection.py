@@ -12,7 +12,7 @@ import trio
 
 from treadle.wire.jsonrpc import Junk
 from treadle.wire.limits import MAX_OUTBOX_BYTES, STALL_SECONDS
-from treadle_core.ids import ThreadId
+from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import Json
 from treadle_core.watch import Watch
 
@@ -51,6 +51,8 @@ class Connection:
     transport: str
     client: Client | None = None
     subscriptions: dict[ThreadId, None] = attrs.field(factory=dict, init=False)  # an ordered set
+    # Having interrupted this turn, the client sends again whatever input it was not shown in it.
+    resends_input_of: TurnId | None = attrs.field(default=None, init=False)
     scope: trio.CancelScope = attrs.field(factory=trio.CancelScope, init=False)
     # Replies are bounded by holding back further requests, so only notifications can overflow.
     unsent_reply_bytes: Watch[int] = attrs.field(factory=lambda: Watch(0), init=False)

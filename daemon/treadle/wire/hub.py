@@ -17,7 +17,8 @@ from treadle.wire.feed import Feed
 from treadle_core import ops
 from treadle_core.errors import Refusal
 from treadle_core.events import Asked, Delta, Event, Resolved, ShutdownComplete
-from treadle_core.ids import RequestId, ThreadId
+from treadle_core.ids import RequestId, ThreadId, TurnId
+from treadle_core.records import ItemCompleted, ItemStarted
 from treadle_core.status import ThreadStatus
 from treadle_core.thread import Thread
 from treadle_core.watch import Watch
@@ -127,7 +128,11 @@ class Hub:
             case ShutdownComplete():
                 self._close_feed(thread.id)
         for method, params in notifications.for_event(thread, event):
-            self._publish(thread, method, jsonrpc.notification(method, params))
+            message = jsonrpc.notification(method, params)
+            if isinstance(event, ItemStarted | ItemCompleted) and event.item.type == "userMessage":
+                self._publish_input(thread, event.turn_id, method, message)
+            else:
+                self._publish(thread, method, message)
         for observe in self.observers:
             observe(thread, event)
 
@@ -137,6 +142,10 @@ class Hub:
                 feed.publish(method, message, connections)
         elif watched := self._feeds.get(thread.id):
             watched[1].publish(method, message)
+
+    def _publish_input(self, thread: Thread, turn_id: TurnId, method: str, message: bytes) -> None:
+        for feed, connections in self._audience(thread):
+            feed.publish(method, message, [c for c in connections if c.resends_input_of != turn_id])
 
     def _audience(self, thread: Thread) -> Iterator[tuple[Feed, list[Connection]]]:
         """Each interested connection once, under the nearest feed that it subscribes to."""

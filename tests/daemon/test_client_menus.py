@@ -1,0 +1,42 @@
+"""What the TUI asks for its menus and its hidden threads. tests/system drives the TUI itself."""
+
+from harness.model import shell
+
+
+def test_each_listed_mode_and_permission_profile_can_be_chosen(experimental):
+    thread = experimental.start_thread(sandbox="danger-full-access")
+    modes = [mask["mode"] for mask in experimental.call("collaborationMode/list")["data"]]
+    profiles = [profile["id"] for profile in experimental.call("permissionProfile/list")["data"]]
+
+    def chosen(**params):
+        experimental.call("thread/settings/update", threadId=thread, **params)
+        return experimental.wait("thread/settings/updated")["threadSettings"]
+
+    sandboxes = [chosen(permissions=profile)["sandboxPolicy"]["type"] for profile in profiles]
+    assert sandboxes == ["readOnly", "workspaceWrite", "dangerFullAccess"]
+    assert modes == ["default", "plan"]
+    plan = {"mode": "plan", "settings": {"model": "m"}}
+    assert chosen(collaborationMode=plan)["collaborationMode"]["mode"] == "plan"
+    assert experimental.call("hooks/list")["data"] == []
+
+
+def test_a_thread_with_no_environment_has_only_the_clients_tools(experimental, model, workspace):
+    (workspace / "AGENTS.md").write_text("House rules")
+    own = {"type": "function", "name": "own", "description": "", "inputSchema": {"type": "object"}}
+    thread = experimental.start_thread(environments=[], dynamicTools=[own])
+    model.script(shell("touch made"))
+
+    experimental.run_turn(thread)
+
+    assert list(model.last.tools()) == ["own"]
+    assert not model.last.mentions("House rules")
+    assert not (workspace / "made").exists()
+
+    experimental.run_turn(thread, environments=[{"environmentId": "local", "cwd": str(workspace)}])
+    assert "exec_command" in model.last.tools()
+
+
+def test_work_meant_for_another_environment_is_not_done_here(experimental):
+    elsewhere = [{"environmentId": "build-host", "cwd": "/"}]
+    error = experimental.refused("thread/start", environments=elsewhere)
+    assert "environmentId" in error["message"] and "local" in error["message"]
