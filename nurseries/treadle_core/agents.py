@@ -43,12 +43,14 @@ class Agents:
         except Refusal:
             await child.shutdown_and_wait()
             raise
+        await _unless_interrupted()
         child.runtime.conversation.add(None, *inherited)
         child.session.post(task, trigger=True)
         return child
 
     async def send(self, child_id: ThreadId, mail: Input, *, interrupt: bool = False) -> None:
         child = await self.resume(child_id)
+        await _unless_interrupted()
         if not child.working.value:
             self._check_room()
         elif interrupt:
@@ -75,7 +77,7 @@ class Agents:
     async def resume(self, child_id: ThreadId) -> Thread:
         if (await self.status(child_id)).status == "notFound":
             raise _not_a_child(child_id)
-        return await self.parent.manager.load(child_id)
+        return await self.parent.manager.load(child_id, parent=self.parent)
 
     async def status(self, child_id: ThreadId) -> AgentStatus:
         if child := self._loaded_child(child_id):
@@ -110,6 +112,11 @@ class Agents:
     def _free_nickname(self) -> str:
         taken = {agent.info.nickname for agent in self._tree()}
         return next((name for name in _NICKNAMES if name not in taken), f"Agent {len(taken) + 1}")
+
+
+async def _unless_interrupted() -> None:
+    """An interrupt halts a tree once. A parent that it caught just waking must start no more."""
+    await trio.lowlevel.checkpoint_if_cancelled()
 
 
 def _not_a_child(child_id: ThreadId) -> Refusal:

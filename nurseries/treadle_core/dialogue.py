@@ -40,7 +40,10 @@ class Dialogue:
     async def run(self) -> str:
         """Go on until the model has answered all input, and return its last answer."""
         turn, mailbox = self._turn, self._turn.runtime.mailbox
+        mailbox.phase = "currentTurn"
         while True:
+            # A turn can be stopped just as it wakes, and must not take the next turn's mail.
+            await trio.lowlevel.checkpoint_if_cancelled()
             if not self._private:
                 for unread in mailbox.take() + turn.inbox.take():
                     turn.runtime.read(turn.id, unread)

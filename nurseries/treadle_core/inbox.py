@@ -74,6 +74,10 @@ class Mailbox:
         self._mail.append(mail)
         self.triggered |= trigger
 
+    def put_back(self, mail: list[Input]) -> None:
+        """Return what was taken to the head of the queue. It triggers nothing again."""
+        self._mail[:0] = mail
+
     def take(self) -> list[Input]:
         """The mail for the next model request: none, once the turn has given its answer."""
         if self.phase == "nextTurn":

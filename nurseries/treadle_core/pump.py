@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 
 import attrs
 import structlog
-import trio
 
 from treadle_core.events import Asked, Delta, Errored, Event, Resolved, ShutdownComplete
 from treadle_core.history import Follower, History
@@ -40,9 +39,10 @@ class Pump:
             self.drain()
 
     def drain(self) -> None:
-        with contextlib.suppress(trio.WouldBlock):
-            while True:
-                self._dispatch(self._runtime.events.receive_nowait())
+        events = self._runtime.events
+        while waiting := events.statistics().current_buffer_used:
+            for _ in range(waiting):
+                self._dispatch(events.receive_nowait())
 
     @contextlib.contextmanager
     def following(self) -> Iterator[Follower]:

@@ -124,7 +124,8 @@ class Runtime:
         self.usage = ending.usage if ending else TokenUsage()
         conversation.entries = list(stored.entries)
         conversation.tokens = max(estimate_tokens(stored.entries), self.usage.last.total_tokens)
-        error = ending.error if ending else None
+        # A review has a context of its own, so its overflow says nothing of the thread's.
+        error = ending.error if ending and start and start.kind != "review" else None
         conversation.overflowed = error is not None and error.codex_error_info == OVERFLOW
         for work in stored.open_work:
             item = item_as_cut_off(work.item)

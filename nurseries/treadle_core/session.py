@@ -11,16 +11,15 @@ from typing import assert_never
 import structlog
 import trio
 
-from treadle_core import ops, outcomes
-from treadle_core.context import Entry, Message, host_says
+from treadle_core import intake, ops, outcomes
+from treadle_core.context import Entry, host_says
 from treadle_core.conversation import paired
 from treadle_core.errors import Refusal, RetryableRefusal, ShuttingDown, StoreFailure
 from treadle_core.ids import ItemId, SubmissionId, TurnId
 from treadle_core.inbox import MAILBOX_SLOTS
-from treadle_core.items import UserMessage
 from treadle_core.ops import Submission
 from treadle_core.outcomes import Outcome
-from treadle_core.records import Input, InputDequeued, InputQueued, Remembered, SettingsChanged
+from treadle_core.records import Input, InputQueued, SettingsChanged
 from treadle_core.runtime import Runtime
 from treadle_core.settings import ThreadSettings
 from treadle_core.slot import Slot, TurnPlan
@@ -114,7 +113,7 @@ class Session:
             log.exception("submission.crashed", **context)
             submission.refuse(Refusal("treadle failed unexpectedly; its log has the details"))
         finally:
-            if not submission.answered.is_set():
+            if not submission.answered.is_set():  # cancelled
                 submission.refuse(self._closed())
 
     async def _apply(self, submission: Submission) -> None:
@@ -149,20 +148,20 @@ class Session:
     # Input
 
     async def _say(self, submission: Submission, op: ops.Say) -> None:
-        if earlier := await self._earlier_turn_for(op):
+        if earlier := await intake.earlier_turn_for(self._runtime, op):
             submission.accept(earlier)
             return
         if op.only_into is None:
             self._admit()
         else:
-            self._check_steerable(op.only_into)
+            intake.check_steerable(self.slot.turn, op.only_into)
         settings = self._settings(op.adjust)
-        given = await self._read(op, settings.cwd)
+        given = await intake.read(self._runtime, op, settings.cwd)
         if op.only_into is not None:
-            self._check_steerable(op.only_into)
+            intake.check_steerable(self.slot.turn, op.only_into)
         if turn := self._open_turn():
             await self._change_settings(submission, op.adjust)
-            if await self._hand_over(turn, given, wants_answer=True):
+            if await intake.hand_over(turn, given, wants_answer=True):
                 submission.accept(turn.id)
                 return
         if op.only_into is not None:
@@ -177,82 +176,16 @@ class Session:
         )
         await self._start(submission, plan)
 
-    async def _earlier_turn_for(self, op: ops.Say) -> TurnId | None:
-        if op.client_id is None:
-            return None
-        await self._runtime.save()  # or refused input, whose undoing is queued, might be found
-        found = await self._runtime.store.find_input(self._runtime.info.id, op.client_id)
-        if found is None:
-            return None
-        turn_id, message = found
-        if message.content != op.content:
-            raise Refusal(
-                f"clientUserMessageId {op.client_id!r} was already used for different input",
-                {"reason": "clientMessageConflict", "turnId": turn_id},
-            )
-        log.info("input.repeated", turn_id=turn_id)
-        return turn_id
-
-    async def _read(self, op: ops.Say, cwd: str) -> Input:
-        input_id = ItemId(self._runtime.clock.new_id())
-        if not op.content:
-            return Input(id=input_id, entries=op.context, item=op.external_output)
-        parts = await self._runtime.workshop.read_input(op.content, cwd)
-        return Input(
-            id=input_id,
-            entries=(*op.context, Message(role="user", content=parts)),
-            item=UserMessage(id=input_id, content=op.content, client_id=op.client_id),
-        )
-
-    def _check_steerable(self, expected: TurnId) -> None:
-        turn = self.slot.turn
-        if turn is None or turn.inbox.closed:
-            raise Refusal("no active turn to steer")
-        if turn.id != expected:
-            raise Refusal(f"expected active turn id `{expected}` but found `{turn.id}`")
-        if turn.kind != "regular":
-            info = {"activeTurnNotSteerable": {"turnKind": turn.kind}}
-            message = f"cannot steer a {turn.kind} turn"
-            raise Refusal(message, {"message": message, "codexErrorInfo": info})
-
     def _open_turn(self) -> ActiveTurn | None:
         turn = self.slot.turn
         return turn if turn and turn.kind == "regular" and not turn.inbox.closed else None
 
-    async def _hand_over(self, turn: ActiveTurn, given: Input, *, wants_answer: bool) -> bool:
-        """Save input and put it in a turn's inbox, unless that turn stops first."""
-        runtime, handed_over = self._runtime, False
-        await turn.inbox.wait_for_room()
-        await runtime.require_store()
-        if turn.inbox.closed:
-            return False
-        queued = InputQueued(turn_id=turn.id, input=given)
-        runtime.record(queued)
-        try:
-            await runtime.save()
-            handed_over = not turn.inbox.closed
-        finally:
-            if not handed_over:
-                runtime.record(InputDequeued(input_id=given.id))
-        if handed_over:
-            turn.inbox.put(given, wants_answer=wants_answer)
-            runtime.announce(queued)
-        return handed_over
-
     async def _inject(self, entries: tuple[Entry, ...]) -> None:
         given = Input(id=ItemId(self._runtime.clock.new_id()), entries=entries)
         turn = self._open_turn()
-        if turn and await self._hand_over(turn, given, wants_answer=False):
-            return
-        await self.slot.vacated()
-        await self._runtime.require_store()
-        self._runtime.record(InputQueued(turn_id=None, input=given))
-        try:
-            await self._runtime.save()
-        finally:
-            self._runtime.record(InputDequeued(input_id=given.id))
-        self._runtime.record(Remembered(turn_id=None, entries=entries))
-        self._runtime.conversation.extend(entries)
+        if not (turn and await intake.hand_over(turn, given, wants_answer=False)):
+            await self.slot.vacated()
+            await intake.remember(self._runtime, given)
 
     # Turns
 
@@ -260,24 +193,23 @@ class Session:
         if self._draining():
             raise ShuttingDown()
 
-    async def _start(
-        self, submission: Submission, plan: TurnPlan, *, admitted: bool = False
-    ) -> None:
+    async def _start(self, submission: Submission, plan: TurnPlan) -> None:
         await self.slot.vacated()
         await self._runtime.require_store()
         if self.closing:
             raise self._closed()
-        if not admitted:
-            self._admit()
+        self._admit()
         await self.slot.start(self._nursery, submission, plan)
 
     async def _start_for_mail(self, submission: Submission) -> None:
-        plan = TurnPlan(
-            task=Regular(), settings=self._settings(), continuations=self._continuations
-        )
+        """Mail comes from a turn that a drain is waiting for, so it needs no admission."""
         try:
-            # Mail comes from a turn that a drain is waiting for, so it is not new work.
-            await self._start(submission, plan, admitted=True)
+            await self._runtime.require_store()
+            if self._runtime.mailbox.triggered:  # unless an interrupt or a close came meanwhile
+                plan = TurnPlan(
+                    task=Regular(), settings=self._settings(), continuations=self._continuations
+                )
+                await self.slot.start(self._nursery, submission, plan)
         except Refusal as refusal:
             log.warning("mail.not_started", error=refusal.message)
             self.disarm_mail()

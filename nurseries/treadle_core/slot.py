@@ -20,7 +20,7 @@ from treadle_core.records import (
 )
 from treadle_core.runtime import Runtime
 from treadle_core.settings import ThreadSettings
-from treadle_core.tasks import Review
+from treadle_core.tasks import Regular, Review
 from treadle_core.turn import ActiveTurn, Task
 from treadle_core.waits import Waits
 from treadle_core.watch import Watch
@@ -55,7 +55,8 @@ class Slot:
         """Save a turn's start and input together, and return once it has been acknowledged."""
         runtime = self._runtime
         turn = self._take(TurnId(submission.id), plan)
-        runtime.mailbox.phase = "currentTurn" if turn.kind == "regular" else "nextTurn"
+        # Mail is left for a turn in which the model will answer it.
+        runtime.mailbox.phase = "currentTurn" if isinstance(plan.task, Regular) else "nextTurn"
         mail = runtime.mailbox.take()
         opening = [*mail, *plan.opening]
         changes_settings = plan.settings != runtime.settings
@@ -76,7 +77,7 @@ class Slot:
                 runtime.record(undo)
             for letter in mail:
                 runtime.record(InputQueued(turn_id=None, input=letter))
-                runtime.mailbox.put(letter, trigger=False)
+            runtime.mailbox.put_back(mail)
             self._vacate(turn)
             raise
         runtime.settings, runtime.unfinished = plan.settings, None

@@ -4,8 +4,8 @@ The turn *is* the cancel scope of its nursery. `stop` keeps the first outcome an
 scope; whatever the cause, `run` then stores the ending, and only afterwards announces it.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol, TypeVar, cast
 
 import attrs
@@ -136,6 +136,9 @@ class ActiveTurn:
             self._held.add(holding.call_id)
             self.runtime.record(CallHeld(turn_id=self.id, call=holding))
             await self.save()
+        if self.outcome:
+            await trio.lowlevel.checkpoint()
+            return question.denial()  # to an asker that is not in the turn's nursery
         request_id = RequestId(self.runtime.clock.new_id())
         waiter = self._waiters[request_id] = _Waiter(question.denial())
         self.emit(
@@ -170,7 +173,8 @@ class ActiveTurn:
         async def run_job() -> None:
             structlog.contextvars.bind_contextvars(turn_id=self.id)
             try:
-                await job(self)
+                with self._stopping_on_failure():
+                    await job(self)
             finally:
                 self.inbox.count_side_jobs(-1)
 
@@ -194,15 +198,25 @@ class ActiveTurn:
         """Run a turn whose start and opening input are already stored."""
         try:
             async with trio.open_nursery() as self._nursery:
-                log.info("turn.started", kind=self.kind, model=self.settings.model)
-                self.runtime.announce(self.start)
-                for given in opening:
-                    self.runtime.announce_input(self.id, given)
-                on_started()
-                # A stop that came while the start was being saved found no scope to cancel.
-                if self.outcome is None:
-                    await task.run(self)
-                    self.stop(outcomes.COMPLETED)
+                with self._stopping_on_failure():
+                    log.info("turn.started", kind=self.kind, model=self.settings.model)
+                    self.runtime.announce(self.start)
+                    for given in opening:
+                        self.runtime.announce_input(self.id, given)
+                    on_started()
+                    # A stop that came while the start was being saved found no scope to cancel.
+                    if self.outcome is None:
+                        await task.run(self)
+                        self.stop(outcomes.COMPLETED)
+        finally:
+            self.stop(outcomes.SHUT_DOWN)
+            await self._end()
+
+    @contextmanager
+    def _stopping_on_failure(self) -> Iterator[None]:
+        """Used inside the nursery, so that the inbox has closed by the time the nursery does."""
+        try:
+            yield
         except* ModelError as failures:
             self.stop(outcomes.failed(first_in(failures).error))
         except* Refusal as refusals:
@@ -210,9 +224,6 @@ class ActiveTurn:
         except* Exception:
             log.exception("turn.crashed")
             self.stop(outcomes.BUG)
-        finally:
-            self.stop(outcomes.SHUT_DOWN)
-            await self._end()
 
     def _resolve(self, request_id: RequestId, how: str) -> _Waiter | None:
         if waiter := self._waiters.pop(request_id, None):
@@ -246,7 +257,10 @@ class ActiveTurn:
         )
 
     def _tidy(self, outcome: Outcome) -> None:
-        """Leave no item open, no call without a result, and no input unrecorded."""
+        """Leave no question or item open, no call without a result, and no input unrecorded."""
+        for request_id, waiter in list(self._waiters.items()):  # asked from outside the nursery
+            self._resolve(request_id, "withdrawn")
+            waiter.answered.set()
         for item in list(self._open_items.values()):
             if isinstance(item, WorkItem):
                 self.complete_item(attrs.evolve(item, status="failed"))
