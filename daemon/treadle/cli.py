@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
-from treadle import PROTOCOL_VERSION, __version__
+from treadle import PROTOCOL_VERSION, __version__, startup
 from treadle.commands.terminal import Failure, remark
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -109,7 +109,8 @@ def _serve(arguments: argparse.Namespace) -> int:
     if bool(arguments.ws_auth) != bool(arguments.ws_token_file):
         return fail("--ws-auth capability-token and --ws-token-file go together")
 
-    from treadle import service
+    with startup.importing():
+        from treadle import service
     from treadle.store.schema import UnusableStore
     from treadle.transports.addresses import STDIO, AddressError
     from treadle_config.errors import SettingsError

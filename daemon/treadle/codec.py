@@ -131,11 +131,15 @@ def _union_hook(kind: Any, converter: cattrs.Converter) -> _Hook:
     return hook
 
 
-def _make_converter(name_of: Callable[["attrs.Attribute[Any]"], str]) -> cattrs.Converter:
-    converter = cattrs.Converter()
+@functools.cache
+def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
+    converter = cattrs.Converter(detailed_validation=detailed)
 
     def class_hook(cls: Any) -> _Hook:
-        renames: Any = {f.name: override(rename=name_of(f)) for f in attrs.fields(cls)}
+        renames: Any = {
+            field.name: override(rename=field.name if snake_case else _wire_name(field))
+            for field in attrs.fields(cls)
+        }
         return _guarded("an object", dict, make_dict_structure_fn(cls, converter, **renames))
 
     def tuple_hook(kind: Any) -> _Hook:
@@ -150,17 +154,11 @@ def _make_converter(name_of: Callable[["attrs.Attribute[Any]"], str]) -> cattrs.
     def has_origin(*origins: object) -> Callable[[Any], bool]:
         return lambda kind: typing.get_origin(kind) in origins
 
-    scalars: dict[type, _Hook] = {
-        object: lambda value, _: value,
-        str: _string,
-        int: _integer,
-        bool: _exactly("a boolean", bool),
-        float: _exactly("a number", float, int),
-    }
-    for scalar in (str, int, float):
-        converter.register_structure_hook(scalar, scalars[scalar])
-    converter.register_structure_hook(bool, scalars[bool])
-    converter.register_structure_hook_func(lambda kind: kind is object, scalars[object])
+    converter.register_structure_hook(str, _string)
+    converter.register_structure_hook(int, _integer)
+    converter.register_structure_hook(bool, _exactly("a boolean", bool))
+    converter.register_structure_hook(float, _exactly("a number", float, int))
+    converter.register_structure_hook_func(lambda kind: kind is object, lambda value, _: value)
     converter.register_structure_hook_factory(attrs.has, class_hook)
     converter.register_structure_hook_factory(has_origin(Literal), _literal_hook)
     converter.register_structure_hook_factory(has_origin(tuple), tuple_hook)
@@ -171,16 +169,22 @@ def _make_converter(name_of: Callable[["attrs.Attribute[Any]"], str]) -> cattrs.
     return converter
 
 
-_camel = _make_converter(_wire_name)
-_snake = _make_converter(lambda field: field.name)
-
-
 def structure(value: object, kind: type[T], *, snake_case: bool = False) -> T:
     """Build `kind` from parsed JSON, or raise DecodeError. Tool arguments are in snake_case."""
     try:
-        return (_snake if snake_case else _camel).structure(value, kind)
+        return _converter(snake_case, False).structure(value, kind)
+    except (_Mismatch, KeyError):
+        pass  # hooks that can say where it went wrong cost twice as much to build
+    try:
+        return _converter(snake_case, True).structure(value, kind)
     except (cattrs.BaseValidationError, _Mismatch) as error:
         raise DecodeError(_describe(error, "", str if snake_case else camel_case)) from None
+
+
+def prepare(*kinds: type) -> None:
+    """Build the hooks for these classes now, rather than at their first use."""
+    for kind in kinds:
+        _converter(False, False).get_structure_hook(kind)
 
 
 def _describe(error: BaseException, path: str, rename: Callable[[str], str]) -> str:

@@ -6,6 +6,7 @@ and hands them over one at a time; this one gives all that a read brought as a s
 
 import collections
 import contextlib
+import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeAlias
@@ -70,6 +71,21 @@ class DirectTransport(httpx2.AsyncBaseTransport):
                 await trio.aclose_forcefully(idle.pop()[1])
 
 
+async def _receive_some(stream: trio.abc.Stream) -> bytes | bytearray:
+    if not isinstance(stream, trio.SocketStream):
+        return await stream.receive_some(READ_BYTES)
+    # Trio tries to read before it waits. A model is nearly always slower than we are, so that
+    # attempt would fail for each delta, at a tenth of the delta's whole cost.
+    while True:
+        await trio.lowlevel.wait_readable(fd := stream.socket.fileno())
+        try:
+            return os.read(fd, READ_BYTES)
+        except BlockingIOError:
+            continue
+        except OSError as error:
+            raise trio.BrokenResourceError(str(error)) from error
+
+
 class _Exchange(httpx2.AsyncByteStream):
     """One request and its response. It owns the connection until `aclose` keeps or closes it."""
 
@@ -125,7 +141,7 @@ class _Exchange(httpx2.AsyncByteStream):
 
     async def _receive(self) -> None:
         try:
-            data = await self._stream.receive_some(READ_BYTES)
+            data = await _receive_some(self._stream)
             self.received_bytes += len(data)
             self._parser.feed_data(data)
         except trio.BrokenResourceError as error:

@@ -12,9 +12,10 @@ import structlog
 from treadle import codec
 from treadle.store import catalog
 from treadle.store.catalog import KEY
+from treadle_core.context import Message, Text
 from treadle_core.history import History
 from treadle_core.ids import ThreadId, TurnId
-from treadle_core.items import Turn, TurnError, UserMessage
+from treadle_core.items import AgentMessage, TextInput, Turn, TurnError, UserMessage
 from treadle_core.ports import StoredThread
 from treadle_core.records import (
     CallHeld,
@@ -25,6 +26,7 @@ from treadle_core.records import (
     TurnEnded,
     TurnStarted,
 )
+from treadle_core.settings import ThreadSettings
 
 log = structlog.get_logger()
 
@@ -38,6 +40,12 @@ _RECORD_TYPES: dict[str, Any] = {
     "compacted": Remembered,
     "held": CallHeld,
 }
+
+
+def prepare() -> None:
+    """Most of the first resume would otherwise go to building the decoders of a plain chat."""
+    codec.prepare(TurnStarted, ItemCompleted, TurnEnded, Remembered, ThreadSettings)
+    codec.prepare(UserMessage, TextInput, AgentMessage, Message, Text)
 
 
 def decode(kind: str, body: bytes) -> Any:
