@@ -1,5 +1,6 @@
 """Which of the daemon's environment variables a child gets."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
 
@@ -18,11 +19,14 @@ UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "NO_COLOR": "1", "TERM": "dumb
 
 
 def child_environment(environ: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]:
-    """Everything but the named secrets and the service manager's variables."""
+    """Everything but the named secrets, and the service manager's variables and credentials."""
+    # The daemon holds each credential as a variable named after its file. The folder is in memory.
+    folder = environ.get("CREDENTIALS_DIRECTORY", "")
+    withheld = {*secrets, *(os.listdir(folder) if os.path.isdir(folder) else ())}
     return {
         name: value
         for name, value in environ.items()
-        if name not in secrets and not _SERVICE_VARIABLE.fullmatch(name)
+        if name not in withheld and not _SERVICE_VARIABLE.fullmatch(name)
     }
 
 

@@ -76,7 +76,7 @@ class Launcher:
                     )
                 await trio.lowlevel.checkpoint_if_cancelled()
                 argv = [*prefix, *_claim_terminal(launch), *launch.argv]
-                return Job.start(
+                job = Job.start(
                     self.spawner, argv, launch.wiring, cwd=launch.cwd, env=env, pass_fds=descriptors
                 )
         except OSError as error:
@@ -86,6 +86,8 @@ class Launcher:
             raise LaunchError(f"The command could not start: {error}") from None
         except SandboxUnavailable as error:
             raise LaunchError(str(error)) from None
+        job.process.is_wrapper = bool(prefix)
+        return job
 
     async def run(self, launch: Launch, timeout_seconds: float, *, limit_bytes: int) -> Finished:
         """Run a command with separate streams to its end, and keep so much of each."""

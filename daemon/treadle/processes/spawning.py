@@ -30,6 +30,8 @@ class Process:
     _child: subprocess.Popen[bytes]
     _pidfd: int
     _reaper: Reaper
+    # A wrapper such as bubblewrap dies of any signal, and takes its command along unwarned.
+    is_wrapper: bool = attrs.field(default=False, init=False)
     _closed: bool = attrs.field(default=False, init=False)
 
     @property
@@ -49,7 +51,7 @@ class Process:
     def signal(self, number: signal.Signals) -> None:
         if self._closed:
             return
-        signalled: set[int] = set()
+        signalled = {self.pid} if self.is_wrapper and number != signal.SIGKILL else set()
         while members := _members(self.pid) - signalled:
             for pid in members:
                 _signal_member(pid, self.pid, number)
