@@ -11,6 +11,8 @@ import trio
 
 from treadle.briefing import inputs, instructions
 from treadle.briefing.guides import Guides, Library
+from treadle.mcp_servers.lease import Lease, open_lease
+from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.providers import Providers, secret_variables
 from treadle.processes.environment import UNATTENDED, child_environment
 from treadle.processes.launcher import Launch, Launcher, LaunchError
@@ -50,8 +52,8 @@ async def open_workshops(
 ) -> AsyncIterator["Workshops"]:
     """`private_paths` are hidden from sandboxes, as are the store and the settings."""
     launcher = Launcher(environ)
-    async with contextlib.aclosing(launcher.spawner):
-        yield Workshops(configuration, folders, environ, providers, private_paths, launcher)
+    async with contextlib.aclosing(launcher.spawner), open_pool(environ, launcher.spawner) as pool:
+        yield Workshops(configuration, folders, environ, providers, private_paths, launcher, pool)
 
 
 @attrs.define(eq=False)
@@ -64,6 +66,7 @@ class Workshops:
     providers: Providers
     _private_paths: Sequence[Path]
     launcher: Launcher
+    mcp_pool: Pool
     _open: dict[ThreadId, "ThreadWorkshop"] = attrs.field(factory=dict, init=False)
 
     @contextlib.asynccontextmanager
@@ -79,11 +82,12 @@ class Workshops:
             boundaries=self.new_boundaries(),
             terminals=Terminals(thread),
         )
-        self._open[thread.id] = ThreadWorkshop(self, thread, bench)
-        try:
-            yield self._open[thread.id]
-        finally:
-            del self._open[thread.id]
+        async with open_lease(self.mcp_pool, settings.mcp_servers, thread) as mcp:
+            self._open[thread.id] = ThreadWorkshop(self, thread, bench, mcp)
+            try:
+                yield self._open[thread.id]
+            finally:
+                del self._open[thread.id]
 
     def of(self, thread_id: ThreadId) -> "ThreadWorkshop":
         if thread_id not in self._open:
@@ -130,6 +134,7 @@ class ThreadWorkshop:
     _shared: Workshops
     _thread: Thread
     bench: Bench
+    mcp: Lease
     _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
 
     def model(self, settings: ThreadSettings) -> Model:
@@ -155,7 +160,15 @@ class ThreadWorkshop:
             shell=self.bench.launcher.shell,
             default_developer_text=settings.developer_instructions,
         )
-        return Briefing(instructions=text, tools=self._tools(turn))
+        return Briefing(instructions=text, tools=self._tools(turn, await self.mcp.tools(turn)))
+
+    async def note_paths(self) -> list[str]:
+        """The AGENTS.md files that a turn would be briefed with."""
+        settings = self._thread.settings
+        if not (settings.has_environment and self.bench.settings.project_doc_max_bytes):
+            return []
+        find = Library(self._shared.folders).note_paths
+        return await trio.to_thread.run_sync(find, settings.cwd, abandon_on_cancel=True)
 
     async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
         draw = functools.partial(self.bench.boundaries.draw, ReadOnly(), cwd)
@@ -164,7 +177,7 @@ class ThreadWorkshop:
     async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
         return await run_user_shell(self.bench, turn, command, timeout_ms)
 
-    def _tools(self, turn: ActiveTurn) -> list[Tool]:
+    def _tools(self, turn: ActiveTurn, of_servers: list[Tool]) -> list[Tool]:
         bench, settings = self.bench, turn.settings
         may_escalate = is_sandboxed(settings.sandbox) and settings.approval_policy != "never"
         tools: list[Tool] = [ExecCommand(bench, may_escalate), WriteStdin(bench)]
@@ -176,6 +189,7 @@ class ThreadWorkshop:
         if settings.mode == "plan":
             tools.append(dialogue.RequestUserInput())
         tools += agent_tools(self._thread, bench.settings.agents)
+        tools += of_servers
         tools += dialogue.client_tools(settings.dynamic_tools)
         # Providers refuse two tools of one name. The client's own comes last, and so wins.
         return list({(tool.spec.namespace, tool.spec.name): tool for tool in tools}.values())

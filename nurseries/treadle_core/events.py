@@ -117,6 +117,13 @@ class ToolProgressed:
 
 
 @attrs.frozen(kw_only=True)
+class McpServerChanged:
+    name: str
+    status: Literal["starting", "ready", "failed"]
+    error: str | None
+
+
+@attrs.frozen(kw_only=True)
 class AutoReviewed:
     """A model began to judge an approval or, with `completed_at_ms`, has judged it."""
 
@@ -151,6 +158,7 @@ Event: TypeAlias = (
     | DiffUpdated
     | StdinWritten
     | ToolProgressed
+    | McpServerChanged
     | AutoReviewed
     | InputQueued
     | Remembered

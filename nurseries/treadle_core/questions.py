@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar
 import attrs
 
 from treadle_core.ids import CallId, ItemId
-from treadle_core.items import DynamicImage, DynamicText, Json
+from treadle_core.items import WIRE_NAME, DynamicImage, DynamicText, Json
 
 # What an open question makes the turn wait on. Only the first two raise a status flag.
 QuestionKind: TypeAlias = Literal["approval", "userInput", "tool"]
@@ -124,6 +124,7 @@ class UserInputRequest:
 class ElicitationReply:
     action: Literal["accept", "decline", "cancel"]
     content: Json = None
+    meta: Json = attrs.field(default=None, metadata={WIRE_NAME: "_meta"})
 
 
 @attrs.frozen(kw_only=True)
@@ -137,6 +138,7 @@ class Elicitation:
     requested_schema: Json = None
     url: str | None = None
     elicitation_id: str | None = None
+    meta: Json = attrs.field(default=None, metadata={WIRE_NAME: "_meta"})
 
     def denial(self) -> ElicitationReply:
         return ElicitationReply(action="decline")

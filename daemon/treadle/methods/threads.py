@@ -4,13 +4,14 @@ import sqlite3
 
 import attrs
 
-from treadle.methods import history, overrides
+from treadle.methods import history, mcp, overrides
 from treadle.methods.registry import Call, ThreadParams, method, page_size
 from treadle.store import catalog, editing, paging, replay
-from treadle.wire import snapshots
+from treadle.wire import jsonrpc, notifications, snapshots
 from treadle_core import ops
 from treadle_core.conversation import paired
 from treadle_core.errors import Refusal, RetryableRefusal
+from treadle_core.events import UsageUpdated
 from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import Json, Turn
 from treadle_core.settings import DynamicFunction, DynamicNamespace, ThreadInfo
@@ -41,7 +42,7 @@ async def start(call: Call, params: StartParams) -> None:
     info = attrs.evolve(
         manager.describe_new(), ephemeral=bool(params.ephemeral), thread_source=params.thread_source
     )
-    _introduce(call, await manager.start(info, settings), [])
+    await _introduce(call, await manager.start(info, settings), [])
 
 
 @attrs.frozen(kw_only=True)
@@ -67,21 +68,27 @@ async def resume(call: Call, params: ResumeParams) -> None:
         # Behind a running turn the channel may be full, and this may be the client to unblock it.
         if not thread.working.value and adjust(thread.settings) != thread.settings:
             await thread.submit(ops.ChangeSettings(adjust))
-        extras: dict[str, object] = {}
+        extras = await _notes_of(call, thread)
         if params.initial_turns_page:
             page = await history.turns_page(daemon, thread.id, params.initial_turns_page)
             extras["initialTurnsPage"] = page
         wants_turns = not (params.exclude_turns or params.treadle_after)
 
-        def read(db: sqlite3.Connection) -> list[Turn]:
+        def read(db: sqlite3.Connection) -> tuple[list[Turn], TurnId | None]:
             extras["turnsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "start")
             extras["itemsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "item")
-            return replay.turns(db, thread.id) if wants_turns else []
+            stored = replay.turns(db, thread.id) if wants_turns else []
+            return stored, editing.nth_last_turn(db, thread.id, 1)
 
         async with snapshots.reading_turns(daemon, snapshots.entry_of(thread)) as up_to_date:
-            stored = await daemon.database.read(read)
+            stored, last_turn = await daemon.database.read(read)
             turns = up_to_date(stored) if wants_turns else []
             _join(call, thread, turns, extras, params.treadle_after)
+        if last_turn and not (params.treadle_after or thread.working.value):
+            # No result has a place for this, and clients show how full the context is.
+            usage = UsageUpdated(turn_id=last_turn, token_usage=thread.runtime.usage)
+            for name, news in notifications.for_event(thread, usage):
+                call.connection.notify(name, jsonrpc.notification(name, news))
 
 
 @attrs.frozen(kw_only=True)
@@ -109,7 +116,7 @@ async def fork(call: Call, params: ForkParams) -> None:
     source = manager.peek(params.thread_id)
     if source and source.info.ephemeral:
         raise Refusal("an ephemeral thread keeps no history to fork")
-    _introduce(call, *await _fork_stored(call, params, info))
+    await _introduce(call, *await _fork_stored(call, params, info))
 
 
 async def _fork_stored(
@@ -179,8 +186,13 @@ def _count_elicitation(thread: Thread, change: int) -> object:
     return {"count": count, "paused": count > 0}
 
 
-def _introduce(call: Call, thread: Thread, turns: list[Turn]) -> None:
-    _join(call, thread, turns, {}, None)
+async def _notes_of(call: Call, thread: Thread) -> dict[str, object]:
+    return {"instructionSources": await call.daemon.workshops.of(thread.id).note_paths()}
+
+
+async def _introduce(call: Call, thread: Thread, turns: list[Turn]) -> None:
+    with thread.in_use():
+        _join(call, thread, turns, await _notes_of(call, thread), None)
     shown = snapshots.thread_object(call.daemon, snapshots.entry_of(thread))
     call.daemon.hub.broadcast("thread/started", {"thread": shown})
 
@@ -200,4 +212,5 @@ def _join(
     call.reply(snapshots.opened(call.daemon, thread, turns) | extras)
     for name, message in missed:
         connection.notify(name, message)
+    mcp.introduce_servers(call, thread)
     hub.offer_questions(connection, thread)

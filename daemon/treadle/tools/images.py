@@ -30,8 +30,14 @@ _SIGNATURE = re.compile(
 def load_image(path: str, boundary: Boundary) -> Image:
     """This blocks, and raises OSError."""
     content, _ = files.read(files.resolve(path, boundary), MAX_IMAGE_BYTES)
-    if not (signature := _SIGNATURE.match(content)):
+    if not (image := as_image(content)):
         raise OSError(errno.EINVAL, "it is not a PNG, JPEG, GIF or WebP image")
+    return image
+
+
+def as_image(content: bytes) -> Image | None:
+    if not (signature := _SIGNATURE.match(content)):
+        return None
     return Image(
         url=f"data:image/{signature.lastgroup};base64,{base64.b64encode(content).decode()}"
     )

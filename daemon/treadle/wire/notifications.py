@@ -37,6 +37,7 @@ _PLAIN: dict[type, str] = {
     events.DiffUpdated: "turn/diff/updated",
     events.StdinWritten: "item/commandExecution/terminalInteraction",
     events.ToolProgressed: "item/mcpToolCall/progress",
+    events.McpServerChanged: "mcpServer/startupStatus/updated",
 }
 _QUESTIONS: dict[type, str] = {
     questions.CommandApproval: "item/commandExecution/requestApproval",

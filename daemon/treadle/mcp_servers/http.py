@@ -1,0 +1,97 @@
+"""The SDK's streamable HTTP transport, with a server's headers and a limit on what it sends."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import httpx2
+import trio
+from mcp.client.streamable_http import streamable_http_client
+
+import treadle
+from treadle.mcp_servers.failures import MAX_MESSAGE_BYTES, Failure, TooLarge, Unauthorized
+from treadle_config.settings import McpServerSettings
+
+
+class Http:
+    def __init__(self, settings: McpServerSettings, environ: Mapping[str, str]) -> None:
+        """Raises Failure if a token is missing, or a header cannot be sent."""
+        assert settings.url is not None
+        self._url = settings.url
+        self._headers = _private_headers(settings, environ)
+        self._refusal: int | None = None
+        url = urlsplit(settings.url)
+        self.secrets = frozenset(
+            form
+            for value in (*self._headers.values(), *dict(parse_qsl(url.query)).values())
+            for form in (value, value.rpartition(" ")[2])
+        ) | {url.password or ""}
+
+    def explain(self, failure: Failure) -> Failure:
+        """The SDK leaves the status out of its errors."""
+        if self._refusal:
+            failure.cause += f" (HTTP {self._refusal})"
+        return failure
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[tuple[Any, Any]]:
+        ours = {"user-agent": f"treadle/{treadle.__version__}", "accept-encoding": "identity"}
+        build = functools.partial(
+            httpx2.AsyncClient,
+            headers=ours | self._headers,
+            timeout=None,  # each request has a deadline of ours
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"response": [self._inspect]},
+        )
+        async with (
+            await trio.to_thread.run_sync(build) as client,  # which reads the trust store
+            streamable_http_client(
+                self._url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES
+            ) as streams,
+        ):
+            yield streams
+
+    async def _inspect(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self._refusal = None if response.is_success else response.status_code
+            if response.status_code == httpx2.codes.UNAUTHORIZED:
+                raise Unauthorized("wants a valid token; see `bearer_token_env_var`")
+        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _Limited(response.stream)
+
+
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        total_bytes = 0
+        async for chunk in self._body:
+            total_bytes += len(chunk)
+            if total_bytes > MAX_MESSAGE_BYTES:
+                raise TooLarge()
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
+def _private_headers(settings: McpServerSettings, environ: Mapping[str, str]) -> dict[str, str]:
+    def read(variable: str) -> str:
+        value = environ.get(variable, "").strip()
+        if not (value.isascii() and value.isprintable()):
+            raise Failure(f"cannot be sent {variable}, as an HTTP header is one line of ASCII")
+        return value
+
+    headers = {name.lower(): value for name, value in settings.http_headers.items()}
+    for name, variable in settings.env_http_headers.items():
+        if value := read(variable):
+            headers[name.lower()] = value
+    if source := settings.bearer_token_env_var:
+        if not (token := read(source)):
+            raise Unauthorized(f"needs a token: set {source} where treadle is started")
+        headers["authorization"] = f"Bearer {token}"
+    return headers

@@ -1,0 +1,68 @@
+"""A tool's result, cut to size: once for the model, and once for clients and the history."""
+
+import base64
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from treadle import codec
+from treadle.models.lenient import parse
+from treadle.processes.output import shortened
+from treadle.tools.images import as_image
+from treadle_core.context import Image, Part, Text, text_of
+from treadle_core.items import Json
+
+MAX_TEXT_BYTES = 48 * 2**10
+MAX_IMAGES_BYTES = 5 * 2**20  # all of one result's together, in base64
+MAX_ITEM_BYTES = 256 * 2**10
+
+
+def for_model(result: Mapping[str, Any]) -> tuple[Part, ...]:
+    """One text, and then the images."""
+    texts: list[str] = []
+    images: list[Image] = []
+    for block in result["content"]:
+        part = _part(block.get("resource", block), MAX_IMAGES_BYTES - _size(images))
+        if isinstance(part, Image):
+            images.append(part)
+        else:
+            texts.append(part)
+    if (data := result.get("structuredContent")) is not None and not _repeats(data, texts):
+        texts.append(codec.dumps(data))
+    if images and not texts:
+        return tuple(images)
+    text = shortened("\n".join(texts), MAX_TEXT_BYTES) or "The result is empty."
+    return (Text(text=text), *images)
+
+
+def for_item(result: Mapping[str, Any], seen_by_model: tuple[Part, ...]) -> Json:
+    whole = {key: result.get(key) for key in ("content", "structuredContent", "_meta")}
+    if (size := len(codec.dumps(whole))) <= MAX_ITEM_BYTES:
+        return whole
+    note = f"[The result had {size:,} bytes. Only the text that the model got is kept here.]"
+    return {"content": [{"type": "text", "text": f"{note}\n{text_of(seen_by_model)}"}]}
+
+
+def _part(block: Mapping[str, Any], room_bytes: int) -> str | Image:
+    if "text" in block:
+        return str(block["text"])
+    if (encoded := block.get("data", block.get("blob"))) is None:
+        return codec.dumps(block)  # a link
+    kind = block.get("mimeType", "binary data")
+    if len(encoded) > room_bytes:
+        return f"[{kind} left out: it is too large]"
+    with contextlib.suppress(ValueError):
+        if image := as_image(base64.b64decode(encoded)):
+            return image
+    return f"[{kind} left out: it is not a PNG, JPEG, GIF or WebP image]"
+
+
+def _size(images: list[Image]) -> int:
+    return sum(len(image.url) for image in images)
+
+
+def _repeats(data: Json, texts: list[str]) -> bool:
+    """Most servers send their structured content as text too, some wrapped in `result`."""
+    values = [text if (value := parse(text)) is None else value for text in texts]
+    forms = [*values, *texts, values]
+    return bool(texts) and any(data in (form, {"result": form}) for form in forms)

@@ -1,0 +1,184 @@
+"""Keeps one server connected for as long as it is wanted, and is the way to reach it."""
+
+import importlib
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import structlog
+import trio
+
+from treadle.mcp_servers.failures import Exited, Failure, SessionExpired
+from treadle.mcp_servers.switchboard import Switchboard
+from treadle.processes.spawning import Spawner
+from treadle_config.settings import McpServerSettings
+from treadle_core.errors import first_in
+from treadle_core.turn import ActiveTurn
+from treadle_core.watch import Watch
+
+if TYPE_CHECKING:
+    from treadle.mcp_servers.link import Link
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+FIRST_BACKOFF_SECONDS = 0.25
+MAX_BACKOFF_SECONDS = 120
+STEADY_SECONDS = 30  # a connection that lasted this long begins the backoff afresh
+GRACE_SECONDS = 3  # from a server's first launch, for which turns wait for it
+
+
+class Supervisor:
+    def __init__(
+        self, name: str, settings: McpServerSettings, environ: Mapping[str, str], spawner: Spawner
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.state: Literal["starting", "ready", "failed"] = "starting"
+        self.failure: Failure | None = None
+        # Kept after it breaks and until a restart fails, so that a crash costs no turn its tools.
+        self.link: Link | None = None
+        # One for each holder, called when the state or the failure changes.
+        self.holders: list[Callable[[Supervisor], None]] = []
+        self.lifetime = trio.CancelScope()
+        self._environ = environ
+        self._spawner = spawner
+        self._switchboard = Switchboard(name)
+        self._reports = Watch(0)
+        self._grace_deadline = Watch(math.inf)
+        self._backoff = trio.CancelScope()
+
+    @property
+    def error(self) -> str | None:
+        return self.failure.about(self.name) if self.failure else None
+
+    @property
+    def tools(self) -> dict[str, Mapping[str, Any]]:
+        """Those that the settings let through."""
+        enabled, disabled = self.settings.enabled_tools, self.settings.disabled_tools
+        listed = {tool["name"]: tool for tool in (self.link.tools if self.link else ())}
+        return {
+            name: listed[name]
+            for name in sorted(listed)  # a steady order keeps the provider's cache warm
+            if (enabled is None or name in enabled) and name not in disabled
+        }
+
+    @property
+    def has_resources(self) -> bool:
+        return self.link is not None and "resources" in self.link.capabilities
+
+    @property
+    def worth_waiting_for(self) -> bool:
+        return self.state == "starting" and trio.current_time() < self._grace_deadline.value
+
+    def retry_now(self) -> None:
+        self._backoff.cancel()
+
+    async def settled(self) -> None:
+        """Unless it is ready, wait to see how its next start ends."""
+        if self.state != "ready":
+            self.retry_now()
+            await self._reports.changed()
+
+    async def wait_briefly(self) -> None:
+        with trio.move_on_at(await self._grace_deadline.until(math.isfinite)):
+            await self._reports.until(bool)
+
+    async def request(
+        self, send: Callable[["Link"], Awaitable[T]], turn: ActiveTurn | None = None
+    ) -> T:
+        """Raises Failure. Whatever the server asks meanwhile is put to `turn`."""
+        seconds, reports = self.settings.tool_timeout_sec, self._reports.value
+        with trio.move_on_after(seconds) as clock:
+            try:
+                return await self._send(send, turn, clock)
+            except SessionExpired:
+                await self._reports.until(lambda count: count > reports)
+                return await self._send(send, turn, clock)
+        raise Failure(f"did not answer within {seconds:g} s (`tool_timeout_sec`)")
+
+    async def _send(
+        self,
+        send: Callable[["Link"], Awaitable[T]],
+        turn: ActiveTurn | None,
+        clock: trio.CancelScope,
+    ) -> T:
+        await self.settled()
+        if self.failure:
+            raise Failure(self.failure.cause, self.failure.said)
+        assert self.link is not None
+        try:
+            async with self._switchboard.attending(turn, clock):
+                return await send(self.link)
+        except* Failure as failures:
+            failure = first_in(failures)
+        raise failure
+
+    async def run(self) -> None:
+        # The context came from the first thread to want this server, which does not own it.
+        structlog.contextvars.clear_contextvars()
+        structlog.contextvars.bind_contextvars(mcp_server=self.name)
+        with self.lifetime:
+            try:
+                await trio.to_thread.run_sync(
+                    importlib.import_module, "treadle.mcp_servers.link", abandon_on_cancel=True
+                )
+                self._grace_deadline.set(trio.current_time() + GRACE_SECONDS)
+                await self._keep_connected()
+            except* Exception:
+                log.exception("mcp.crashed")
+            self._grace_deadline.set(0)
+            while True:  # whoever waits for a start still has to hear how it ended
+                self._report(Failure("cannot be used, for a fault in treadle; see its log"))
+                await self._back_off(math.inf)
+        log.info("mcp.stopped")
+
+    async def _keep_connected(self) -> None:
+        delay, probe = FIRST_BACKOFF_SECONDS, True
+        while True:
+            began = trio.current_time()
+            failure = await self._connect(probe)
+            if self.state != "ready":
+                self.link = None
+                if self.settings.command:
+                    # Some older servers exit or fall silent unless `initialize` comes first.
+                    probe = not probe
+                    if isinstance(failure, Exited) and not probe:
+                        continue
+            elif trio.current_time() - began > STEADY_SECONDS:
+                delay = FIRST_BACKOFF_SECONDS
+            self._report(failure)
+            await self._back_off(delay)
+            delay = min(delay * 2, MAX_BACKOFF_SECONDS)
+
+    async def _connect(self, probe: bool) -> Failure:
+        """Returns what ended the connection, or kept it from being made."""
+        from treadle.mcp_servers.link import Link
+
+        def on_tools() -> None:
+            self.link = link
+            self._report(None)
+
+        try:
+            link = Link(self.settings, self._environ, self._spawner, self._switchboard, probe=probe)
+            await link.run(on_tools)
+        except Failure as failure:
+            return failure
+
+    async def _back_off(self, seconds: float) -> None:
+        with trio.CancelScope() as self._backoff:
+            await trio.sleep(seconds)
+
+    def _report(self, failure: Failure | None) -> None:
+        before = self.state, self.failure and self.failure.cause
+        self.state, self.failure = "failed" if failure else "ready", failure
+        self._reports.set(self._reports.value + 1)
+        # A server that goes on failing in the same way is reported once.
+        if (self.state, failure and failure.cause) != before:
+            if failure:
+                log.warning("mcp.failed", cause=failure.cause)
+            else:
+                log.info("mcp.ready", tools=len(self.tools))
+            for tell in self.holders:
+                tell(self)
