@@ -82,9 +82,11 @@ class Agents:
     async def status(self, child_id: ThreadId) -> AgentStatus:
         if child := self._loaded_child(child_id):
             # Between its mail and its turn, a child's own status still shows the turn before.
-            return (
-                AgentStatus(status="running") if child.working.value else child.agent_status.value
-            )
+            if child.working.value:
+                return AgentStatus(status="running")
+            if setback := child.runtime.mailbox.setback:
+                return AgentStatus(status="errored", message=setback)
+            return child.agent_status.value
         is_ours = await self.parent.runtime.store.parent_of(child_id) == self.parent.id
         return AgentStatus(status="shutdown" if is_ours else "notFound")
 

@@ -65,6 +65,8 @@ class Mailbox:
 
     phase: Literal["currentTurn", "nextTurn"] = attrs.field(default="nextTurn", init=False)
     triggered: bool = attrs.field(default=False, init=False)
+    # Why trigger mail could not start its turn, until some turn does take it.
+    setback: str | None = attrs.field(default=None, init=False)
     _mail: list[Input] = attrs.field(factory=list, init=False)
 
     def __len__(self) -> int:
@@ -74,13 +76,13 @@ class Mailbox:
         self._mail.append(mail)
         self.triggered |= trigger
 
-    def put_back(self, mail: list[Input]) -> None:
-        """Return what was taken to the head of the queue. It triggers nothing again."""
+    def put_back(self, mail: list[Input], *, trigger: bool) -> None:
         self._mail[:0] = mail
+        self.triggered |= trigger
 
     def take(self) -> list[Input]:
         """The mail for the next model request: none, once the turn has given its answer."""
         if self.phase == "nextTurn":
             return []
-        taken, self._mail, self.triggered = self._mail, [], False
+        taken, self._mail, self.triggered, self.setback = self._mail, [], False, None
         return taken

@@ -212,6 +212,7 @@ class Session:
                 await self.slot.start(self._nursery, submission, plan)
         except Refusal as refusal:
             log.warning("mail.not_started", error=refusal.message)
+            self._runtime.mailbox.setback = refusal.message
             self.disarm_mail()
 
     async def _run_shell(self, submission: Submission, shell: UserShell) -> None:

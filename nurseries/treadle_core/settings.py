@@ -74,6 +74,7 @@ class ThreadSettings:
     approval_policy: ApprovalPolicy = "on-request"
     approvals_reviewer: Reviewer = "user"
     sandbox: SandboxPolicy = ReadOnly()
+    permission_profile: str | None = None  # the name by which the sandbox was chosen, if any
     effort: str | None = None
     summary: ReasoningSummary | None = None
     mode: Mode = "default"
@@ -94,6 +95,7 @@ class ThreadSettings:
             approval_policy=other.approval_policy,
             approvals_reviewer=other.approvals_reviewer,
             sandbox=other.sandbox,
+            permission_profile=other.permission_profile,
             mode=other.mode,
             has_environment=other.has_environment,
         )

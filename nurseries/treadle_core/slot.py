@@ -57,7 +57,7 @@ class Slot:
         turn = self._take(TurnId(submission.id), plan)
         # Mail is left for a turn in which the model will answer it.
         runtime.mailbox.phase = "currentTurn" if isinstance(plan.task, Regular) else "nextTurn"
-        mail = runtime.mailbox.take()
+        triggered, mail = runtime.mailbox.triggered, runtime.mailbox.take()
         opening = [*mail, *plan.opening]
         changes_settings = plan.settings != runtime.settings
         if changes_settings:
@@ -77,7 +77,7 @@ class Slot:
                 runtime.record(undo)
             for letter in mail:
                 runtime.record(InputQueued(turn_id=None, input=letter))
-            runtime.mailbox.put_back(mail)
+            runtime.mailbox.put_back(mail, trigger=triggered and turn.outcome is None)
             self._vacate(turn)
             raise
         runtime.settings, runtime.unfinished = plan.settings, None
