@@ -1,0 +1,48 @@
+"""Runs a range of seeds, or replays one and prints everything that happens in it."""
+
+import argparse
+import collections
+import sys
+import time
+
+import trio
+
+from core.simulation.run import simulate, simulating
+
+PROGRESS_EVERY_SEEDS = 5000
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tests/simulate", description=__doc__)
+    parser.add_argument("first", type=int, help="alone, the seed to replay")
+    parser.add_argument("count", type=int, nargs="?", help="how many seeds to run from there")
+    arguments = parser.parse_args()
+    with simulating(for_good=True):
+        if arguments.count is None:
+            return replay(arguments.first)
+        return sweep(range(arguments.first, arguments.first + arguments.count))
+
+
+def replay(seed):
+    oracle = simulate(seed, lambda *what: print(f"{trio.current_time():6.1f}", *what))
+    print(*oracle.violations or ["no violation"], sep="\n")
+    return bool(oracle.violations)
+
+
+def sweep(seeds):
+    tally, failures = collections.Counter(), 0
+    for done, seed in enumerate(seeds, 1):
+        oracle = simulate(seed)
+        tally += oracle.tally
+        if oracle.violations:
+            failures += 1
+            print(f"tests/simulate {seed}  # {oracle.violations[0][:200]}", flush=True)
+        if done % PROGRESS_EVERY_SEEDS == 0 or seed == seeds[-1]:
+            print(
+                f"{done} seeds, {failures} failed, {time.process_time():.0f} s of CPU", flush=True
+            )
+    print(", ".join(f"{count} {what}" for what, count in sorted(tally.items())))
+    return bool(failures)
+
+
+sys.exit(main())

@@ -1,0 +1,54 @@
+"""Numbered points, at each of which a port may hesitate, stall, fail, or take the process down."""
+
+import random
+
+import trio
+
+# Few and whole, so that things often fall due at the same instant as each other and as deadlines.
+_SECONDS = (1, 1, 1, 2, 2, 4)
+STALL_SECONDS = 9  # longer than two saves
+
+
+class Injected(Exception):
+    """A bug in a port, which the core must contain."""
+
+
+class Chance(random.Random):
+    def __init__(self, seed, trace):
+        super().__init__(seed)
+        self.trace = trace
+        self.points = 0
+        self.crash_at = self.crash = None
+        # Each seed has its own weather, since a mix of everything hides what calm would show.
+        self._slowness = self.choice((0, 0.1, 0.3))
+        self._faultiness = {
+            port: self.choice((0, 0, 0.05, 0.2)) for port in ("store", "model", "tool", "workshop")
+        }
+
+    def happens(self, probability):
+        return self.random() < probability
+
+    async def hesitate(self, slowness=None):
+        if self.happens(self._slowness if slowness is None else slowness):
+            await trio.sleep(self.choice(_SECONDS))
+        for _ in range(self.choice((0, 1, 1, 1, 2, 5))):
+            await trio.lowlevel.checkpoint()
+
+    async def dawdle(self):
+        for _ in range(self.randrange(10)):
+            await trio.lowlevel.checkpoint()
+
+    async def fails(self, port, doing):
+        """Pass the next point, and say whether the port is to fail there."""
+        self.points += 1
+        faulty = self.happens(self._faultiness[port])
+        stalls = faulty and self.happens(0.3)
+        self.trace("point", self.points, port, doing, "stalls" if stalls else faulty and "fails")
+        if self.points == self.crash_at:
+            self.crash()
+        await (trio.sleep(STALL_SECONDS) if stalls else self.hesitate())
+        return faulty and not stalls
+
+    def calm_down(self):
+        self._faultiness = dict.fromkeys(self._faultiness, 0)
+        self._slowness, self.crash_at = 0, None

@@ -1,0 +1,149 @@
+"""Clients that send whatever they like, whenever they like."""
+
+import contextlib
+
+import attrs
+import trio
+
+from core.simulation.oracle import Said
+from treadle_core import ops, questions, review, tasks
+from treadle_core.context import host_says
+from treadle_core.errors import Refusal
+from treadle_core.items import TextInput
+from treadle_core.settings import ThreadSettings
+
+SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/")
+
+
+class Client:
+    def __init__(self, life):
+        self._life, self._chance, self._oracle = life, life.chance, life.oracle
+
+    async def run(self, requests):
+        wishes = {
+            self._say: 10,
+            self._steer: 2,
+            self._repeat: 2,
+            self._interrupt: 3,
+            self._shell: 2,
+            self._replace: 2,
+            self._inject: 1,
+            self._change_settings: 1,
+            self._revert: 1,
+            self._watch: 1,
+            self._close: 1,
+        }
+        for wish in [self._say, *self._chance.choices([*wishes], [*wishes.values()], k=requests)]:
+            await self._chance.hesitate(slowness=0.4)
+            with self._request():
+                thread = await self._some_thread()
+                if self._chance.happens(0.5):
+                    await self._chance.dawdle()  # by when the handle may be stale
+                self._chance.trace("client", wish.__name__, thread.id)
+                await wish(thread)
+
+    async def answer(self, thread, asked):
+        await self._chance.hesitate(slowness=0.5)
+        accepts = asked.question.kind == "approval" and self._chance.happens(0.8)
+        reply = questions.Verdict(decision="accept") if accepts else None
+        with self._request():
+            await thread.submit(ops.Answer(asked.request_id, reply))
+
+    async def pounce(self, thread):
+        """Act within a few scheduler passes of an event, where the narrowest races are."""
+        await self._chance.dawdle()
+        with self._request():
+            wish = self._chance.choice((self._interrupt, self._close, self._shell, self._steer))
+            await wish(self._chance.choice(list(thread.lineage())))
+
+    async def take_up(self, thread_id):
+        with self._request():
+            await self._submit(await self._life.manager.load(thread_id), ops.Continue())
+
+    @contextlib.contextmanager
+    def _request(self):
+        try:
+            with self._oracle.holding("a request without a reply"):
+                yield
+        except Refusal as refusal:
+            self._chance.trace("refused", refusal.message)
+
+    async def _some_thread(self):
+        manager, known = self._life.manager, self._life.thread_ids
+        if known and not self._chance.happens(0.05):
+            thread_id = self._chance.choice(known)
+            if thread_id in self._life.disk or manager.peek(thread_id):
+                return await manager.load(thread_id)
+        known.append((info := manager.describe_new()).id)
+        return await manager.start(info, SETTINGS)
+
+    async def _submit(self, thread, op, said=None):
+        replies = []
+
+        def on_accepted(turn_id):
+            replies.append(turn_id)
+            self._oracle.accepted(thread, turn_id, said)
+
+        try:
+            turn_id = await thread.submit(op, on_accepted)
+        except Refusal:
+            self._oracle.expect(not replies, "a request was both accepted and refused")
+            self._oracle.refused(said)
+            raise
+        self._oracle.expect(replies == [turn_id], "a request did not get exactly one reply")
+
+    async def _send(self, thread, said, **options):
+        op = ops.Say(content=(TextInput(text=said.text),), client_id=said.client_id, **options)
+        said.tries += 1
+        await self._submit(thread, op, said)
+
+    def _new_words(self, thread, *, repeatable):
+        text = f"words {self._life.clock.new_id()}"
+        self._oracle.said.append(said := Said(thread.id, text, text if repeatable else None))
+        return said
+
+    async def _say(self, thread):
+        await self._send(thread, self._new_words(thread, repeatable=self._chance.happens(0.4)))
+
+    async def _steer(self, thread):
+        turn_id = thread.turn.id if thread.turn else "none"
+        await self._send(thread, self._new_words(thread, repeatable=False), only_into=turn_id)
+
+    async def _repeat(self, thread):
+        if earlier := [s for s in self._oracle.said if s.client_id and s.thread_id == thread.id]:
+            await self._send(thread, self._chance.choice(earlier))
+
+    async def _inject(self, thread):
+        said = self._new_words(thread, repeatable=False)
+        said.tries, said.shown = 1, False
+        await self._submit(thread, ops.Inject((host_says(said.text),)), said)
+
+    async def _interrupt(self, thread):
+        await thread.submit(ops.Interrupt(thread.turn.id if thread.turn else "none"))
+
+    async def _shell(self, thread):
+        await self._submit(thread, tasks.UserShell("true"))
+
+    async def _replace(self, thread):
+        task = self._chance.choice((tasks.Compact(), tasks.Review(review.UncommittedChanges())))
+        await self._submit(thread, task)
+
+    async def _change_settings(self, thread):
+        effort = self._life.clock.new_id()
+        await self._submit(thread, ops.ChangeSettings(lambda s: attrs.evolve(s, effort=effort)))
+
+    async def _revert(self, thread):
+        if turns := self._oracle.stored_turn_ids(thread.id):
+            await self._submit(thread, ops.Revert(self._chance.choice(turns)))
+
+    async def _watch(self, thread):
+        if not thread.closing:
+            thread.note_subscribers(thread.subscribers + 1)
+            await trio.sleep(self._chance.choice((1, 3)))
+            self._oracle.check_not_unloaded(thread, "a watched thread was unloaded")
+            thread.note_subscribers(thread.subscribers - 1)
+
+    async def _close(self, thread):
+        self._oracle.closed_on_purpose.add(thread.id)
+        await thread.shutdown_and_wait()
+        self._oracle.expect(thread.turn is None, "a thread terminated under its turn")

@@ -1,0 +1,185 @@
+"""One seed: a few lives of the process on one disk, each ended by a crash, a stop or a drain."""
+
+import contextlib
+import functools
+import sys
+
+import structlog
+import trio
+import trio.testing
+
+from core.fakes.clock import FakeClock
+from core.fakes.store import FakeStore
+from core.simulation.chance import Chance, Injected
+from core.simulation.clients import Client
+from core.simulation.oracle import Oracle
+from core.simulation.workshop import open_workshop
+from treadle_core import outcomes
+from treadle_core.errors import StoreFailure
+from treadle_core.manager import Policy, open_manager
+from treadle_core.ports import Ports
+from treadle_core.session import MAX_CONTINUATIONS
+
+HANG_SECONDS = 3600  # of virtual time
+
+
+class _Store(FakeStore):
+    oracle = None
+
+    async def revert(self, thread_id, before):
+        await self.flush()
+        texts = self.disk[thread_id].texts() if self.disk else ()
+        stored = await super().revert(thread_id, before)
+        self.oracle.reverted(thread_id, texts)
+        return stored
+
+
+class Life:
+    """One run of the process."""
+
+    def __init__(self, chance, oracle, disk, clock):
+        self.chance, self.oracle, self.disk, self.clock = chance, oracle, disk, clock
+        self.thread_ids = list(disk)
+        self.calls_left = 8
+        self.dead = self.stopping = self.drained = False
+        self._store = _Store(disk, self._access)
+        self._store.oracle = oracle
+        oracle.begin(self)
+
+    async def live(self, script):
+        ports = Ports(
+            clock=self.clock,
+            store=self._store,
+            audience=self.oracle,
+            open_workshop=functools.partial(open_workshop, self),
+        )
+        delay = self.chance.choice((0, 1, 2, 60)) if script is not Life.inspect else 60
+        policy = Policy(unload_delay_seconds=delay, continue_after_restart=True)
+        async with trio.open_nursery() as writer:
+            writer.start_soon(self._store.run)
+            with trio.move_on_after(HANG_SECONDS) as self._process:
+                async with (
+                    trio.open_nursery() as self._clients,
+                    open_manager(ports, policy) as self.manager,
+                ):
+                    await script(self)
+                    self.stopping = True
+            self.oracle.expect(not self._process.cancelled_caught, "something hangs")
+            self.dead = False  # even a cancelled core must leave nothing running
+            if self._store.disk is not None:
+                self.oracle.check_nothing_left(self.manager, self._store)
+                if self._store.behind:
+                    self.oracle.writes_were_lost()
+            self.oracle.expect(not self.manager.threads, "a thread is left")
+            writer.cancel_scope.cancel()
+
+    async def serve(self):
+        chance = self.chance
+        chance.crash = self._crash
+        chance.crash_at = chance.points + chance.randint(1, 40) if chance.happens(0.5) else None
+        for thread_id, saved in self.disk.items():
+            if saved.continuations is not None and saved.continuations < MAX_CONTINUATIONS:
+                self._clients.start_soon(Client(self).take_up, thread_id)
+        for _ in range(chance.randint(1, 2)):
+            self._clients.start_soon(Client(self).run, chance.randint(0, 4))
+        for _ in range(2):
+            await trio.sleep(chance.choice((0.5, 1.5, 3.5)))
+            await trio.testing.wait_all_tasks_blocked()
+            self.oracle.check_at_rest(self.manager)
+        await chance.hesitate(slowness=0.5)
+        outcome = outcomes.SHUT_DOWN
+        if chance.happens(0.5):
+            chance.trace("drain")
+            with trio.move_on_after(chance.choice((2, 100))):
+                await self.manager.drain()
+                self.drained = True
+            outcome = outcomes.DRAIN_TIMED_OUT
+        chance.trace("stop")
+        self.stopping = True
+        await self.manager.close_all(outcome)
+
+    async def inspect(self):
+        """Load every thread, which mends what a crash left open, and look at its context."""
+        for thread_id in list(self.disk):
+            thread = await self.manager.load(thread_id)
+            await self._store.flush()
+            entries = thread.runtime.conversation.entries
+            self.oracle.expect(entries == self.disk[thread_id].entries(), "context needed mending")
+
+    def asked(self, thread, event):
+        if not self.stopping and self.chance.happens(0.85):
+            self._clients.start_soon(Client(self).answer, thread, event)
+
+    def tempt(self, thread, probability):
+        if not self.stopping and self.chance.happens(probability):
+            self._clients.start_soon(Client(self).pounce, thread)
+
+    def _crash(self):
+        """The disk and the clients hear no more. Cancelling merely clears the remains away."""
+        self.chance.trace("crash")
+        self.oracle.tally["crashes"] += 1
+        self.oracle.writes_were_lost()
+        self.dead = True
+        self._store.kill()
+        self._process.cancel()
+
+    async def _access(self, doing):
+        if await self.chance.fails("store", doing):
+            raise StoreFailure("the disk is full")
+
+
+async def _lives(chance, oracle, disk):
+    clock = FakeClock()
+    for _ in range(chance.choice((1, 2, 2))):
+        await Life(chance, oracle, disk, clock).live(Life.serve)
+    chance.calm_down()
+    await Life(chance, oracle, disk, clock).live(Life.inspect)
+    oracle.check_history()
+
+
+_complaints = []
+
+
+def _note_error(_logger, _level, fields):
+    """The core contains its own bugs and logs them, so any such line fails the seed."""
+    if fields.get("exc_info") and not _is_injected(error := sys.exception()):
+        _complaints.append(f"{fields['event']}: {error!r}")
+    raise structlog.DropEvent
+
+
+def _is_injected(error):
+    if isinstance(error, BaseExceptionGroup):
+        return error.split(Injected)[1] is None
+    return isinstance(error, Injected)
+
+
+@contextlib.contextmanager
+def simulating(*, for_good=False):
+    """Make Trio's scheduler seedable, which it has no public way for, and silence the log."""
+    before = structlog.get_config()
+    structlog.configure(
+        processors=[_note_error],
+        wrapper_class=structlog.make_filtering_bound_logger("error"),
+        cache_logger_on_first_use=for_good,  # faster, but cannot be undone
+    )
+    trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = True
+    try:
+        yield
+    finally:
+        trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = False
+        structlog.configure(**before)
+
+
+def simulate(seed, trace=lambda *_: None):
+    """Returns the oracle, with its violations and its tally."""
+    trio._core._run._r.seed(seed)
+    _complaints.clear()
+    disk = {}
+    chance, oracle = Chance(seed, trace), Oracle(disk, trace)
+    try:
+        trio.run(_lives, chance, oracle, disk, clock=trio.testing.MockClock(autojump_threshold=0))
+    except Exception as error:
+        oracle.violations.append(f"escaped: {error!r}")
+    oracle.violations += _complaints
+    oracle.tally["points"] = chance.points
+    return oracle
