@@ -29,6 +29,7 @@ from treadle_core.ports import Ports
 
 log = structlog.get_logger()
 
+TEARDOWN_SECONDS = 30  # more than all the deadlines that follow a drain
 LAST_WORDS_SECONDS = 2  # for clients to take their turns' endings before they are cut off
 STATUS_LINE_INTERVAL_SECONDS = 1
 WARM_UP_DELAY_SECONDS = 0.02  # a client that launched the daemon is waiting for its handshake
@@ -123,7 +124,9 @@ async def _serve(
                 with serving:
                     await trio.sleep_forever()
 
-                supervisor.notify("STOPPING=1")
+                # systemd waits for a drain that is set to outlast the unit's own time-out.
+                seconds = daemon.configuration.settings.drain_timeout_secs + TEARDOWN_SECONDS
+                supervisor.notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={int(seconds * 1e6)}")
                 outcome = outcomes.SHUT_DOWN if doors.stdio else await _drain(daemon, draining)
                 await daemon.manager.close_all(outcome)
                 listeners.cancel_scope.cancel()
