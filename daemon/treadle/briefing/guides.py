@@ -31,20 +31,22 @@ class Library:
 
     def read(self, cwd: str, draw: Callable[[], Boundary], *, notes_bytes: int) -> Guides:
         """A repository can link to any file, so each is read within the boundary."""
-        guides, project = Guides(), _project_folders(cwd)
+        guides = Guides()
         draw = functools.cache(draw)  # most directories have nothing to read
         if notes_bytes > 0:
-            self._read_notes(project, draw, notes_bytes, guides)
-        self._read_skills(project, draw, guides)
+            self._read_notes(cwd, draw, notes_bytes, guides)
+        self._read_skills(_project_folders(cwd), draw, guides)
         return guides
 
-    def _read_notes(
-        self, project: Sequence[str], draw: Callable[[], Boundary], room: int, guides: Guides
-    ) -> None:
+    def note_paths(self, cwd: str) -> list[str]:
         personal = _guide_in(self._folders.config) or _guide_in(self._folders.codex_home)
-        paths = dict.fromkeys(filter(None, (personal, *map(_guide_in, project))))
+        return list(dict.fromkeys(filter(None, (personal, *map(_guide_in, _project_folders(cwd))))))
+
+    def _read_notes(
+        self, cwd: str, draw: Callable[[], Boundary], room: int, guides: Guides
+    ) -> None:
         # The nearest file is the most to the point, so it is the last to be cut.
-        for path in reversed(paths):
+        for path in reversed(self.note_paths(cwd)):
             try:
                 content = files.read_text(path, draw(), MAX_GUIDE_BYTES).strip().encode()
             except OSError as error:

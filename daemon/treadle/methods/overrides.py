@@ -138,6 +138,9 @@ def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSetti
         changes["sandbox"] = sandbox_policy(sandbox_mode, _settings(call, config))
     if given.sandbox_policy:
         changes["sandbox"] = given.sandbox_policy
+    if "sandbox" in changes:
+        spelt_out = given.sandbox or given.sandbox_policy
+        changes["permission_profile"] = None if spelt_out else given.permissions
     settings = attrs.evolve(current, **changes) if changes else current
     return _with_roots(settings, [_absolute(call, r) for r in given.runtime_workspace_roots or ()])
 

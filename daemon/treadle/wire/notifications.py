@@ -114,8 +114,13 @@ def collaboration_mode(settings: ThreadSettings) -> object:
     return {"mode": settings.mode, "settings": details}
 
 
+def permission_profile(settings: ThreadSettings) -> object:
+    return {"id": settings.permission_profile} if settings.permission_profile else None
+
+
 def _settings(settings: ThreadSettings) -> object:
     return {
+        "activePermissionProfile": permission_profile(settings),
         "approvalPolicy": settings.approval_policy,
         "approvalsReviewer": settings.approvals_reviewer,
         "collaborationMode": collaboration_mode(settings),

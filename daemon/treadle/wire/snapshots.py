@@ -112,6 +112,7 @@ def opened(daemon: Daemon, thread: Thread, turns: Sequence[Turn] = ()) -> dict[s
         "approvalPolicy": settings.approval_policy,
         "approvalsReviewer": settings.approvals_reviewer,
         "sandbox": settings.sandbox,
+        "activePermissionProfile": notifications.permission_profile(settings),
         "reasoningEffort": settings.effort,
         "collaborationMode": notifications.collaboration_mode(settings),
     }

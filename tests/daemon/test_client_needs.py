@@ -1,6 +1,6 @@
 """What the TUI asks for its menus and its hidden threads. tests/system drives the TUI itself."""
 
-from harness.model import shell
+from harness.model import completed, say, shell
 
 
 def test_each_listed_mode_and_permission_profile_can_be_chosen(experimental):
@@ -12,8 +12,11 @@ def test_each_listed_mode_and_permission_profile_can_be_chosen(experimental):
         experimental.call("thread/settings/update", threadId=thread, **params)
         return experimental.wait("thread/settings/updated")["threadSettings"]
 
-    sandboxes = [chosen(permissions=profile)["sandboxPolicy"]["type"] for profile in profiles]
+    results = [chosen(permissions=profile) for profile in profiles]
+    sandboxes = [result["sandboxPolicy"]["type"] for result in results]
     assert sandboxes == ["readOnly", "workspaceWrite", "dangerFullAccess"]
+    assert [result["activePermissionProfile"]["id"] for result in results] == profiles
+    assert chosen(sandboxPolicy={"type": "readOnly"})["activePermissionProfile"] is None
     assert modes == ["default", "plan"]
     plan = {"mode": "plan", "settings": {"model": "m"}}
     assert chosen(collaborationMode=plan)["collaborationMode"]["mode"] == "plan"
@@ -40,3 +43,20 @@ def test_work_meant_for_another_environment_is_not_done_here(experimental):
     elsewhere = [{"environmentId": "build-host", "cwd": "/"}]
     error = experimental.refused("thread/start", environments=elsewhere)
     assert "environmentId" in error["message"] and "local" in error["message"]
+
+
+def test_whoever_resumes_learns_the_notes_in_force_and_the_tokens_used(
+    client, model, workspace, restart
+):
+    (notes := workspace / "AGENTS.md").write_text("House rules")
+    started = client.call("thread/start")
+    thread = started["thread"]["id"]
+    model.script(say("Hello") + completed(100, 20))
+    turn = client.run_turn(thread)
+
+    later = restart()
+    resumed = later.call("thread/resume", threadId=thread)
+
+    assert started["instructionSources"] == resumed["instructionSources"] == [str(notes)]
+    usage = later.wait("thread/tokenUsage/updated", threadId=thread, turnId=turn)["tokenUsage"]
+    assert usage["total"]["totalTokens"] == 120
