@@ -60,6 +60,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--ws-token-file", type=Path, metavar="PATH", help="holds the token")
     _add_run(commands)
+    _add_operator_commands(commands)
+    _add_storage(commands)
     return parser
 
 
@@ -69,6 +71,69 @@ def _add_run(commands: Commands) -> None:
     run.add_argument("--shell", metavar="CMD", help="run a shell command in place of a prompt")
     run.add_argument("--thread", metavar="ID", help="go on with this thread")
     _add_config(run, "config")
+
+
+def _add_storage(commands: Commands) -> None:
+    def add(name: str, function: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(handler=lambda arguments: _imported(f"storage.{function}")(arguments))
+        output = command.add_mutually_exclusive_group()
+        output.add_argument("--json", action="store_true", help="print JSON")
+        if name == "export":
+            output.add_argument("--markdown", action="store_true", help="print a document to read")
+        return command
+
+    add("import", "import_", "bring in threads from Codex, or from an export").add_argument(
+        "path", nargs="?", metavar="PATH", help="a file or a folder (default: Codex's sessions)"
+    )
+    add("export", "export", "print a thread and its sub-agents as JSON lines").add_argument(
+        "thread", metavar="THREAD", help="its id, or how that begins or ends"
+    )
+    add("check", "check", "look for damage in the store")
+    add("backup", "backup", "copy the store, even while a daemon runs").add_argument(
+        "path", metavar="PATH", help="a file that does not exist yet"
+    )
+    prune = add("prune", "prune", "delete old threads, and free their space")
+    prune.add_argument("--older-than", required=True, metavar="AGE", help="such as 90d or 12h")
+    prune.add_argument("--dry-run", action="store_true", help="only say what would go")
+
+
+def _add_operator_commands(commands: Commands) -> None:
+    def add(name: str, module: str, summary: str, target: str = "") -> argparse.ArgumentParser:
+        command = _add_client(commands, name, f"{module}.{name}", summary)
+        if target:
+            metavar = "THREAD" if target == "thread" else "ID"
+            command.add_argument(target, metavar=metavar, help="an id, or its beginning or end")
+        return command
+
+    status = add("status", "status", "list loaded threads, and what each waits for")
+    status.add_argument("--watch", action="store_true", help="refresh every second")
+    explain = add("explain", "explain", "say why a thread is as it is", "thread")
+    explain.add_argument("--tasks", action="store_true", help="add its live task tree")
+    add("approvals", "actions", "list the requests that wait for approval")
+    add("approve", "actions", "allow one request", "request")
+    add("deny", "actions", "refuse one request", "request")
+    threads = add("threads", "reading", "list stored threads, the latest first")
+    threads.add_argument("-n", dest="limit", type=_count, metavar="COUNT", help="default: 20")
+    add("show", "reading", "print a conversation, and where each turn's time went", "thread")
+    add("interrupt", "actions", "stop a thread's turn, and its sub-agents'", "thread")
+    add("unload", "actions", "unload an idle thread now", "thread")
+    logs = add("logs", "logs", "print the log, from the journal or the log file")
+    logs.add_argument("--thread", metavar="ID", help="only this thread's lines")
+    logs.add_argument("-f", "--follow", action="store_true", help="go on with new lines")
+    logs.add_argument(
+        "-n", dest="lines", type=_count, default=1000, metavar="COUNT", help="default: 1000"
+    )
+    logs.add_argument("--file", type=Path, metavar="PATH", help="read this JSON-lines file")
+    add("doctor", "doctor", "check settings, provider, sandbox, store and units")
+    attach = add("attach", "attach", "serve the running daemon on standard input and output")
+    _add_config(attach, "config")
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise argparse.ArgumentTypeError(f"must be a whole number below a billion, not {text!r}")
+    return int(text)
 
 
 def _add_client(
@@ -105,7 +170,11 @@ def _add_config(parser: argparse.ArgumentParser, destination: str) -> None:
     )
 
 
-def _serve(arguments: argparse.Namespace) -> int:
+def _serve(arguments: argparse.Namespace) -> int | None:
+    on_stdio = not arguments.is_service and arguments.listen in ([], ["stdio://"])
+    if on_stdio and os.environ.get("TREADLE_ATTACH") == "1":
+        arguments.connect = None
+        return _imported("attach.attach")(arguments)
     if bool(arguments.ws_auth) != bool(arguments.ws_token_file):
         return fail("--ws-auth capability-token and --ws-token-file go together")
 

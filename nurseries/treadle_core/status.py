@@ -72,6 +72,7 @@ class Transition:
     status: ThreadStatus
     facts: Facts
     notified: bool
+    request_id: str | None = None  # of the question that caused it
 
 
 @attrs.define(eq=False)
@@ -188,14 +189,14 @@ class StatusTracker:
     def guard(self, thread_id: ThreadId, flag: Flag, request_id: str) -> Guard:
         guard, tracked = Guard(self, thread_id, flag, request_id), self._load(thread_id)
         tracked.guards[guard] = None
-        self._publish(thread_id, tracked, "question_asked")
+        self._publish(thread_id, tracked, "question_asked", request_id)
         return guard
 
     def discard(self, guard: Guard) -> None:
         tracked = self._threads.get(guard.thread_id)
         if tracked and guard in tracked.guards:
             del tracked.guards[guard]
-            self._publish(guard.thread_id, tracked, "guard_released")
+            self._publish(guard.thread_id, tracked, "guard_released", guard.request_id)
 
     def _load(self, thread_id: ThreadId) -> Tracked:
         if (tracked := self._threads.get(thread_id)) is None:
@@ -213,7 +214,13 @@ class StatusTracker:
         tracked.running = running
 
     def _publish(
-        self, thread_id: ThreadId, tracked: Tracked, cause: str, *, notify: bool = True
+        self,
+        thread_id: ThreadId,
+        tracked: Tracked,
+        cause: str,
+        request_id: str | None = None,
+        *,
+        notify: bool = True,
     ) -> None:
         facts = tracked.facts
         status = project(facts)
@@ -221,7 +228,12 @@ class StatusTracker:
         notified = changed and notify
         tracked.transitions.append(
             Transition(
-                at_ms=self._now_ms(), cause=cause, status=status, facts=facts, notified=notified
+                at_ms=self._now_ms(),
+                cause=cause,
+                status=status,
+                facts=facts,
+                notified=notified,
+                request_id=request_id,
             )
         )
         fields = {"status": describe(status), "cause": cause, "error": tracked.error}

@@ -1,4 +1,4 @@
-"""The commands' end of the wire: one request at a time, with all else that arrives kept in order."""
+"""The commands' end of the wire: one request at a time, and whatever else arrives, in order."""
 
 import argparse
 import collections
@@ -54,9 +54,10 @@ class Client:
 
     def next_message(self, unless_readable: Sequence[int] = ()) -> Object | int:
         """The daemon's next notification or question, or else a descriptor that has input."""
+        daemon = self._channel.socket.fileno()
         while not self._unread:
-            readable, _, _ = select.select([*unless_readable, self._channel.socket], [], [])
-            if isinstance(readable[0], int):
+            readable, _, _ = select.select([*unless_readable, daemon], [], [])
+            if readable[0] != daemon:
                 return readable[0]
             self._unread.extend(map(json.loads, self._channel.receive()))
         return self._unread.popleft()

@@ -5,7 +5,6 @@ import contextlib
 import socket
 from collections.abc import Iterator, Sequence
 
-import attrs
 import trio
 
 from treadle import logs, service
@@ -28,10 +27,9 @@ def embedded_daemon(flags: Sequence[str]) -> Iterator[Channel]:
         raise Failure(str(error)) from None
     for warning in setup.configuration.warnings:
         remark(f"treadle: {warning}")
-    quiet = attrs.evolve(setup.configuration.settings, log_level="error", log_file=None)
     ours, theirs = socket.socketpair()
     with (
-        logs.configure(quiet, setup.environ) as log_control,
+        logs.quietly(setup.configuration.settings, setup.environ) as log_control,
         concurrent.futures.ThreadPoolExecutor(1) as executor,
     ):
         daemon = executor.submit(trio.run, _serve, setup, log_control, theirs)

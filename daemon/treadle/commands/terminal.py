@@ -48,3 +48,7 @@ def remark(*pieces: Piece) -> None:
 
 def say_json(value: object) -> None:
     say(json.dumps(value).replace("\x7f", "\\u007f"))
+
+
+def clear_screen() -> None:
+    sys.stdout.write("\x1b[H\x1b[J")

@@ -7,6 +7,7 @@ from treadle.commands.client import Object
 from treadle.commands.terminal import Styled
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_STATUS_STYLES = {"active": "green", "systemError": "red", "notLoaded": "dim"}
 
 
 def short(full_id: str) -> str:
@@ -61,3 +62,20 @@ def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[
             yield Styled(f"  {sign}{line}", _DIFF_STYLES.get(sign or line[:1], ""))
     if reason := question.get("reason"):
         yield Styled(f"because: {' '.join(reason.split())}", "dim")
+
+
+def gist(question: Object) -> str:
+    """What an open request is about, in a few words."""
+    if "changes" in question:
+        return "edit " + ", ".join(change["path"] for change in question["changes"])
+    if "questions" in question:
+        return " ".join(prompt["question"] for prompt in question["questions"])
+    if "command" in question:
+        return f"$ {question['command']}"
+    return str(question.get("message") or question.get("tool") or "more permissions")
+
+
+def status_of(status: Object) -> Styled:
+    if flags := status.get("activeFlags"):
+        return Styled(", ".join(flags), "yellow")
+    return Styled(status["type"], _STATUS_STYLES.get(status["type"], ""))

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import attrs
 import structlog
 from structlog.typing import EventDict
 
@@ -21,7 +22,10 @@ log = structlog.get_logger()
 
 
 class Logs:
-    """What can be changed while the daemon runs."""
+    """Where the log goes, and what can be changed while the daemon runs."""
+
+    file: str | None = None
+    to_journal = False
 
     def set_level(self, level: str) -> None:
         structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(level))
@@ -50,9 +54,17 @@ def configure(settings: Settings, environ: Mapping[str, str]) -> Iterator[Logs]:
         logger_factory=structlog.ReturnLoggerFactory(),
     )
     logs = Logs()
+    logs.file, logs.to_journal = settings.log_file, sinks.stderr_is_journal(environ)
     logs.set_level(settings.log_level)
     with writer.running(), _library_logs_forwarded():
         yield logs
+
+
+def quietly(
+    settings: Settings, environ: Mapping[str, str]
+) -> contextlib.AbstractContextManager[Logs]:
+    """For a command that runs parts of the daemon itself: errors alone, on standard error."""
+    return configure(attrs.evolve(settings, log_level="error", log_file=None), environ)
 
 
 def _standard_error(environ: Mapping[str, str]) -> sinks.Output:

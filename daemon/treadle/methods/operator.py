@@ -1,14 +1,18 @@
 """What an operator can do to threads. Each method takes any unique prefix or suffix of an id."""
 
+import importlib
+import os
 import sqlite3
 from collections.abc import Iterable
 from typing import TypeVar
 
 import attrs
 import structlog
+import trio
 
+from treadle import __version__
 from treadle.daemon import Daemon
-from treadle.methods.registry import Call, method
+from treadle.methods.registry import Call, NoParams, method
 from treadle_core import ops, outcomes, questions
 from treadle_core.errors import Refusal
 from treadle_core.events import Asked
@@ -80,7 +84,8 @@ async def interrupt(call: Call, params: Target) -> object:
     turns = [each.turn for each in (thread, *thread.descendants()) if each.turn]
     if not turns:
         raise Refusal(f"thread {thread.id} is running no turn")
-    log.info("operator.interrupted", **thread.runtime.log_ids(thread.turn and thread.turn.id))
+    ids = thread.runtime.log_ids(thread.turn.id if thread.turn else None)
+    log.info("operator.interrupted", **ids)
     thread.halt(outcomes.INTERRUPTED)
     for turn in turns:
         await turn.ended.wait()
@@ -126,3 +131,13 @@ def _approval(asked: Asked) -> object:
             if not (isinstance(form, dict) and form.get("required")):
                 return questions.ElicitationReply(action="accept", content={})
     raise Refusal("this request needs more than a yes; answer it in a client, or deny it")
+
+
+@method("treadle/doctor")
+async def doctor(call: Call, params: NoParams) -> object:
+    daemon = call.daemon
+    checkup = await trio.to_thread.run_sync(importlib.import_module, "treadle.checkup")
+    findings = await checkup.check_all(
+        daemon.configuration, daemon.providers, daemon.workshops, daemon.database.writer.failure
+    )
+    return {"pid": os.getpid(), "version": __version__, "checks": findings}

@@ -6,6 +6,7 @@ import socket
 import structlog
 import trio
 
+from treadle import metrics
 from treadle.daemon import Daemon
 from treadle.transports import http, peers, websocket
 from treadle.transports.addresses import Doors
@@ -22,15 +23,18 @@ OUT_OF_DESCRIPTORS_PAUSE_SECONDS = 0.1
 
 async def listen(daemon: Daemon, doors: Doors, clients: trio.Nursery) -> None:
     """Connections run under `clients`, and so outlive the listeners."""
-    gate = _Gate(daemon, doors.token)
+    counts = metrics.Metrics(daemon)
+    gate = _Gate(daemon, doors.token, counts)
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(counts.probe_lag, name="lag probe")
         for bound in doors.sockets:
             nursery.start_soon(gate.accept_from, bound, clients, name="listener")
 
 
 class _Gate:
-    def __init__(self, daemon: Daemon, token: str | None) -> None:
+    def __init__(self, daemon: Daemon, token: str | None, counts: metrics.Metrics) -> None:
         self._daemon = daemon
+        self._metrics = counts
         self._token = token
         self._handshakes = trio.Semaphore(MAX_HANDSHAKES)
         self._admitted = 0
@@ -86,6 +90,9 @@ class _Gate:
             await http.respond(stream, *((503, "draining") if draining else (200, "ok")))
             return None
         await self._authenticate(stream, head)
+        if head.path == b"/metrics":
+            await http.respond(stream, 200, await self._metrics.exposition(), metrics.CONTENT_TYPE)
+            return None
         if head.headers.get(b"upgrade", b"").lower() != b"websocket":
             raise Rejection(404, "served here: WebSocket, /healthz, /readyz and /metrics")
         if not head.raw.partition(b"\r\n\r\n")[0].isascii():

@@ -1,0 +1,93 @@
+"""`treadle status`: the loaded threads, what each waits for, and why it is loaded."""
+
+import argparse
+import collections
+import sys
+import time
+
+from treadle.commands import wording
+from treadle.commands.client import Object, connect
+from treadle.commands.layout import counted, duration, paragraph, table, tree
+from treadle.commands.terminal import Piece, Styled, clear_screen, say, say_json
+from treadle.commands.wording import short
+
+WATCH_INTERVAL_SECONDS = 1
+
+
+def status(arguments: argparse.Namespace) -> None:
+    with connect(arguments) as client:
+        while True:
+            report = client.call("treadle/status")
+            if arguments.json:
+                say_json(report)
+            else:
+                if arguments.watch and sys.stdout.isatty():
+                    clear_screen()
+                _draw(report)
+            if not arguments.watch:
+                return
+            client.forget_unread()
+            time.sleep(WATCH_INTERVAL_SECONDS)
+
+
+def _draw(report: Object) -> None:
+    threads = report["threads"]
+    running = sum(thread["status"]["type"] == "active" for thread in threads)
+    waiting = sum(bool(thread["status"].get("activeFlags")) for thread in threads)
+    say(
+        Styled(f"treadle {report['version']}", "bold"),
+        f", pid {report['pid']}: {len(threads)} loaded, {running} running, {waiting} waiting "
+        f"for you, {counted(report['clients'], 'client')}",
+    )
+    if report["drain"]:
+        paragraph(Styled(drain_sentence(report["drain"]), "yellow"), indent="")
+    if report["storeFailure"]:
+        paragraph(Styled(f"History cannot be saved: {report['storeFailure']}", "red"), indent="")
+    if not threads:
+        return
+    children = collections.defaultdict(list)
+    loaded = {thread["id"] for thread in threads}
+    # Those at work come first, where a long list cannot push them out of sight.
+    for thread in sorted(threads, key=lambda thread: thread["status"]["type"] == "idle"):
+        children[thread["parentId"] if thread["parentId"] in loaded else None].append(thread)
+    say()
+    table(
+        ("THREAD", "STATUS", "WAITING FOR", "SINCE", "LOADED BECAUSE", "TITLE"),
+        [
+            _row(branch, thread, report["now"])
+            for branch, thread in tree(children[None], lambda thread: children[thread["id"]])
+        ],
+    )
+
+
+def _row(branch: str, thread: Object, now: float) -> list[Piece]:
+    wait, because = thread["waitingOn"], thread["loadedBecause"]
+    if thread["unloadAt"] and because.startswith("the unload delay"):
+        because = f"unloads in {duration(thread['unloadAt'] - now)}"
+    return [
+        Styled(branch + short(thread["id"]), "cyan"),
+        wording.status_of(thread["status"]),
+        _awaited(wait) if wait else "-",
+        duration(now - wait["since"]) if wait else "-",
+        because,
+        Styled(thread["title"] or "-", "dim"),
+    ]
+
+
+def _awaited(wait: Object) -> str:
+    if request := wait["request"]:
+        return f"{wait['kind']} {short(request['id'])}: {wording.gist(request)}"
+    if wait["kind"] == "agents":
+        return "agents " + ", ".join(map(short, wait["subject"].split(", ")))
+    return f"{wait['kind']} {wait['detail'] or wait['subject']}"
+
+
+def drain_sentence(drain: Object) -> str:
+    holders = ", ".join(
+        f"turn {short(turn['turnId'] or 'to come')} of thread {short(turn['threadId'])}"
+        for turn in drain["turns"]
+    )
+    return (
+        f"Draining, with {duration(drain['secondsLeft'])} left. Held by: {holders or 'nothing'}. "
+        "To stop sooner, answer or interrupt them, or send a second SIGTERM."
+    )
