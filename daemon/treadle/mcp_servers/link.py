@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import httpx2
 import trio
 from mcp import Client, MCPError, types
-from mcp.client.session import ClientRequestContext, IncomingMessage
+from mcp.client import ClientRequestContext, IncomingMessage, MCPMessage, SendNext
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
@@ -23,6 +23,7 @@ from treadle_core.errors import first_in
 
 MAX_LISTED = 1000  # tools, resources or templates, of one server
 LISTEN_AGAIN_SECONDS = 30
+PROBE_SECONDS = 1
 
 Object = dict[str, Any]
 
@@ -55,6 +56,7 @@ class Link:
             message_handler=self._notice,
             # By then the tool has acted, and a model does better with an odd result than none.
             validate_tool_results=False,
+            middleware=[_hurry_probe] if settings.command else None,
             cache=None,
         )
 
@@ -162,6 +164,18 @@ class Link:
                 return Failure("could not be reached", said)
             case _:
                 return Failure(f"could not be used ({type(error).__name__})", said)
+
+
+async def _hurry_probe(message: MCPMessage[Any], send: SendNext) -> Object:
+    """Some older servers ignore the probe, and the SDK would spend our whole time-out on it.
+
+    A server that was only slow to start refuses the `initialize` that follows, and is asked again.
+    """
+    if message.method != "server/discover":
+        return await send(message)
+    with trio.move_on_after(PROBE_SECONDS):
+        return await send(message)
+    raise MCPError(types.REQUEST_TIMEOUT, "the probe was not answered")
 
 
 def _plain(model: Any) -> Any:

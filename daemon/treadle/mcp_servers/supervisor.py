@@ -135,24 +135,22 @@ class Supervisor:
         log.info("mcp.stopped")
 
     async def _keep_connected(self) -> None:
-        delay, probe = FIRST_BACKOFF_SECONDS, True
+        delay = FIRST_BACKOFF_SECONDS
         while True:
             began = trio.current_time()
-            failure = await self._connect(probe)
+            failure = await self._connect(probe=True)
+            if self.state != "ready" and isinstance(failure, Exited):
+                # Some older servers exit unless the first thing they read is `initialize`.
+                failure = await self._connect(probe=False)
             if self.state != "ready":
                 self.link = None
-                if self.settings.command:
-                    # Some older servers exit or fall silent unless `initialize` comes first.
-                    probe = not probe
-                    if isinstance(failure, Exited) and not probe:
-                        continue
             elif trio.current_time() - began > STEADY_SECONDS:
                 delay = FIRST_BACKOFF_SECONDS
             self._report(failure)
             await self._back_off(delay)
             delay = min(delay * 2, MAX_BACKOFF_SECONDS)
 
-    async def _connect(self, probe: bool) -> Failure:
+    async def _connect(self, *, probe: bool) -> Failure:
         """Returns what ended the connection, or kept it from being made."""
         from treadle.mcp_servers.link import Link
 
