@@ -20,7 +20,7 @@ class EventSplitter:
         events = []
         for line in lines:
             if line.startswith(b"data:"):
-                self._data.append(line[5:])
+                self._data.append(line[5:].rstrip(b"\r"))
             elif self._data and line in (b"", b"\r"):
                 if data := b"\n".join(self._data).strip():
                     events.append(data.decode(errors="replace"))

@@ -1,0 +1,74 @@
+"""Lists of models, context windows and the doctor's check."""
+
+import pytest
+import trio
+
+from treadle.models.providers import secret_variables
+from treadle_core.errors import ContextOverflow, ModelError
+from treadle_core.ports import Notice
+
+from .scripted import answer, chat_delta, refusal, saying, stream
+
+
+async def test_the_list_starts_with_the_configured_model_and_is_cached(caller, remote, providers):
+    remote.pages["/v1/models"] = answer({"data": [{"id": "a"}, {"id": "m", "max_model_len": 100}]})
+    model = caller()
+    for _ in range(2):
+        assert await providers.list_models(model.settings) == ["m", "a"]
+    assert len(remote.received) == 1
+    assert (model.model.context_window, model.model.compact_at_tokens) == (100, 90)
+
+
+@pytest.mark.parametrize("page", [refusal(500), answer("<html>"), answer([1]), [b"junk"]])
+async def test_a_provider_that_cannot_list_leaves_the_configured_model(
+    caller, remote, providers, page
+):
+    remote.pages["/v1/models"] = page
+    assert await providers.list_models(caller().settings) == ["m"]
+    assert await providers.list_models(caller(env_key="UNSET").settings) == ["m"]
+
+
+async def test_the_check_says_who_answered_or_what_is_wrong(caller, remote, providers, environ):
+    environ["ACME_KEY"] = "a key"
+    settings = caller(env_key="ACME_KEY").settings
+    remote.script(stream(*saying("responses")), refusal(401))
+    assert (
+        await providers.check(settings) == f"model `m` of provider `acme` at {remote.url} answered"
+    )
+    with pytest.raises(ModelError, match="ACME_KEY"):
+        await providers.check(settings)
+
+
+async def test_keys_and_headers_are_the_secret_variables(caller):
+    settings = caller(env_key="KEY", env_http_headers={"X-Org": "ORG"}).settings
+    assert secret_variables(settings) == {"KEY", "ORG"}
+
+
+async def test_an_overflow_teaches_the_window_but_settings_win(caller, remote):
+    remote.script(refusal(400, type="exceed_context_size_error", n_ctx=2000))
+    model = caller()
+    assert model.model.compact_at_tokens is None
+    with pytest.raises(ContextOverflow):
+        await model.ask()
+    assert model.model.context_window == 2000
+    assert model.set(model_context_window=1000).model.compact_at_tokens == 900
+    assert model.set(model_auto_compact_token_limit=7).model.compact_at_tokens == 7
+
+
+async def test_llama_servers_window_is_asked_for_in_the_background(caller, remote):
+    remote.pages["/v1/models"] = answer({"data": [{"id": "x.gguf", "meta": {"n_ctx": 2048}}]})
+    remote.script(stream(*saying("chat")))
+    await (model := caller("chat", "llamacpp")).ask()
+    with trio.fail_after(10):
+        while model.model.context_window is None:
+            await trio.lowlevel.checkpoint()
+    assert model.model.context_window == 2048
+
+
+@pytest.mark.parametrize(("prompt_tokens", "warnings"), [(255, 0), (256, 1)])
+async def test_a_prompt_that_ollama_cut_is_told_of(caller, remote, prompt_tokens, warnings):
+    remote.pages["/api/ps"] = answer({"models": [{"name": "m:latest", "context_length": 256}]})
+    remote.script(stream(chat_delta("stop") | {"usage": {"prompt_tokens": prompt_tokens}}))
+    await (model := caller("chat", "ollama")).ask()
+    assert sum("OLLAMA_CONTEXT_LENGTH" in n.message for n in model.got(Notice)) == warnings
+    assert model.model.context_window == 256
