@@ -1,0 +1,1 @@
+"""Threads as files: Codex's rollouts coming in, and treadle's exports going out and back."""

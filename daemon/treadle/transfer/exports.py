@@ -1,0 +1,93 @@
+"""Treadle's own file of threads. Every version that was ever written must stay readable.
+
+    {"format": "treadle-export", "version": 1}
+    {"thread": {...}, "settings": {...}, "archived": false}     for each thread, parents first
+    {"of": "thread id", "record": {...}}                        its records, in order
+    {"end": true}
+
+Threads, settings and records are the store's, so its rule on fields holds for this file too.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import attrs
+
+from treadle import codec
+from treadle.store import catalog, replay
+from treadle.store.limbo import WholeThread
+from treadle.transfer.lines import Line, Problem, reporting
+from treadle.transfer.mending import coherent
+from treadle_core.records import (
+    CallHeld,
+    InputQueued,
+    ItemCompleted,
+    ItemStarted,
+    Record,
+    Remembered,
+    TurnEnded,
+    TurnStarted,
+)
+from treadle_core.settings import ThreadInfo, ThreadSettings
+
+FORMAT = "treadle-export"
+VERSION = 1
+
+_RECORD: Any = (
+    TurnStarted | ItemStarted | ItemCompleted | TurnEnded | Remembered | InputQueued | CallHeld
+)
+
+
+@attrs.frozen(kw_only=True)
+class _Heading:
+    thread: ThreadInfo
+    settings: ThreadSettings
+    archived: bool = False
+
+
+def write(db: sqlite3.Connection, family: Iterable[catalog.Entry]) -> Iterator[str]:
+    yield codec.dumps({"format": FORMAT, "version": VERSION})
+    for entry in family:
+        settings = catalog.settings_of(db, entry)
+        yield codec.dumps(_Heading(thread=entry.info, settings=settings, archived=entry.archived))
+        for _, record in replay.select(db, entry.info.id, "TRUE ORDER BY seq"):
+            yield codec.dumps({"of": entry.info.id, "record": record})
+    yield codec.dumps({"end": True})
+
+
+def read(first: Line, rest: Iterable[Line], problems: list[Problem]) -> Iterator[WholeThread]:
+    """Exports that were joined end to end read as one."""
+    heading: _Heading | None = None
+    records: list[Record] = []
+    line = first
+    for line in chain([first], rest):
+        fields = line.fields
+        if "format" in fields and (version := fields.get("version")) != VERSION:
+            cause = f"this export has version {version!r:.20}, and this treadle reads {VERSION}"
+            problems.append(line.problem(f"{cause}; upgrade treadle"))
+            return
+        if heading and ("thread" in fields or "end" in fields):
+            yield _whole(heading, records)
+            heading = None
+        with reporting(line, problems):
+            if "thread" in fields:
+                heading, records = codec.structure(fields, _Heading), []
+            elif heading and fields.get("of") == heading.thread.id:
+                records.append(codec.structure(fields.get("record"), _RECORD))
+            elif not (line.broken or "format" in fields or "end" in fields):
+                raise codec.DecodeError("not a thread, nor a record of the thread above it")
+    if "end" not in line.fields:
+        problems.append(line.problem("the export stops here, before its end"))
+    if heading:
+        yield _whole(heading, records)
+
+
+def _whole(heading: _Heading, records: list[Record]) -> WholeThread:
+    return WholeThread(
+        info=heading.thread,
+        settings=heading.settings,
+        archived=heading.archived,
+        records=tuple(coherent(records)),
+    )
