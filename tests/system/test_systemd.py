@@ -1,0 +1,308 @@
+"""The shipped units, installed by deploy/install under a real `systemd --user`. Needs root."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import unix_connect
+
+from harness.client import COMMAND_APPROVAL, Client, spoken, text
+from harness.model import escalated, say, shell
+
+pytestmark = pytest.mark.timeout(300)
+
+CHECKOUT = Path(__file__).parents[2]
+NOBODY = 65534
+PATIENCE_SECONDS = 30
+SETTINGS = """
+model = "mock-model"
+model_provider = "mock"
+approval_policy = "never"
+sandbox_mode = "workspace-write"
+{more}
+[model_providers.mock]
+base_url = "http://127.0.0.1:{port}/v1"
+"""
+
+
+def eventually(probe):
+    """systemd and the journal announce nothing to us, so they are polled."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := probe()):
+        assert time.monotonic() < deadline, "the condition was never met"
+        time.sleep(0.05)
+    return found
+
+
+class Session:
+    """The login session of the user nobody, seen from outside."""
+
+    def __init__(self, folder, manager, schema):
+        self.checkout = folder / "checkout"
+        self.home = folder / "home"
+        self.runtime = folder / "run"
+        self.manager = manager
+        self.links = contextlib.ExitStack()
+        self._schema = schema
+
+    def run(self, *command):
+        for_pip = re.compile("PIP_|SSL_|.*_proxy$", re.IGNORECASE)
+        environ = {name: value for name, value in os.environ.items() if for_pip.match(name)}
+        environ |= {"PATH": "/usr/bin:/bin", "HOME": self.home, "XDG_RUNTIME_DIR": self.runtime}
+        enter = ["nsenter", f"--target={self.manager.pid}", "--mount", "--pid", "--cgroup"]
+        enter += [f"--setuid={NOBODY}", f"--setgid={NOBODY}"]
+        done = subprocess.run([*enter, *command], env=environ, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def systemctl(self, *arguments):
+        return self.run("systemctl", "--user", *arguments)
+
+    def show(self, name):
+        return self.systemctl("show", "treadle.service", "--value", f"--property={name}")
+
+    def journal(self, *matches):
+        lines = self.run("journalctl", "--quiet", "--output=json", "--all", *matches)
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def write(self, name, content):
+        self.run(
+            "sh", "-c", 'mkdir -p "${1%/*}" && printf %s "$2" >"$1"', "-", self.home / name, content
+        )
+
+    def configure(self, model, more=""):
+        self.write(".config/treadle/config.toml", SETTINGS.format(port=model.port, more=more))
+
+    def drop_in(self, line):
+        self.write(".config/systemd/user/treadle.service.d/test.conf", f"[Service]\n{line}\n")
+        self.systemctl("daemon-reload")
+
+    def connect(self):
+        path = str(self.runtime / "treadle/treadle.sock")
+        os.seteuid(NOBODY)  # the daemon may ask the kernel who is calling
+        try:
+            opening = unix_connect(
+                path, "ws://localhost/", open_timeout=PATIENCE_SECONDS, proxy=None
+            )
+            link = self.links.enter_context(opening)
+        finally:
+            os.seteuid(0)
+
+        def incoming():
+            with contextlib.suppress(ConnectionClosed):
+                yield from link
+
+        client = Client(incoming(), link.send, link.close, self._schema)
+        client.initialize()
+        return client
+
+    def running(self, *command):
+        """The processes of this session that have exactly that command line."""
+        found = []
+        for process in self.manager.parent().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                found += [process] if process.cmdline() == list(command) else []
+        return found
+
+
+@pytest.fixture(scope="module")
+def installed(schema):
+    # A copy, which the user nobody can read, and outside /tmp, which a sandbox leaves writable.
+    with tempfile.TemporaryDirectory(prefix="treadle-", dir="/var/tmp") as name:
+        folder = Path(name)
+        shutil.copytree(
+            CHECKOUT, folder / "checkout", ignore=shutil.ignore_patterns(".*", "__pycache__")
+        )
+        for private in ("home", "run"):
+            (folder / private).mkdir(mode=0o700)
+        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
+        script = folder / "checkout/tests/system/user-session"
+        with subprocess.Popen(
+            [script, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as rig:
+            assert rig.stdout.readline() == b"ready\n"
+            inside = psutil.Process(rig.pid).children(recursive=True)
+            session = Session(folder, next(p for p in inside if p.name() == "systemd"), schema)
+            session.run(session.checkout / "deploy/install")
+            yield session
+
+
+@pytest.fixture
+def session(installed, model):
+    """The service is stopped and has no history. Its socket listens."""
+    installed.systemctl("stop", "treadle.service")
+    shutil.rmtree(installed.home / ".local/share/treadle", ignore_errors=True)
+    installed.configure(model)
+    installed.drop_in("")
+    installed.run(
+        "sh", "-c", "systemctl --user reset-failed; systemctl --user start treadle.socket"
+    )
+    installed.write("work/README", "")
+    with installed.links:
+        yield installed
+    print(installed.run("journalctl", "--lines=60", "--output=cat"))  # shown if the test failed
+
+
+def start_thread(session, client, **params):
+    return client.start_thread(cwd=str(session.home / "work"), **params)
+
+
+def test_the_units_pass_systemds_own_checks(session):
+    units = sorted((session.home / ".config/systemd/user").glob("treadle.s*[et]"))
+
+    assert len(units) == 2
+    assert session.run("sh", "-c", 'systemd-analyze --user verify "$@" 2>&1', "-", *units) == ""
+
+
+def test_a_connection_starts_the_service_and_the_journal_knows_its_thread(session):
+    assert session.show("ActiveState") == "inactive"
+    client = session.connect()
+    thread = start_thread(session, client)
+    turn = client.run_turn(thread, "a private prompt")
+
+    assert spoken(client.turns(thread)[0]["items"]) == ["a private prompt", "ok"]
+    assert session.show("ActiveState") == "active"
+    entries = eventually(lambda: session.journal(f"THREAD_ID={thread}", f"TURN_ID={turn}"))
+    assert {(each["SYSLOG_IDENTIFIER"], each["PRIORITY"]) for each in entries} == {("treadle", "6")}
+    assert "a private prompt" not in json.dumps(session.journal())
+
+
+def test_the_status_line_counts_loaded_running_and_waiting_threads(session, model):
+    client = session.connect()
+    _, busy, asking = (start_thread(session, client, approvalPolicy="on-request") for _ in range(3))
+    model.hold(when="think")
+    model.script(escalated("true"), when="ask")
+    client.start_turn(busy, "think")
+    client.start_turn(asking, "ask")
+    approval = client.request(COMMAND_APPROVAL)
+
+    eventually(
+        lambda: re.search("3 loaded, 2 running, 1 waiting", session.systemctl("status", "treadle"))
+    )
+    client.answer(approval, decision="cancel")
+
+
+def test_the_sandbox_works_under_the_hardening_and_commands_cannot_reach_systemd(session, model):
+    client = session.connect()
+    model.script(shell("touch inside ../outside; env; ls /proc/self/fd | wc -l"), say("done"))
+    client.run_turn(start_thread(session, client))
+
+    assert (session.home / "work/inside").exists()
+    assert not (session.home / "outside").exists()
+    output = model.last.output("cmd")
+    assert "Read-only file system" in output
+    assert not re.findall("NOTIFY_SOCKET|LISTEN_FDS|WATCHDOG_USEC|JOURNAL_STREAM", output)
+
+
+@pytest.mark.parametrize("source", ["EnvironmentFile", "LoadCredential"])
+def test_a_provider_key_comes_from_the_environment_file_or_a_credential(session, model, source):
+    settings = SETTINGS.format(port=model.port, more="") + f'env_key = "{source}_KEY"'
+    session.write(".config/treadle/config.toml", settings)
+    session.write(".config/treadle/env", "EnvironmentFile_KEY=secret-value\n")
+    session.write(".config/treadle/key", "secret-value\n")
+    session.drop_in("LoadCredential=LoadCredential_KEY:%h/.config/treadle/key")
+    client = session.connect()
+    model.script(shell('env; cat ~/.config/treadle/env "$CREDENTIALS_DIRECTORY"/*'), say("done"))
+
+    client.run_turn(start_thread(session, client))  # it would fail if the key were missing
+
+    assert "secret-value" not in model.last.output("cmd")
+
+
+def test_a_daemon_that_hangs_is_restarted_and_leaves_its_stack_in_the_journal(session):
+    session.drop_in("WatchdogSec=4")
+    session.connect()
+    session.systemctl("kill", "--kill-who=main", "--signal=STOP", "treadle.service")
+
+    eventually(lambda: session.show("NRestarts") == "1")
+    assert session.connect().loaded() == []
+    assert "Fatal Python error: Aborted" in json.dumps(session.journal())
+
+
+def test_a_reload_applies_good_settings_and_keeps_them_when_the_file_goes_bad(session, model):
+    client = session.connect()
+
+    def reload(settings):
+        session.configure(model, settings)
+        session.systemctl("reload", "treadle.service")
+
+    def effort():
+        return client.call("thread/start")["reasoningEffort"]
+
+    reload('model_reasoning_effort = "high"')
+    eventually(lambda: effort() == "high")
+    reload("model_reasoning_effort = 3")
+    eventually(lambda: "config.toml:6: `model_reasoning_effort`" in json.dumps(session.journal()))
+    assert effort() == "high"
+
+
+def test_a_killed_daemon_leaves_no_child_and_comes_back_with_its_threads(session, model):
+    client = session.connect()
+    thread = start_thread(session, client, sandbox="danger-full-access")
+    model.script(shell("setsid sleep 8642 & wait"))
+    client.start_turn(thread)
+    eventually(lambda: session.running("sleep", "8642"))
+
+    session.systemctl("kill", "--kill-who=main", "--signal=KILL", "treadle.service")
+
+    eventually(lambda: not session.running("sleep", "8642"))
+    assert session.connect().turns(thread)[0]["status"] == "interrupted"
+
+
+def test_a_stop_lets_short_work_finish_and_ends_the_rest_at_the_limit(session, model):
+    session.configure(model, "drain_timeout_secs = 5")
+    client = session.connect()
+    threads = [start_thread(session, client, approvalPolicy="on-request") for _ in range(4)]
+    model.script(shell("until [ -e go ]; do sleep 0.05; done; echo unharmed"), when="short")
+    model.script(escalated("true"), when="asking")
+    model.hold(when="endless")
+    short, *stuck = map(client.start_turn, threads, ["short", "asking", "endless"])
+    client.request(COMMAND_APPROVAL)
+    client.wait("item/started", turnId=short, item={"type": "commandExecution"})
+
+    session.systemctl("stop", "--no-block", "treadle.service")
+    eventually(lambda: "drain" in session.show("StatusText").lower())
+    refusal = client.refused("turn/start", threadId=threads[3], input=text("late"))
+    session.write("work/go", "")
+
+    assert refusal["data"]["retryable"]
+    client.finish(short)
+    assert "unharmed" in model.last_with("short").output("cmd")
+    for turn in stuck:
+        client.finish(turn, "interrupted")
+    eventually(lambda: session.show("ActiveState") == "inactive")
+    assert (session.show("Result"), session.show("ExecMainStatus")) == ("success", "0")
+    about_drain = [each for each in session.journal() if each.get("EVENT", "").startswith("drain.")]
+    assert all(turn in json.dumps(about_drain) for turn in stuck)
+    client = session.connect()
+    assert [client.turns(each)[0]["status"] for each in threads[1:3]] == ["interrupted"] * 2
+
+
+def test_an_upgrade_and_an_uninstall_keep_the_history(session):
+    client = session.connect()
+    thread = start_thread(session, client)
+    client.run_turn(thread)
+    before = session.show("MainPID")
+
+    session.run(session.checkout / "deploy/install")
+
+    assert session.show("MainPID") not in (before, "0")
+    assert len(session.connect().turns(thread)) == 1
+
+    for _ in range(2):
+        session.run(session.checkout / "deploy/install", "--uninstall")
+
+    assert session.show("LoadState") == "not-found"
+    assert not (session.runtime / "treadle/treadle.sock").exists()
+    assert [*session.home.glob(".local/[bl]i[nb]/*")] == []
+    assert [*session.home.glob(".local/share/treadle/*")]
+    assert (session.home / ".config/treadle/config.toml").exists()
