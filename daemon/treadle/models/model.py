@@ -10,7 +10,7 @@ import trio
 
 from treadle import codec
 from treadle.models import anthropic, chat, responses
-from treadle.models.dialect import Dialect, Emit, Feature, Format, Options
+from treadle.models.dialect import Dialect, Emit, Feature, Format, Options, stopped_early
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection, cut_short, explain
 from treadle.models.lenient import obj
@@ -102,7 +102,15 @@ class ProviderModel:
         await http.stream(endpoint, wire.PATH, body, feed)
         if not (reader.complete or (said_done and wire is chat)):
             raise cut_short(endpoint, "ended its response early")
-        return reader.finish()
+        response = reader.finish()
+        # llama-server reports such a response as completed, so only the counts tell.
+        if wire is responses and is_local(endpoint, http) and self._hit_a_limit(response.tokens):
+            emit(stopped_early("length"))
+        return response
+
+    def _hit_a_limit(self, tokens: Tokens) -> bool:
+        output_limit, window = self._options.max_output_tokens, self.context_window
+        return tokens.output_tokens == output_limit or tokens.total_tokens == window
 
     def _do_without(self, feature: Feature, emit: Emit) -> None:
         model = self._options.model

@@ -7,7 +7,7 @@ from treadle.models.providers import secret_variables
 from treadle_core.errors import ContextOverflow, ModelError
 from treadle_core.ports import Notice
 
-from .scripted import answer, chat_delta, refusal, saying, stream
+from .scripted import answer, chat_delta, completed, refusal, saying, stream
 
 
 async def test_the_list_starts_with_the_configured_model_and_is_cached(caller, remote, providers):
@@ -72,3 +72,10 @@ async def test_a_prompt_that_ollama_cut_is_told_of(caller, remote, prompt_tokens
     await (model := caller("chat", "ollama")).ask()
     assert sum("OLLAMA_CONTEXT_LENGTH" in n.message for n in model.got(Notice)) == warnings
     assert model.model.context_window == 256
+
+
+@pytest.mark.parametrize(("output_tokens", "warnings"), [(39, 0), (40, 1)])
+async def test_output_that_llama_server_cut_is_told_of(caller, remote, output_tokens, warnings):
+    remote.script(stream(completed(usage={"output_tokens": output_tokens})))
+    await (model := caller(name="llamacpp").set(model_max_output_tokens=40)).ask()
+    assert len(model.got(Notice)) == warnings
