@@ -57,9 +57,11 @@ class Lease:
             return []
         tools: list[Tool] = []
         for name, server in self._servers.items():
-            if server.worth_waiting_for:
+            # Work that a restart cut off had these tools, and may be about to call one again.
+            continues = bool(turn.start.continuations)
+            if server.state == "starting" and (continues or server.in_grace):
                 with turn.waiting("tool", name, "the MCP server is starting"):
-                    await server.wait_briefly()
+                    await (server.settled() if continues else server.wait_out_grace())
             if server.state == "starting":
                 message = f"MCP server `{name}` is still starting, so this turn lacks its tools."
                 turn.emit(Warned(turn_id=turn.id, message=message))

@@ -69,8 +69,8 @@ class Supervisor:
         return self.link is not None and "resources" in self.link.capabilities
 
     @property
-    def worth_waiting_for(self) -> bool:
-        return self.state == "starting" and trio.current_time() < self._grace_deadline.value
+    def in_grace(self) -> bool:
+        return trio.current_time() < self._grace_deadline.value
 
     def retry_now(self) -> None:
         self._backoff.cancel()
@@ -81,7 +81,8 @@ class Supervisor:
             self.retry_now()
             await self._reports.changed()
 
-    async def wait_briefly(self) -> None:
+    async def wait_out_grace(self) -> None:
+        """Wait for its first start to end, but no longer than the grace period."""
         with trio.move_on_at(await self._grace_deadline.until(math.isfinite)):
             await self._reports.until(bool)
 

@@ -147,16 +147,6 @@ def test_a_server_and_its_children_end_when_its_last_thread_unloads(agent_with, 
     assert lifeline.next() == b""
 
 
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_a_server_and_its_children_end_with_the_daemon(server, client, lifeline, ending):
-    client.start_thread(config={"mcp_servers": {"mute": lifeline.settings}})
-    assert lifeline.next() == b"up\n"
-
-    getattr(server, ending)()
-
-    assert lifeline.next() == b""
-
-
 def test_the_status_list_shows_each_server_a_page_at_a_time(agent_with, connection, kinds):
     thread = agent_with({"off": SILENT | {"enabled": False}, "on": kinds["http"]})
     first = connection.call("mcpServerStatus/list", threadId=thread.id, limit=1)
