@@ -47,7 +47,7 @@ class Transcriber(Generic[Piece]):
         return len(self._known)
 
     def pieces(self, entries: Iterable[Entry], dialect: Dialect) -> Iterator[Piece]:
-        for entry, call_id in _with_unique_call_ids(entries):
+        for entry, call_id in _with_unique_call_ids(_in_call_order(entries)):
             known = self._known.get(id(entry))
             if known and known[2] == call_id and (known[1] is dialect or known[1] == dialect):
                 piece = known[3]
@@ -63,6 +63,23 @@ class Transcriber(Generic[Piece]):
         forget = weakref.ref(entry, lambda _: self._known.pop(key, None))
         self._known[key] = (forget, dialect, call_id, piece)
         return piece
+
+
+def _in_call_order(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Results are kept as their calls finish, but many chat templates pair them by position."""
+    positions: dict[CallId, int] = {}
+    results: list[ToolResult] = []
+    for position, entry in enumerate(itertools.chain(entries, [None])):
+        if isinstance(entry, ToolResult):
+            results.append(entry)
+            continue
+        if results:
+            yield from sorted(results, key=lambda result: positions.get(result.call_id, 0))
+            results.clear()
+        if isinstance(entry, ToolCall):
+            positions[entry.call_id] = position
+        if entry is not None:
+            yield entry
 
 
 def _with_unique_call_ids(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str | None]]:

@@ -49,8 +49,8 @@ def history():
         message("assistant", ""),
         patch,
         broken,
+        result_of(broken, "", failed=True),  # finished first
         result_of(patch, (PICTURE,)),
-        result_of(broken, "", failed=True),
         message("developer", "LATER"),
         spawn,
         result_of(spawn, "done"),
