@@ -21,6 +21,7 @@ def test_each_listed_mode_and_permission_profile_can_be_chosen(experimental):
     plan = {"mode": "plan", "settings": {"model": "m"}}
     assert chosen(collaborationMode=plan)["collaborationMode"]["mode"] == "plan"
     assert experimental.call("hooks/list")["data"] == []
+    assert experimental.call("experimentalFeature/list")["data"] == []
 
 
 def test_a_thread_with_no_environment_has_only_the_clients_tools(experimental, model, workspace):

@@ -1,4 +1,4 @@
-"""What a client's menus can offer: modes, permission profiles and hooks."""
+"""What a client's menus can offer: modes and permission profiles."""
 
 from typing import get_args
 
@@ -31,3 +31,9 @@ async def list_permission_profiles(call: Call, params: NoParams) -> object:
 async def list_hooks(call: Call, params: NoParams) -> object:
     """treadle runs no hooks."""
     return {"data": []}
+
+
+@method("experimentalFeature/list")
+async def list_experiments(call: Call, params: NoParams) -> object:
+    """Nor has it features to switch on."""
+    return {"data": [], "nextCursor": None}

@@ -79,9 +79,10 @@ def for_event(thread: Thread, event: Event) -> list[Notification]:
             answer = turn.answer
             turn = attrs.evolve(turn, items=(answer,) if answer else (), items_view="summary")
             return [("turn/completed", {**where, "turn": turn})]
+        case events.AutoReviewed(completed_at_ms=None):
+            return [("item/autoApprovalReview/started", where | codec.fields_of(event))]
         case events.AutoReviewed():
-            stage = "started" if event.completed_at_ms is None else "completed"
-            return [(f"item/autoApprovalReview/{stage}", where | codec.fields_of(event))]
+            return [("item/autoApprovalReview/completed", where | codec.fields_of(event))]
         case records.SettingsChanged():
             settings = _settings(event.settings)
             return [("thread/settings/updated", {**where, "threadSettings": settings})]

@@ -109,6 +109,7 @@ def opened(daemon: Daemon, thread: Thread, turns: Sequence[Turn] = ()) -> dict[s
         "model": settings.model,
         "modelProvider": settings.model_provider,
         "cwd": settings.cwd,
+        "runtimeWorkspaceRoots": [settings.cwd],
         "approvalPolicy": settings.approval_policy,
         "approvalsReviewer": settings.approvals_reviewer,
         "sandbox": settings.sandbox,
