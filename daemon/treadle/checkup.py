@@ -84,8 +84,8 @@ def check_store(folders: Folders, write_failure: str | None) -> Finding:
     except (schema.UnusableStore, sqlite3.Error) as error:
         return Finding("store", "failed", str(error), "`treadle check` tells more.")
     free = shutil.disk_usage(nearest).free
-    size = f"{path.stat().st_size / 2**20:.1f} MiB" if nearest == path else "not made yet"
-    detail = f"{path}, {size}, with {free / 2**30:.1f} GiB free"
+    note = "" if nearest == path else " (not made yet)"
+    detail = f"{path}{note}, with {free / 2**30:.1f} GiB free"
     if free < LOW_DISK_BYTES:
         return Finding(
             "store", "warning", detail, "Free some disk space; `treadle prune` may help."

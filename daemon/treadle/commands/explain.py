@@ -5,12 +5,20 @@ from collections.abc import Iterator
 
 from treadle.commands import wording
 from treadle.commands.client import Object, connect
-from treadle.commands.layout import clock, counted, duration, paragraph, table, tree
+from treadle.commands.layout import clock, counted, duration, one_line, paragraph, table, tree
 from treadle.commands.status import drain_sentence
 from treadle.commands.terminal import Piece, Styled, say, say_json
 from treadle.commands.wording import short
 
 STATUS_NOTIFICATION = "thread/status/changed"
+_AWAITED = {
+    "model": "A response from the model {}",
+    "retry": "The pause before retrying the model ({})",
+    "command": "The command with process id {}",
+    "tool": "The tool {}",
+    "agents": "The sub-agents {}",
+    "store": "The store",
+}
 
 
 def explain(arguments: argparse.Namespace) -> None:
@@ -74,28 +82,20 @@ def _waiting(report: Object) -> Iterator[Piece]:
         if request := wait["request"]:
             name = short(request["id"])
             kind = {"approval": "approval", "userInput": "question"}.get(wait["kind"], "tool call")
-            yield Styled(f"An answer to {kind} {name}, {since}: {wording.gist(request)}", "yellow")
+            about = one_line(wording.gist(request))
+            yield Styled(f"An answer to {kind} {name}, {since}: {about}", "yellow")
             approve = f"`treadle approve {name}` or " if kind == "approval" else "a client, or "
             yield f"Answer with {approve}`treadle deny {name}`."
         else:
-            detail = f": {wait['detail']}" if wait["detail"] else "."
-            yield Styled(f"{_awaited(wait)}, {since}{detail}", "yellow")
+            detail = f": {wording.as_typed(wait['detail'])}" if wait["detail"] else "."
+            awaited = _AWAITED.get(wait["kind"], "The request {}").format(wait["subject"])
+            yield Styled(f"{awaited}, {since}{detail}", "yellow")
             if wait["kind"] == "model" and not report["firstOutputAtMs"]:
                 yield "The model has sent nothing in this turn yet."
     if queued := report["queuedSubmissions"]:
         yield f"Queued behind it: {counted(queued, 'submission')}."
     if report["storeFailure"]:
         yield Styled(f"History cannot be saved: {report['storeFailure']}", "red")
-
-
-def _awaited(wait: Object) -> str:
-    return {
-        "model": "A response from the model {}",
-        "retry": "The pause after failed model {}",
-        "command": "The command with process id {}",
-        "agents": "The sub-agents {}",
-        "store": "The store",
-    }.get(wait["kind"], "The tool {}").format(wait["subject"])  # fmt: skip
 
 
 def _flags(report: Object) -> Iterator[str]:

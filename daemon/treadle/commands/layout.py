@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 GAP = "  "
 PIPED_WIDTH = 160
-NARROWEST_CUT = 12  # columns
+NARROWEST_CUT = 14  # columns
 
 
 def screen_width() -> int:
@@ -26,13 +26,14 @@ def one_line(text: str) -> str:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Piece]], indent: str = "") -> None:
-    """If it is too wide, the widest columns give way."""
+    """If it is too wide, the last column gives way first, and then the widest."""
     lines = [[Styled(heading, "dim") for heading in headings]] if headings else []
     for row in rows:
         cells = [cell if isinstance(cell, Styled) else Styled(cell) for cell in row]
         lines.append([Styled(one_line(text[:1000]), style) for text, style in cells])
     widths = [max(_width(cell.text) for cell in column) for column in zip(*lines, strict=True)]
     room = screen_width() - len(indent) - len(GAP) * (len(widths) - 1)
+    widths[-1] = min(widths[-1], max(room - sum(widths[:-1]), NARROWEST_CUT))
     while sum(widths) > room and max(widths) > NARROWEST_CUT:
         widths[widths.index(max(widths))] -= 1
     for line in lines:

@@ -134,7 +134,9 @@ class _Turn:
                 self._shell_item, self._turn_id = item, params["turnId"]
         elif method == "turn/completed" and is_ours:
             turn = params["turn"]
-            return self._exit_status(turn) if self._turn_id in (None, turn["id"]) else None
+            return self._exit_status(turn) if turn["id"] == self._turn_id else None
+        elif method == "turn/started" and is_ours and self._is_shell and not self._shell_item:
+            self._turn_id = params["turn"]["id"]
         return None
 
     def _show(self, method: str, params: Object, speaker: str) -> None:

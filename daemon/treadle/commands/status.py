@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import shutil
 import sys
 import time
 
@@ -12,6 +13,7 @@ from treadle.commands.terminal import Piece, Styled, clear_screen, say, say_json
 from treadle.commands.wording import short
 
 WATCH_INTERVAL_SECONDS = 1
+HEADING_LINES = 6  # above the rows, at most
 
 
 def status(arguments: argparse.Namespace) -> None:
@@ -20,9 +22,10 @@ def status(arguments: argparse.Namespace) -> None:
             report = client.call("treadle/status")
             if arguments.json:
                 say_json(report)
+            elif arguments.watch and sys.stdout.isatty():
+                clear_screen()
+                _draw(report, max_rows=max(shutil.get_terminal_size().lines - HEADING_LINES, 1))
             else:
-                if arguments.watch and sys.stdout.isatty():
-                    clear_screen()
                 _draw(report)
             if not arguments.watch:
                 return
@@ -30,7 +33,7 @@ def status(arguments: argparse.Namespace) -> None:
             time.sleep(WATCH_INTERVAL_SECONDS)
 
 
-def _draw(report: Object) -> None:
+def _draw(report: Object, max_rows: int | None = None) -> None:
     threads = report["threads"]
     running = sum(thread["status"]["type"] == "active" for thread in threads)
     waiting = sum(bool(thread["status"].get("activeFlags")) for thread in threads)
@@ -56,7 +59,7 @@ def _draw(report: Object) -> None:
         [
             _row(branch, thread, report["now"])
             for branch, thread in tree(children[None], lambda thread: children[thread["id"]])
-        ],
+        ][:max_rows],
     )
 
 
@@ -79,6 +82,8 @@ def _awaited(wait: Object) -> str:
         return f"{wait['kind']} {short(request['id'])}: {wording.gist(request)}"
     if wait["kind"] == "agents":
         return "agents " + ", ".join(map(short, wait["subject"].split(", ")))
+    if wait["kind"] == "command":
+        return f"command $ {wording.as_typed(wait['detail'])}"
     return f"{wait['kind']} {wait['detail'] or wait['subject']}"
 
 

@@ -1,11 +1,16 @@
 """The wire's items and questions, as lines for a person to read."""
 
+import contextlib
 import json
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 from treadle.commands.client import Object
+from treadle.commands.layout import one_line
 from treadle.commands.terminal import Styled
 
+_SYSTEM_SHELL = re.compile(r"(/usr)?/bin/(ba|da|z)?sh")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _STATUS_STYLES = {"active": "green", "systemError": "red", "notLoaded": "dim"}
 
@@ -15,11 +20,20 @@ def short(full_id: str) -> str:
     return full_id[-8:]
 
 
+def as_typed(command: str) -> str:
+    """Without the system's shell around it. Any other program is shown as it will be run."""
+    with contextlib.suppress(ValueError):
+        shell, option, script = shlex.split(command)
+        if _SYSTEM_SHELL.fullmatch(shell) and option in ("-c", "-lc"):
+            return script
+    return command
+
+
 def activity(item: Object) -> str | None:
     """What an item of work does, in a few words."""
     match item["type"]:
         case "commandExecution":
-            return f"$ {item['command']}"
+            return f"$ {as_typed(item['command'])}"
         case "fileChange":
             return "edit " + ", ".join(change["path"] for change in item["changes"])
         case "mcpToolCall":
@@ -44,8 +58,9 @@ def mishap(item: Object) -> str | None:
 def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[Styled]:
     """All that an approval would allow, uncut. `changes` are those of the item it is about."""
     if "command" in question:
-        yield Styled(f"run in {question['cwd']}:")
-        yield from (Styled(f"  {line}", "bold") for line in question["command"].split("\n"))
+        yield Styled(f"run in {one_line(question['cwd'])}:")
+        script = as_typed(question["command"])
+        yield from (Styled(f"  {line}", "bold") for line in script.split("\n"))
     elif "permissions" in question:
         yield Styled("grant for this turn:")
         yield Styled(f"  {json.dumps(question['permissions'])}", "bold")
@@ -55,7 +70,7 @@ def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[
         yield from (Styled(f"  {line}", "bold") for line in said.split("\n"))
     for change in changes:
         moved = f" -> {to}" if (to := change["kind"].get("move_path")) else ""
-        yield Styled(f"{change['kind']['type']} {change['path']}{moved}:", "bold")
+        yield Styled(one_line(f"{change['kind']['type']} {change['path']}{moved}:"), "bold")
         # A new or a deleted file is given whole, rather than as a diff.
         sign = {"add": "+", "delete": "-"}.get(change["kind"]["type"], "")
         for line in change["diff"].removesuffix("\n").split("\n"):
@@ -71,7 +86,7 @@ def gist(question: Object) -> str:
     if "questions" in question:
         return " ".join(prompt["question"] for prompt in question["questions"])
     if "command" in question:
-        return f"$ {question['command']}"
+        return f"$ {as_typed(question['command'])}"
     return str(question.get("message") or question.get("tool") or "more permissions")
 
 

@@ -1,0 +1,112 @@
+import json
+import signal
+
+from harness import TIMEOUT
+from harness.client import spoken
+from harness.model import HttpError, ask, escalated, patch, say, shell
+from harness.server import PLAN_MODE
+
+GUARDED = {"approval_policy": "on-request", "sandbox_mode": "read-only"}
+
+
+def thread_of(done):
+    return done.stderr.split()[1]
+
+
+def test_with_no_daemon_a_turn_runs_in_process_and_its_thread_can_go_on(treadle, configure, model):
+    model.script(shell("echo hi"), say("Hel", "lo"), HttpError(400))
+
+    first = treadle("run", "one")
+    second = treadle("run", "--thread", thread_of(first)[-6:], "two", status=1)
+
+    assert first.stdout == "Hello\n"
+    assert first.stderr.splitlines()[1:] == ["$ echo hi"]
+    assert model.last.dialogue("one", "Hello", "two") == ["one", "Hello", "two"]
+    assert "scripted failure" in second.stderr
+
+
+def test_a_shell_command_needs_no_model_and_gives_its_exit_status(treadle, workspace):
+    done = treadle("run", "--shell", "pwd; exit 3", status=3)
+
+    assert done.stdout == f"{workspace}\n"
+
+
+def test_mistakes_are_named(treadle, home):
+    assert "either a PROMPT or --shell" in treadle("run", status=1).stderr
+    assert "empty" in treadle("run", " ", status=1).stderr
+    assert "treadle serve" in treadle("run", "x", "--connect", f"unix://{home}/no", status=1).stderr
+    assert "ws://HOST:PORT" in treadle("run", "x", "--connect", "localhost", status=1).stderr
+    (home / "treadle.db").write_text("not a database, but long enough to be taken for one" * 9)
+    assert "damaged" in treadle("run", "x", status=1).stderr
+
+
+def test_through_a_daemon_the_thread_gets_the_callers_directory_and_flags(
+    treadle, serve, model, workspace
+):
+    _, client = serve()
+    treadle.env["TREADLE_MODEL"] = "other"
+
+    lines = treadle("run", "hi", "--json", "-c", "sandbox_mode=read-only").stdout.splitlines()
+
+    ending = json.loads(lines[-1])
+    opened = client.call("thread/resume", threadId=ending["params"]["threadId"])
+    assert ending["method"] == "turn/completed"
+    assert spoken(opened["thread"]["turns"][0]["items"]) == ["hi", "ok"]
+    assert (opened["cwd"], opened["sandbox"]["type"]) == (str(workspace), "readOnly")
+    assert model.last["model"] == "other"
+    assert "whole daemon" in treadle("run", "hi", "-c", "log_level=debug", status=1).stderr
+    assert "must be one of" in treadle("run", "hi", "-c", "sandbox_mode=none", status=1).stderr
+
+
+def test_ctrl_c_interrupts_the_turn_and_a_lost_daemon_is_a_failure(treadle, serve, model):
+    server, client = serve()
+    gate = model.hold()
+    interrupted = treadle.start("run", "one")
+    gate.wait_reached()
+    interrupted.send_signal(signal.SIGINT)
+
+    assert interrupted.wait(TIMEOUT) == 130
+    assert client.turns(client.loaded()[0])[0]["status"] == "interrupted"
+
+    gate = model.hold()
+    abandoned = treadle.start("run", "two")
+    gate.wait_reached()
+    server.kill()
+
+    assert abandoned.wait(TIMEOUT) == 1
+    assert b"connection to the daemon was lost" in abandoned.stderr.read()
+
+
+def test_requests_are_asked_on_a_terminal_and_declined_without_one(
+    treadle, serve, model, workspace
+):
+    server, _ = serve(**GUARDED)
+    model.script(escalated("touch unasked"), say("ok"))
+    assert "declined" in treadle("run", "go", input="y\n").stderr
+
+    model.script(
+        escalated("touch allowed", "a"),
+        escalated("touch refused", "b"),
+        patch("*** Add File: new.txt\n+a line"),
+        escalated("touch elsewhere", "c"),
+    )
+    terminal = treadle.on_terminal("run", "go")
+    for shown, typed in (("touch allowed", "y"), ("touch refused", ""), ("+a line", "Yes")):
+        assert shown in terminal.expect("Allow?")
+        terminal.type(typed)
+    terminal.expect("Allow?")
+    treadle("approve", treadle.json("approvals")["approvals"][0]["id"])
+
+    assert terminal.finish() == 0
+    assert {path.name for path in workspace.iterdir()} == {"allowed", "new.txt", "elsewhere"}
+
+    planner = server.connect(experimentalApi=True)
+    thread = planner.start_thread()
+    planner.run_turn(thread, collaborationMode=PLAN_MODE)
+    model.script(ask())
+    terminal = treadle.on_terminal("run", "--thread", thread, "go")
+    assert "2. Blue" in terminal.expect("your own answer")
+    terminal.type("2")
+
+    assert terminal.finish() == 0
+    assert "Blue" in model.last.output("ask")
