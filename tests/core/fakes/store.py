@@ -136,8 +136,8 @@ class FakeStore:
         self._pause = trio.CancelScope()
 
     @property
-    def behind(self):
-        return bool(self._next.appended or self._current)
+    def queued(self):
+        return len(self._next.appended) + len(self._current.appended if self._current else ())
 
     def kill(self):
         """From now on nothing reaches the real disk."""

@@ -1,5 +1,6 @@
 """One seed: a few lives of the process on one disk, each ended by a crash, a stop or a drain."""
 
+import collections
 import contextlib
 import functools
 import sys
@@ -10,6 +11,7 @@ import trio.testing
 
 from core.fakes.clock import FakeClock
 from core.fakes.store import FakeStore
+from core.scheduling import run_seeded
 from core.simulation.chance import Chance, Injected
 from core.simulation.clients import Client
 from core.simulation.oracle import Oracle
@@ -40,6 +42,9 @@ class Life:
     def __init__(self, chance, oracle, disk, clock):
         self.chance, self.oracle, self.disk, self.clock = chance, oracle, disk, clock
         self.thread_ids = list(disk)
+        self.children = collections.defaultdict(list)  # whose ids a model has been told
+        for saved in disk.values():
+            self.children[saved.info.parent_id].append(saved.info.id)
         self.calls_left = 8
         self.dead = self.stopping = self.drained = False
         self._store = _Store(disk, self._access)
@@ -65,12 +70,9 @@ class Life:
                     await script(self)
                     self.stopping = True
             self.oracle.expect(not self._process.cancelled_caught, "something hangs")
-            self.dead = False  # even a cancelled core must leave nothing running
-            if self._store.disk is not None:
-                self.oracle.check_nothing_left(self.manager, self._store)
-                if self._store.behind:
-                    self.oracle.writes_were_lost()
-            self.oracle.expect(not self.manager.threads, "a thread is left")
+            self.oracle.check_nothing_left(self.manager, self._store)
+            if self._store.queued:
+                self.oracle.writes_were_lost()
             writer.cancel_scope.cancel()
 
     async def serve(self):
@@ -155,29 +157,26 @@ def _is_injected(error):
 
 @contextlib.contextmanager
 def simulating(*, for_good=False):
-    """Make Trio's scheduler seedable, which it has no public way for, and silence the log."""
+    """Silence the log, apart from noting the bugs that it reports."""
     before = structlog.get_config()
     structlog.configure(
         processors=[_note_error],
         wrapper_class=structlog.make_filtering_bound_logger("error"),
         cache_logger_on_first_use=for_good,  # faster, but cannot be undone
     )
-    trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = True
     try:
         yield
     finally:
-        trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING = False
         structlog.configure(**before)
 
 
 def simulate(seed, trace=lambda *_: None):
     """Returns the oracle, with its violations and its tally."""
-    trio._core._run._r.seed(seed)
     _complaints.clear()
     disk = {}
     chance, oracle = Chance(seed, trace), Oracle(disk, trace)
     try:
-        trio.run(_lives, chance, oracle, disk, clock=trio.testing.MockClock(autojump_threshold=0))
+        run_seeded(seed, _lives, chance, oracle, disk)
     except Exception as error:
         oracle.violations.append(f"escaped: {error!r}")
     oracle.violations += _complaints

@@ -109,14 +109,12 @@ class Workshop:
         child = await self._agents.spawn(self._mail(), turn.settings)
         self._oracle.set_to_work(turn, child)
         self._life.thread_ids.append(child.id)
+        self._life.children[self._thread.id].append(child.id)
         await self._manage(call, turn)
 
     async def _manage(self, call, turn):
-        known = [
-            i for i, saved in self._life.disk.items() if saved.info.parent_id == self._thread.id
-        ]
-        known += [child.id for child in self._thread.children]
-        child_id = self._chance.choice(known or ["nobody"])
+        children = self._life.children[self._thread.id]
+        child_id = self._chance.choice(children or ["nobody"])
         self._life.tempt(self._thread, 0.1)
         await self._chance.fails("tool", "manage")
         match self._chance.choice(("send", "send", "wait", "wait", "close", "leave")):

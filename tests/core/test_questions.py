@@ -1,0 +1,127 @@
+import pytest
+from trio.testing import wait_all_tasks_blocked
+
+from core.fakes.workshop import call, never
+from treadle_core import ops, questions
+from treadle_core.errors import Refusal
+from treadle_core.events import Asked, Resolved, Warned
+from treadle_core.records import TurnEnded
+from treadle_core.status import Active
+
+APPROVAL = questions.CommandApproval(item_id="i", command="rm", cwd="/")
+PERMISSION = questions.PermissionRequest(item_id="i", cwd="/", permissions=questions.Permissions())
+USER_INPUT = questions.UserInputRequest(item_id="i", questions=())
+ELICITATION = questions.Elicitation(server_name="s", message="?")
+CLIENT_TOOL = questions.ClientToolCall(call_id="c", tool="t", arguments={})
+ACCEPT = questions.Verdict(decision="accept")
+
+
+@pytest.fixture
+def ask(host, workshop, thread):
+    """Starts a turn that asks a question. Returns the request's id, and a list for the reply."""
+
+    async def start(question):
+        replies = []
+
+        @workshop.tool
+        async def inquire(call, turn):
+            replies.append(await turn.ask(question))
+            turn.emit(Warned(turn_id=turn.id, message="acted"))
+            return ""
+
+        await host.send(thread, "go", call("inquire"))
+        return host.events(thread, Asked)[-1].request_id, replies
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("question", "flags"),
+    [
+        (APPROVAL, ("waitingOnApproval",)),
+        (PERMISSION, ("waitingOnApproval",)),
+        (ELICITATION, ("waitingOnApproval",)),
+        (USER_INPUT, ("waitingOnUserInput",)),
+        (CLIENT_TOOL, ()),
+    ],
+)
+async def test_each_kind_of_question_raises_its_flag_before_it_is_sent(
+    host, thread, ask, question, flags
+):
+    await ask(question)
+
+    *_, status, asked = host.events(thread, Active | Asked)
+    assert (status, asked.question) == (Active(flags), question)
+
+
+async def test_an_answer_is_announced_before_it_is_acted_on(host, thread, ask):
+    request_id, replies = await ask(APPROVAL)
+
+    await host.send(thread, ops.Answer(request_id, ACCEPT))
+
+    assert replies == [ACCEPT]
+    assert [type(event) for event in host.events(thread, Resolved | Warned)] == [Resolved, Warned]
+
+
+async def test_an_answer_lowers_the_flag_while_the_turn_goes_on(host, workshop, thread, ask):
+    request_id, _ = await ask(APPROVAL)
+
+    await host.send(thread, ops.Answer(request_id, ACCEPT), never())
+
+    assert host.status(thread) == Active()
+    with pytest.raises(Refusal, match="no longer open"):
+        await thread.submit(ops.Answer(request_id, None))
+
+
+@pytest.mark.parametrize(
+    ("question", "denial"),
+    [
+        (APPROVAL, questions.Verdict(decision="decline")),
+        (PERMISSION, questions.Grant(permissions=questions.Permissions())),
+        (ELICITATION, questions.ElicitationReply(action="decline")),
+        (USER_INPUT, questions.Answers(answers={})),
+    ],
+)
+async def test_an_unusable_reply_denies(host, thread, ask, question, denial):
+    request_id, replies = await ask(question)
+
+    await host.send(thread, ops.Answer(request_id, None))
+
+    assert replies == [denial]
+
+
+async def test_an_interrupt_withdraws_a_question_without_a_decision(host, thread, ask):
+    request_id, replies = await ask(APPROVAL)
+    turn = thread.turn
+    turn.granted.append(questions.Permissions())
+
+    await thread.submit(ops.Interrupt(turn.id))
+    with pytest.raises(Refusal, match="no longer open"):
+        await thread.submit(ops.Answer(request_id, ACCEPT))
+    await wait_all_tasks_blocked()
+
+    assert [type(e) for e in host.events(thread, Resolved | TurnEnded)] == [Resolved, TurnEnded]
+    assert (replies, turn.granted, thread.pump.open_questions) == ([], [], {})
+
+
+async def test_a_question_asked_from_outside_the_turns_nursery_ends_with_the_turn(host, thread):
+    await host.occupy(thread)
+    turn = thread.turn
+    reply = host.attempt(turn.ask, ELICITATION)
+    await wait_all_tasks_blocked()
+
+    await host.send(thread, ops.Interrupt(turn.id))
+
+    assert reply == [ELICITATION.denial()]
+    assert await turn.ask(ELICITATION) == ELICITATION.denial()
+    assert host.status(thread).type == "idle"
+
+
+async def test_a_resumed_thread_has_no_waiter(host, thread, ask):
+    request_id, _ = await ask(APPROVAL)
+
+    resumed = await host.restart(thread, crash=True)
+
+    assert host.status(resumed).type == "idle"
+    with pytest.raises(Refusal, match="no longer open"):
+        await resumed.submit(ops.Answer(request_id, ACCEPT))
