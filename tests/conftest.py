@@ -1,0 +1,25 @@
+"""With --no-skips, a test that was skipped counts as failed."""
+
+import pytest
+
+EXCUSED = "model download refused"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail every test that is skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _judged((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _judged((yield), collector.config)
+
+
+def _judged(report, config):
+    if report.skipped and config.getoption("--no-skips") and EXCUSED not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipping is not allowed: {report.longrepr}"
+    return report

@@ -1,0 +1,155 @@
+"""Each of our parsers as a function of raw bytes, which raises only if the parser is at fault."""
+
+import contextlib
+import json
+import tempfile
+import types
+from pathlib import Path
+
+import trio
+
+from treadle import codec
+from treadle.methods import METHODS, overrides
+from treadle.models.endpoint import resolve
+from treadle.models.failures import Rejection, explain
+from treadle.models.lenient import obj, parse
+from treadle.models.model import FORMATS
+from treadle.models.sse import EventSplitter
+from treadle.models.toolbox import Toolbox
+from treadle.store import direct
+from treadle.tools import patch_format
+from treadle.transfer import codex_home, importing
+from treadle.transports import http
+from treadle.wire import jsonrpc
+from treadle_config.settings import ProviderSettings
+from treadle_core.errors import Refusal
+from treadle_core.ports import ToolSpec
+
+
+def request_head(data):
+    pieces = iter([data[:7], data[7:]])
+
+    async def receive_some(limit):
+        return next(pieces, b"")[:limit]
+
+    reading = http.read_head(types.SimpleNamespace(receive_some=receive_some))
+    with contextlib.suppress(StopIteration, http.Rejection, trio.BrokenResourceError):
+        reading.send(None)  # it never waits, so it needs no event loop
+
+
+def message(data):
+    parsed = jsonrpc.parse(data.decode(errors="replace"))
+    if isinstance(parsed, jsonrpc.Junk) and parsed.id is not None:
+        json.loads(jsonrpc.error(parsed.id, Refusal(parsed.problem)))
+    if isinstance(parsed, jsonrpc.Request) and (method := METHODS.get(parsed.method)):
+        method.experimental_use(parsed.params)
+        for kind in (method.params, overrides.Overrides):
+            with contextlib.suppress(codec.DecodeError):
+                codec.structure(parsed.params, kind)
+
+
+def patch(data):
+    text, _, body = data.decode(errors="replace").partition("\0")
+    with contextlib.suppress(patch_format.PatchError):
+        for file in patch_format.parse(body):
+            if file.action != "delete":
+                patch_format.apply(file, text)
+
+
+_ENDPOINT = resolve("acme", ProviderSettings(base_url="http://127.0.0.1/v1"), {})
+_TOOLS = [ToolSpec(name="a", description="", parameters={}, free_text=True)]
+
+
+def model_events(data):
+    splitter = EventSplitter()
+    events = [obj(parse(e)) for piece in (data[:9], data[9:]) for e in splitter.feed(piece)]
+    for wire in FORMATS.values():
+        output = []
+        reader = wire.reader(Toolbox(_TOOLS), "origin", output.append)
+        try:
+            any(map(reader.feed, events))
+            output.append(reader.finish())
+        except Rejection as rejection:
+            explain(rejection, _ENDPOINT, "m")
+        for each in output:
+            assert codec.structure(codec.loads(codec.dumps(each)), type(each)) == each
+
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="treadle-fuzz-")
+_VISITOR = direct.Visitor(Path(_SCRATCH.name))
+_VISITOR.db.execute("PRAGMA synchronous = OFF")
+
+
+def rollout(data):
+    path = Path(_SCRATCH.name, "rollout.jsonl")
+    path.write_bytes(data)
+    importing.import_file(_VISITOR, path, codex_home.Home(path.parent), importing.Report())
+    _VISITOR.db.execute("DELETE FROM threads")
+
+
+def _lines(*values, before="", after="\n"):
+    return "".join(f"{before}{json.dumps(value)}{after}" for value in values).encode()
+
+
+def _events(*values):
+    return _lines(*values, before="data: ", after="\n\n")
+
+
+def _line(kind, **payload):
+    return {"timestamp": "2026-01-02T03:04:05.678Z", "type": kind, "payload": payload}
+
+
+_SAID = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "hi"}]}
+_CALL = {"type": "function_call", "call_id": "c", "name": "a", "arguments": "{}"}
+_INPUT = [{"type": "text", "text": "hi"}, {"type": "skill", "name": "n", "path": "p"}]
+_POLICY = {"type": "workspaceWrite", "writableRoots": ["/"], "networkAccess": True}
+_TOOL = {"type": "function", "name": "t", "description": "", "inputSchema": {}}
+_COMMAND = {"type": "CommandExecution", "id": "i", "command": ["ls"], "cwd": "/", "exit_code": 1}
+
+# Sound inputs, for a fuzzer to start from.
+SEEDS = {
+    request_head: [b"GET /rpc?x HTTP/1.1\r\nHost: h\r\nUpgrade: websocket\r\nOrigin: o\r\n\r\n"],
+    message: [
+        _lines({"id": 1, "method": name, "params": params, "trace": {"traceparent": "00"}})
+        for name, params in (
+            ("turn/start", {"threadId": "t", "input": _INPUT, "sandboxPolicy": _POLICY}),
+            ("thread/start", {"dynamicTools": [_TOOL], "config": {"a.b": 1.5}}),
+            ("thread/list", {"limit": 2, "cwd": ["/"], "sectionId": None}),
+        )
+    ],
+    patch: [
+        b"a\r\nb\r\nc\0*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ a\n-b\n+B\n c\n"
+        b"*** End of File\n*** Add File: h\n+x\n*** Delete File: i\n*** End Patch\n"
+    ],
+    model_events: [
+        _events(
+            {"type": "response.reasoning_summary_text.delta", "delta": "d", "summary_index": 0},
+            *({"type": "response.output_item.done", "item": item} for item in (_SAID, _CALL)),
+            {"type": "response.completed", "response": {"usage": {"input_tokens": 1}}},
+        ),
+        _events(
+            {"choices": [{"delta": {"content": "a", "reasoning": "r"}}]},
+            {"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"name": "a"}}]}}]},
+            {"choices": [{"finish_reason": "length"}], "usage": {"prompt_tokens": 1}},
+        ),
+        _events(
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use"}},
+            {"type": "content_block_delta", "index": 0, "delta": {"partial_json": "{"}},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "error", "error": {"message": "try again in 1.2s", "code": 429}},
+        ),
+    ],
+    rollout: [
+        _lines(
+            _line("session_meta", id="01900000-0000-7000-8000-000000000001", cwd="/", source="cli"),
+            _line("event_msg", type="task_started", turn_id="t"),
+            _line("turn_context", cwd="/", model="m", sandbox_policy={"type": "read-only"}),
+            _line("event_msg", type="user_message", message="hi"),
+            _line("response_item", **_CALL),
+            _line("event_msg", type="item_completed", turn_id="t", item=_COMMAND),
+            _line("compacted", message="summary", replacement_history=[_SAID]),
+            _line("event_msg", type="task_complete", turn_id="t"),
+            _line("event_msg", type="thread_rolled_back", num_turns=1),
+        )
+    ],
+}
