@@ -187,7 +187,7 @@ class ThreadWorkshop:
         if may_escalate:
             tools.append(dialogue.RequestPermissions(bench.approvals))
         if settings.mode == "plan":
-            tools.append(dialogue.RequestUserInput())
+            tools += [dialogue.RequestUserInput(), dialogue.ProposePlan()]
         tools += agent_tools(self._thread, bench.settings.agents)
         tools += of_servers
         tools += dialogue.client_tools(settings.dynamic_tools)

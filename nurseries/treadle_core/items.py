@@ -192,6 +192,13 @@ class AgentToolCall:
 
 
 @attrs.frozen(kw_only=True)
+class ProposedPlan:
+    type: Literal["plan"] = "plan"
+    id: ItemId
+    text: str
+
+
+@attrs.frozen(kw_only=True)
 class ImageView:
     type: Literal["imageView"] = "imageView"
     id: ItemId
@@ -220,6 +227,7 @@ Item: TypeAlias = (
     | AgentMessage
     | Reasoning
     | ExternalOutput
+    | ProposedPlan
     | ImageView
     | ReviewMarker
     | ContextCompaction

@@ -1,6 +1,10 @@
 """What the TUI asks for its menus and its hidden threads. tests/system drives the TUI itself."""
 
-from harness.model import completed, say, shell
+import pytest
+
+from harness.client import spoken, text
+from harness.model import call, completed, say, shell
+from harness.server import PLAN_MODE
 
 
 def test_each_listed_mode_and_permission_profile_can_be_chosen(experimental):
@@ -61,3 +65,29 @@ def test_whoever_resumes_learns_the_notes_in_force_and_the_tokens_used(
     assert started["instructionSources"] == resumed["instructionSources"] == [str(notes)]
     usage = later.wait("thread/tokenUsage/updated", threadId=thread, turnId=turn)["tokenUsage"]
     assert usage["total"]["totalTokens"] == 120
+
+
+def test_a_proposed_plan_is_an_item_of_its_own_in_history(experimental, model):
+    thread = experimental.start_thread()
+    model.script(call("propose_plan", "plan", text="1. Paint"))
+
+    experimental.run_turn(thread, collaborationMode=PLAN_MODE)
+
+    (turn,) = experimental.turns(thread)
+    assert [item["text"] for item in turn["items"] if item["type"] == "plan"] == ["1. Paint"]
+
+
+@pytest.mark.parametrize(("name", "shown"), [("codex-tui", []), ("other", ["also"])])
+def test_input_unread_at_an_interrupt_is_kept_but_not_shown_to_the_tui(server, model, name, shown):
+    client = server.connect(initialize=False)
+    client.call("initialize", clientInfo={"name": name, "version": "1"})
+    thread, gate = client.start_thread(), model.hold()
+    turn = client.start_turn(thread, "first")
+    gate.wait_reached()
+    client.call("turn/steer", threadId=thread, expectedTurnId=turn, input=text("also"))
+
+    client.call("turn/interrupt", threadId=thread, turnId=turn)
+
+    client.finish(turn, "interrupted")
+    assert spoken(client.items("userMessage")) == ["first", *shown]
+    assert spoken(client.turns(thread)[0]["items"]) == ["first", "also"]

@@ -231,13 +231,17 @@ def test_the_menus_change_the_model_permissions_and_mode(tui, model, home):
     assert model.last.mentions("workspace-write")
     assert 'model_reasoning_effort = "high"' in (home / "config.toml").read_text()
 
-    model.script(ask(), say("Red it is"))
+    model.script(ask(), call("propose_plan", "plan", text="Buy red paint"), say("Over to you"))
     tui.enter("/plan")
     tui.see("Plan mode")
     tui.enter("paint it")
     tui.see("Which one?", "1. Red")
     tui.press("Enter")
-    tui.see_turn("answer: Red", "Red it is")
+    tui.see("answer: Red", "Proposed Plan", "Buy red paint", "Implement this plan?")
+    model.script(say("Painted"))
+    tui.press("Enter")
+    tui.see_turn("Painted")
+    assert "propose_plan" not in model.last.tools()
 
 
 def test_history_is_shown_after_a_fork_and_a_resume(tui, model):
@@ -268,7 +272,9 @@ def test_another_directory_is_trusted_and_worked_in(open_tui, model, scratch):
     (other := scratch / "other").mkdir()
     tui = open_tui("-C", other)
     tui.see("Trust this folder?")
-    tui.press("Enter")
+    # This prompt discards keys that come too soon, and an extra Enter after it does nothing.
+    while "Trust this folder?" in tui.see():
+        tui.press("Enter")
     tui.see("Ask Codex", "gpt-5.5")
     model.script(shell("pwd"), say("That is where"))
 

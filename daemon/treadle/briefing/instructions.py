@@ -20,7 +20,7 @@ NO_ENVIRONMENT = "You are an assistant. You cannot read files or run commands."
 
 PLAN_MODE = """\
 You are in plan mode: explore, but change nothing. Ask with request_user_input where a choice is \
-the user's, and end with a plan for them to approve."""
+the user's, and end by giving them your plan with propose_plan."""
 
 _HOW_TO_ASK = (
     " If a command needs more than the sandbox allows, run it with sandbox_permissions set to"

@@ -79,7 +79,7 @@ def _show_item(item: Object) -> None:
     if item["type"] == "userMessage":
         parts = (part.get("text", f"[{part['type']}]") for part in item["content"])
         paragraph(Styled("\n".join(parts), "bold"), indent="  > ")
-    elif item["type"] == "agentMessage":
+    elif item["type"] in ("agentMessage", "plan"):
         paragraph(item["text"])
     elif doing := wording.activity(item):
         paragraph(Styled(doing, "cyan"))

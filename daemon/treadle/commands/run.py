@@ -147,7 +147,9 @@ class _Turn:
         if method == wanted and not speaker:
             self._streamed.add(params["itemId"])
             self._put(params["delta"])
-        elif method == "item/completed" and item["type"] == "agentMessage" and not speaker:
+        elif (
+            method == "item/completed" and item["type"] in ("agentMessage", "plan") and not speaker
+        ):
             self._put("" if item["id"] in self._streamed else item["text"])
             self._end_line()
         elif item.get("source") == "userShell" and self._is_shell:

@@ -14,7 +14,7 @@ from treadle.tools.calls import arguments_of, array, choice, record, scalar
 from treadle_core.context import Image, Part, Text, ToolCall, text_of
 from treadle_core.errors import ToolError
 from treadle_core.events import PlanStep, PlanUpdated
-from treadle_core.items import DynamicText, DynamicToolCall
+from treadle_core.items import DynamicText, DynamicToolCall, ProposedPlan
 from treadle_core.ports import ToolSpec
 from treadle_core.questions import (
     ClientToolCall,
@@ -72,6 +72,24 @@ class UpdatePlan:
         )
         turn.emit(PlanUpdated(turn_id=turn.id, explanation=given.explanation, plan=plan))
         return "Plan updated."
+
+
+@attrs.frozen(kw_only=True)
+class _Proposal:
+    text: str
+
+
+class ProposePlan:
+    runs_alone = False
+    spec = ToolSpec(
+        name="propose_plan",
+        description="Put your finished plan, in Markdown, before the user for approval.",
+        parameters=record("text", text=_TEXT),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        turn.show_item(ProposedPlan(id=turn.new_item_id(), text=arguments_of(call, _Proposal).text))
+        return "The user sees the plan. End your turn without repeating it."
 
 
 @attrs.frozen(kw_only=True)

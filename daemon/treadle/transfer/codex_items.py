@@ -67,7 +67,7 @@ def _on_the_wire(item: Object) -> Object:
             said = "".join(text(part.get("text")) for part in objects(item.get("content")))
             return {"type": "agentMessage", "text": said, "phase": item.get("phase")}
         case "Plan":
-            return {"type": "agentMessage", "text": item.get("text")}
+            return {"type": "plan", "text": item.get("text")}
         case "Reasoning":
             summary, raw = _list(item.get("summary_text")), _list(item.get("raw_content"))
             return {"type": "reasoning", "summary": summary, "content": raw}
