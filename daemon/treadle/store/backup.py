@@ -18,7 +18,7 @@ def back_up(store: Path, target: Path) -> int:
         draft = Path(folder, schema.DATABASE_NAME)
         draft.touch(mode=0o600)
         with contextlib.closing(schema.connect(store, writable=False)) as db:
-            db.execute("VACUUM INTO ?", (os.fsencode(draft.absolute()),))
+            db.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(draft.absolute()),))
         threads = _finish(draft)
         _sync(draft)
         # Takes the name first, since a rename would replace a file that has appeared meanwhile.

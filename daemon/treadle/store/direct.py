@@ -25,8 +25,8 @@ def existing(folder: Path) -> Path:
 @contextlib.contextmanager
 def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
     """The store as it is now. A reader holds up no writer, however long it takes."""
-    db = schema.connect(path, writable=False)
-    with contextlib.closing(db), schema.transaction(db, writing=False):
+    with contextlib.closing(schema.connect(path, writable=False)) as db:
+        db.execute("BEGIN")  # never committed, which would fail once damage has been met
         yield db
 
 

@@ -117,18 +117,25 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
             os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
         found = read_format(path)
         connection = connect(path, writable=True)
-        if found == 0:
-            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            connection.execute("PRAGMA journal_mode = WAL")
-        for number, step in enumerate(MIGRATIONS[found:], found + 1):
-            connection.executescript(
-                f"BEGIN IMMEDIATE; {step}; PRAGMA user_version = {number}; COMMIT"
-            )
-        # A restored backup is not in this mode yet.
-        connection.execute("PRAGMA journal_mode = WAL")
-    except (OSError, sqlite3.OperationalError) as error:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(connection.close)  # or a failed step would keep the write lock
+            _bring_up_to_date(connection, found)
+            on_failure.pop_all()
+    except (OSError, sqlite3.DatabaseError) as error:
         raise UnusableStore(f"cannot open the store {path}: {error}") from None
     return connection
+
+
+def _bring_up_to_date(connection: sqlite3.Connection, found: int) -> None:
+    if found == 0:
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        connection.execute("PRAGMA journal_mode = WAL")
+    for number, step in enumerate(MIGRATIONS[found:], found + 1):
+        connection.executescript(
+            f"BEGIN IMMEDIATE; {step}; PRAGMA user_version = {number}; COMMIT"
+        )
+    # A restored backup is not in this mode yet.
+    connection.execute("PRAGMA journal_mode = WAL")
 
 
 def read_format(path: Path) -> int:

@@ -16,6 +16,7 @@ from typing import Any
 import attrs
 
 from treadle import codec
+from treadle.models.lenient import text
 from treadle.store import catalog, replay
 from treadle.store.limbo import WholeThread
 from treadle.transfer.lines import Line, Problem, reporting
@@ -61,6 +62,7 @@ def read(first: Line, rest: Iterable[Line], problems: list[Problem]) -> Iterator
     """Exports that were joined end to end read as one."""
     heading: _Heading | None = None
     records: list[Record] = []
+    headless = {""}  # threads whose records have been reported, once for all
     line = first
     for line in chain([first], rest):
         fields = line.fields
@@ -76,8 +78,11 @@ def read(first: Line, rest: Iterable[Line], problems: list[Problem]) -> Iterator
                 heading, records = codec.structure(fields, _Heading), []
             elif heading and fields.get("of") == heading.thread.id:
                 records.append(codec.structure(fields.get("record"), _RECORD))
-            elif not (line.broken or "format" in fields or "end" in fields):
-                raise codec.DecodeError("not a thread, nor a record of the thread above it")
+            elif (of := text(fields.get("of"))) not in headless:
+                headless.add(of)
+                raise codec.DecodeError(f"the records of {of:.60}, as that thread is not described")
+            elif not (of or line.broken or "format" in fields or "end" in fields):
+                raise codec.DecodeError("neither a thread nor a record")
     if "end" not in line.fields:
         problems.append(line.problem("the export stops here, before its end"))
     if heading:

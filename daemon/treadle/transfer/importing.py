@@ -44,6 +44,8 @@ def _threads_in(path: Path, home: Home, problems: list[Problem]) -> Iterator[Who
         first = next(rest, None)
         if first is None:
             problems.append(Problem(file=str(path), message="not imported: the file is empty"))
+        elif first.broken:
+            problems[-1] = first.problem(f"not imported: {problems[-1].message}")
         elif first.fields.get("format") == exports.FORMAT:
             yield from exports.read(first, rest, problems)
         elif first.fields.get("type") == "session_meta":

@@ -1,0 +1,59 @@
+"""Files of every format that treadle has written stay readable. `formats/make.py` made them."""
+
+import contextlib
+import json
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from harness.client import ids, spoken
+from treadle.store import schema
+
+FORMATS = Path(__file__).with_name("formats")
+ROOT, CHILD, FORK = (f"01900000-0000-7000-8000-00000000000{n}" for n in (1, 2, 3))
+KEPT = sorted([*FORMATS.glob("store-*.sql"), *FORMATS.glob("export-*.jsonl")])
+
+
+def restore(dump, path):
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.executescript(dump.read_text())
+
+
+@pytest.mark.parametrize("file", KEPT, ids=lambda file: file.name)
+def test_a_kept_file_opens_whole_and_its_thread_goes_on(file, store, treadle, launch, model, holds):
+    if file.suffix == ".sql":
+        restore(file, store)
+    else:
+        treadle("import", file)
+    client = launch().connect(experimentalApi=True)
+    first_export = (FORMATS / "export-1.jsonl").read_text().splitlines()
+    export_now = treadle("export", ROOT).stdout.splitlines()
+    for new, old in zip(export_now[1:], first_export[1:], strict=True):
+        assert holds(json.loads(new), json.loads(old))
+    assert ids(client.listed(parentThreadId=ROOT)) == [CHILD]
+
+    opened = client.call("thread/resume", threadId=ROOT)
+    assert opened["approvalPolicy"] == "untrusted"
+    assert opened["sandbox"]["writableRoots"] == ["/srv"]
+    client.run_turn(ROOT, "go on")
+    assert [(turn["status"], spoken(turn["items"])) for turn in client.turns(ROOT)] == [
+        ("completed", ["héllo ✓", "hi"]),
+        ("failed", []),
+        ("completed", []),
+        ("interrupted", ["after the summary", "steer"]),
+        ("completed", ["go on", "ok"]),
+    ]
+    known = ["the summary", "after the summary", "steer", "you have mail", "go on"]
+    assert set(model.last.dialogue("before the summary", *known)) == set(known)
+    assert model.last.output("call") == "found" and "was not run" in model.last.output("held")
+    treadle("check")
+
+
+def test_the_tables_change_only_through_a_new_format(tmp_path):
+    def tables(path):
+        with contextlib.closing(schema.open_for_writing(path)) as db:
+            return sorted(db.execute("SELECT name, sql FROM sqlite_schema"))
+
+    restore(FORMATS / f"store-{schema.FORMAT}.sql", tmp_path / "kept")
+    assert tables(tmp_path / "new") == tables(tmp_path / "kept")
