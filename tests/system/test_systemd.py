@@ -176,6 +176,23 @@ def test_a_connection_starts_the_service_and_the_journal_knows_its_thread(sessio
     assert "a private prompt" not in json.dumps(session.journal())
 
 
+def test_the_commands_find_the_socket_the_journal_and_the_units(session):
+    treadle = session.home / ".local/bin/treadle"
+    client = session.connect()
+    thread = start_thread(session, client)
+    turn = client.run_turn(thread)
+    eventually(lambda: session.journal("EVENT=turn.ended", f"TURN_ID={turn}"))
+
+    lines = session.run(treadle, "logs", "--thread", thread[-8:], "--json").splitlines()
+    checks = json.loads(session.run(treadle, "doctor", "--json"))["checks"]
+
+    entries = {entry["event"]: entry for entry in map(json.loads, lines)}
+    assert {entry["thread_id"] for entry in entries.values()} == {thread}
+    assert (entries["turn.ended"]["turn_id"], entries["turn.ended"]["input_tokens"]) == (turn, 10)
+    assert "daemon.ready" in session.run(treadle, "logs")
+    assert [check["verdict"] for check in checks] == ["ok"] * 6
+
+
 def test_the_status_line_counts_loaded_running_and_waiting_threads(session, model):
     client = session.connect()
     _, busy, asking = (start_thread(session, client, approvalPolicy="on-request") for _ in range(3))

@@ -7,11 +7,12 @@ import itertools
 import json
 import os
 import select
+import socket
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from treadle import __version__
-from treadle.commands.channels import Channel, Lost, dial
+from treadle.commands.dialling import Lost, dial, receive
 from treadle.commands.terminal import Failure
 
 Object = dict[str, Any]
@@ -25,8 +26,9 @@ _THREAD_SETTINGS = (
 
 
 class Client:
-    def __init__(self, channel: Channel, **capabilities: object) -> None:
-        self._channel = channel
+    def __init__(self, daemon: socket.socket, **capabilities: object) -> None:
+        self._daemon = daemon
+        self._partial = bytearray()
         self._ids = itertools.count(1)
         self._unread: collections.deque[Object] = collections.deque()
         info = {"name": "treadle", "version": __version__}
@@ -36,7 +38,7 @@ class Client:
         self.send(id=(request_id := next(self._ids)), method=method, params=params)
         while True:
             reply = None
-            for message in map(json.loads, self._channel.receive()):
+            for message in self._receive():
                 if "method" in message:
                     self._unread.append(message)
                 elif message["id"] == request_id:
@@ -48,28 +50,36 @@ class Client:
 
     def send(self, **message: object) -> None:
         try:
-            self._channel.socket.sendall(self._channel.encode(json.dumps(message).encode()))
+            self._daemon.sendall(f"{json.dumps(message)}\n".encode())
         except ConnectionError:
             raise Lost() from None
 
     def next_message(self, unless_readable: Sequence[int] = ()) -> Object | int:
         """The daemon's next notification or question, or else a descriptor that has input."""
-        daemon = self._channel.socket.fileno()
+        daemon = self._daemon.fileno()
         while not self._unread:
             readable, _, _ = select.select([*unless_readable, daemon], [], [])
             if readable[0] != daemon:
                 return readable[0]
-            self._unread.extend(map(json.loads, self._channel.receive()))
+            self._unread.extend(self._receive())
         return self._unread.popleft()
 
     def forget_unread(self) -> None:
         self._unread.clear()
 
+    def _receive(self) -> list[Object]:
+        """Read once, and return the messages that this completed."""
+        self._partial += (data := receive(self._daemon))
+        if b"\n" not in data:
+            return []
+        *lines, self._partial = self._partial.split(b"\n")
+        return [json.loads(line) for line in lines]
+
 
 @contextlib.contextmanager
 def connect(arguments: argparse.Namespace) -> Iterator[Client]:
-    with dial(arguments.connect, arguments.ws_token_file) as channel:
-        yield Client(channel)
+    with dial(arguments.connect, arguments.ws_token_file) as daemon:
+        yield Client(daemon)
 
 
 def own_surroundings(flags: Sequence[str]) -> Object:

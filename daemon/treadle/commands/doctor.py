@@ -11,8 +11,8 @@ import trio
 
 from treadle import __version__, checkup, logs, service
 from treadle.checkup import Finding
-from treadle.commands.channels import NoDaemon
 from treadle.commands.client import connect
+from treadle.commands.dialling import NoDaemon
 from treadle.commands.layout import paragraph
 from treadle.commands.terminal import Failure, Styled, say, say_json
 from treadle.models.providers import open_providers

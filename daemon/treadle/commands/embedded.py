@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 import trio
 
 from treadle import logs, service
-from treadle.commands.channels import Channel, LineChannel
 from treadle.commands.terminal import Failure, remark
 from treadle.daemon import Setup
 from treadle.store.schema import UnusableStore
@@ -19,7 +18,7 @@ from treadle_core.errors import first_in
 
 
 @contextlib.contextmanager
-def embedded_daemon(flags: Sequence[str]) -> Iterator[Channel]:
+def embedded_daemon(flags: Sequence[str]) -> Iterator[socket.socket]:
     try:
         # What is cut off here was watched by its user, and must not go on in a later service.
         setup = service.read_setup([*flags, "continue_after_restart=false"], is_service=False)
@@ -35,7 +34,7 @@ def embedded_daemon(flags: Sequence[str]) -> Iterator[Channel]:
         daemon = executor.submit(trio.run, _serve, setup, log_control, theirs)
         try:
             with ours:
-                yield LineChannel(ours)
+                yield ours
         finally:
             if problem := daemon.result():
                 raise Failure(problem)

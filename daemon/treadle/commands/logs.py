@@ -13,14 +13,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from treadle.commands.channels import NoDaemon
 from treadle.commands.client import Object, connect
+from treadle.commands.dialling import NoDaemon
 from treadle.commands.layout import clock, one_line
 from treadle.commands.terminal import Failure, Piece, Styled, say, say_json
 from treadle.commands.wording import short
 
 FOLLOW_INTERVAL_SECONDS = 0.2
-_JOURNALCTL = ("journalctl", "--user", "--no-pager", "--quiet")
+_JOURNALCTL = ("journalctl", "--no-pager", "--quiet")
 _UNIT = "treadle.service"
 _LEVEL_STYLES = {"debug": "dim", "info": "green", "warning": "yellow", "error": "red"}
 _HEADING = ("timestamp", "level", "event", "thread_id", "exception")
@@ -126,11 +126,16 @@ def _parsed(lines: Iterable[bytes], thread_id: str | None = None) -> Iterator[Ob
 
 
 def _from_journal(arguments: argparse.Namespace) -> Iterator[Object]:
-    options = [f"--unit={_UNIT}", "--output=json", "--all", f"--lines={arguments.lines}"]
+    options = ["--output=json", "--all", f"--lines={arguments.lines}"]
     options += ["--follow"] if arguments.follow else []
+    # Not `--user`, which finds nothing where the journal is kept in memory alone.
+    user = f"_UID={os.getuid()}"
+    options += [user, "SYSLOG_IDENTIFIER=treadle"]
     if arguments.thread:
         known = (line.decode(errors="replace").strip() for line in _journalctl("--field=THREAD_ID"))
-        options.append(f"THREAD_ID={_full_id(arguments.thread, known)}")
+        options.append(f"THREAD_ID={_full_id(arguments.thread, filter(_UUID.fullmatch, known))}")
+    else:
+        options += ["+", user, f"USER_UNIT={_UNIT}"]  # or systemd's own lines about it
     entry = None
     for line in _journalctl(*options):
         yield (entry := _from_journal_fields(json.loads(line)))

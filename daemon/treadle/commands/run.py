@@ -4,13 +4,14 @@ import argparse
 import contextlib
 import os
 import signal
+import socket
 import sys
 import termios
 from collections.abc import Iterator
 
 from treadle.commands import asking, wording
-from treadle.commands.channels import Channel, NoDaemon, dial
 from treadle.commands.client import Client, Object, own_surroundings
+from treadle.commands.dialling import NoDaemon, dial
 from treadle.commands.terminal import Failure, Styled, remark, say_json, write
 
 INTERRUPTED_STATUS = 130
@@ -24,8 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not (arguments.prompt or arguments.shell or "").strip():
         raise Failure("there is nothing to run: the text is empty")
     surroundings = own_surroundings(arguments.config)
-    with _channel(arguments) as channel:
-        client = Client(channel, **surroundings)
+    with _some_daemon(arguments) as daemon:
+        client = Client(daemon, **surroundings)
         if arguments.thread is None:
             opened = client.call("thread/start")
         else:
@@ -39,17 +40,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 @contextlib.contextmanager
-def _channel(arguments: argparse.Namespace) -> Iterator[Channel]:
+def _some_daemon(arguments: argparse.Namespace) -> Iterator[socket.socket]:
     with contextlib.ExitStack() as stack:
         try:
-            channel = stack.enter_context(dial(arguments.connect, arguments.ws_token_file))
+            daemon = stack.enter_context(dial(arguments.connect, arguments.ws_token_file))
         except NoDaemon:
             if arguments.connect:
                 raise
             from treadle.commands.embedded import embedded_daemon  # slow to import
 
-            channel = stack.enter_context(embedded_daemon(arguments.config))
-        yield channel
+            daemon = stack.enter_context(embedded_daemon(arguments.config))
+        yield daemon
 
 
 @contextlib.contextmanager

@@ -51,3 +51,8 @@ async def respond(
         + ("WWW-Authenticate: Bearer\r\n" if status == 401 else "")
     )
     await stream.send_all(f"{head}\r\n".encode() + body)
+
+
+async def switch_to(stream: trio.abc.SendStream, protocol: str) -> None:
+    head = f"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {protocol}\r\n"
+    await stream.send_all(f"{head}\r\n".encode())

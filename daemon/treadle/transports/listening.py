@@ -1,16 +1,20 @@
 """The accept loop, and who is let in. No failure of one connection reaches another."""
 
+import contextlib
 import hmac
 import socket
+from collections.abc import AsyncIterator
 
 import structlog
 import trio
 
 from treadle import metrics
 from treadle.daemon import Daemon
-from treadle.transports import http, peers, websocket
+from treadle.transports import LINES_PROTOCOL, http, peers, websocket
 from treadle.transports.addresses import Doors
 from treadle.transports.http import Head, Rejection
+from treadle.transports.lines import Lines
+from treadle.wire.connection import Link
 from treadle.wire.dispatch import serve_connection
 from treadle.wire.limits import HANDSHAKE_SECONDS, MAX_CONNECTIONS
 
@@ -56,7 +60,7 @@ class _Gate:
             async with stream:
                 if head := await self._greet(stream):
                     try:
-                        async with websocket.accept(stream, head.raw) as link:
+                        async with _upgraded(stream, head) as link:
                             await serve_connection(self._daemon, link, transport)
                     finally:
                         self._admitted -= 1
@@ -68,7 +72,7 @@ class _Gate:
             log.exception("connection.crashed")
 
     async def _greet(self, stream: trio.SocketStream) -> Head | None:
-        """Returns the head of a WebSocket request that may go ahead, and answers any other."""
+        """Returns the head of an upgrade that may go ahead, and answers any other."""
         try:
             with trio.fail_after(HANDSHAKE_SECONDS):
                 try:
@@ -93,7 +97,7 @@ class _Gate:
         if head.path == b"/metrics":
             await http.respond(stream, 200, await self._metrics.exposition(), metrics.CONTENT_TYPE)
             return None
-        if head.headers.get(b"upgrade", b"").lower() != b"websocket":
+        if _wanted_protocol(head) not in ("websocket", LINES_PROTOCOL):
             raise Rejection(404, "served here: WebSocket, /healthz, /readyz and /metrics")
         if not head.raw.partition(b"\r\n\r\n")[0].isascii():
             raise Rejection(400, "a request head must be ASCII")
@@ -110,3 +114,17 @@ class _Gate:
         scheme, _, token = head.headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token.encode()):
             raise Rejection(401, "a valid bearer token is needed")
+
+
+def _wanted_protocol(head: Head) -> str:
+    return head.headers.get(b"upgrade", b"").decode("latin-1").lower()
+
+
+@contextlib.asynccontextmanager
+async def _upgraded(stream: trio.SocketStream, head: Head) -> AsyncIterator[Link]:
+    if _wanted_protocol(head) == LINES_PROTOCOL:
+        await http.switch_to(stream, LINES_PROTOCOL)
+        yield Lines(stream.socket.fileno(), stream.socket.fileno())
+    else:
+        async with websocket.accept(stream, head.raw) as link:
+            yield link

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness import TIMEOUT
 from harness.client import COMMAND_APPROVAL, FILE_APPROVAL, active
-from harness.model import HttpError, completed, escalated, patch, say, shell
+from harness.model import HttpError, call, completed, escalated, patch, say, shell
 from treadle.commands import layout, terminal
 from treadle.commands.doctor import check_units
 
@@ -66,13 +66,27 @@ def test_an_operator_sees_answers_interrupts_and_unloads(treadle, serve, model, 
     assert client.loaded() == [other]
 
 
-def test_status_draws_sub_agents_under_their_parent(capsys):
-    family = {None: ["root"], "root": ["a", "b"], "a": ["a1"]}
+def test_a_sub_agent_hangs_below_the_parent_that_it_keeps_loaded(treadle, serve, model):
+    _, client = serve()
+    model.script(call("spawn_agent", "spawn", message="dig"), say("parent done"), when="delegate")
+    gate = model.hold(when="dig")
+    assert treadle("run", "delegate").stdout == "parent done\n"
+    gate.wait_reached()
+    parent, child = client.loaded()
 
-    drawn = layout.tree(family[None], lambda name: family.get(name, []))
-    layout.table((), [[branch + name, "日本"] for branch, name in drawn])
+    rows = treadle("status").stdout.splitlines()[-2:]
 
-    assert capsys.readouterr().out == "root    日本\n├ a     日本\n│ └ a1  日本\n└ b     日本\n"
+    assert re.match(f"{parent[-8:]} +idle .* its sub-agent", rows[0])
+    assert re.match(f"└ {child[-8:]} +active +model gpt-5.5", rows[1])
+    assert "is at work" in treadle("unload", parent, status=1).stderr
+    assert len(treadle.json("interrupt", parent)["turnIds"]) == 1
+
+
+def test_a_table_lines_up_wide_characters_and_cuts_what_does_not_fit(capsys):
+    layout.table((), [["日本", "x" * 500], ["abc", "one\ntwo"]])
+
+    lines = capsys.readouterr().out.splitlines()
+    assert lines == ["日本  " + "x" * (layout.PIPED_WIDTH - 7) + "…", "abc   one two"]
 
 
 def test_no_character_can_act_on_a_terminal():
