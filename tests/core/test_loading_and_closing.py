@@ -17,7 +17,7 @@ async def unloaded(host, thread):
     return thread.id
 
 
-async def test_closing_ends_the_turn_and_leaves_nothing_behind(host, workshop, thread):
+async def test_closing_ends_the_turn_and_then_everything_else(host, workshop, thread):
     jobs = []
 
     async def background():
@@ -28,8 +28,12 @@ async def test_closing_ends_the_turn_and_leaves_nothing_behind(host, workshop, t
 
     thread.spawn(background)
     await host.occupy(thread)
+    host.stall_disk()
+    await host.send(thread, ops.Shutdown())
+    assert jobs == []
 
-    await thread.shutdown_and_wait()
+    await host.mend_disk()
+    await thread.terminated.wait()
 
     ending, last = host.events(thread, TurnEnded | ShutdownComplete)
     assert (ending.error, last) == (outcomes.THREAD_CLOSED.error, ShutdownComplete())
@@ -71,6 +75,16 @@ async def test_a_close_at_any_point_of_a_start_refuses_it_or_ends_it(host, works
 
     started = [] if isinstance(result[0], Refusal) else [(result[0], "interrupted")]
     assert [(turn.id, turn.status) for turn in host.seen(thread)] == started
+
+
+async def test_input_still_being_read_at_a_close_starts_no_turn(host, workshop, thread):
+    workshop.before_reading = lambda: trio.sleep(1)
+    result = host.attempt(thread.submit, say())
+    await wait_all_tasks_blocked()
+
+    await thread.shutdown_and_wait()
+
+    assert "being closed" in result[0].message
 
 
 async def test_loads_at_the_same_time_share_one_runtime(host, unloaded):

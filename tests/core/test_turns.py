@@ -166,19 +166,19 @@ async def test_a_bug_fails_its_turn_alone(host, thread):
 
 
 async def test_a_failure_while_being_cancelled_stays_inside_the_turn(host, workshop, thread):
-    @workshop.tool
-    async def messy(call, turn):
-        async def fail_in_cleanup():
-            try:
-                await trio.sleep_forever()
-            finally:
-                raise OSError
+    async def fail_in_cleanup():
+        try:
+            await trio.sleep_forever()
+        finally:
+            raise OSError
 
+    async def messy():
         async with trio.open_nursery() as nursery:
             nursery.start_soon(fail_in_cleanup)
             await trio.sleep_forever()
 
-    turn_id = await host.send(thread, "go", call("messy"))
+    workshop.in_shell = messy
+    turn_id = await host.send(thread, tasks.UserShell("mess"))
     await host.send(thread, ops.Interrupt(turn_id))
     await host.send(thread)
 
