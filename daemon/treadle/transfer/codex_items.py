@@ -14,6 +14,7 @@ from treadle_core import review
 from treadle_core.items import Item
 
 _ITEM: Any = Item
+_COMMAND_SOURCES = {"user_shell": "userShell", "unified_exec_startup": "unifiedExecStartup"}
 _LEGACY_EVENTS = {
     "context_compacted": "ContextCompaction",
     "entered_review_mode": "EnteredReviewMode",
@@ -128,7 +129,7 @@ def _command(item: Object) -> Object:
             {"type": "unknown", "command": text(action.get("cmd"))}
             for action in objects(item.get("parsed_cmd"))
         ],
-        "source": "userShell" if item.get("source") == "user_shell" else "agent",
+        "source": _COMMAND_SOURCES.get(text(item.get("source")), "agent"),
         "processId": item.get("process_id"),
         "aggregatedOutput": item.get("aggregated_output"),
         "exitCode": item.get("exit_code"),

@@ -51,6 +51,8 @@ def work_with_tools(client, model, folder, mode):
     client.finish(turn, "interrupted")
     client.call("thread/shellCommand", threadId=thread, command="echo mine")
     client.wait("turn/completed", threadId=thread)
+    model.script(say("<proposed_plan>\n", "Weave.\n", "</proposed_plan>"))
+    client.run_turn(thread, "plan it", collaborationMode=PLAN_MODE)
     model.script(failed("invalid_prompt", "bad prompt"))
     client.run_turn(thread, "three", "failed", sandboxPolicy=CONFINED, approvalPolicy="on-request")
     client.call("thread/name/set", threadId=thread, name="Plans")
@@ -131,8 +133,6 @@ def assert_same_turns(ours, theirs, holds):
             assert holds(expected["error"], turn["error"])
         assert ids(turn["items"]) == ids(expected["items"])
         for item, original in zip(turn["items"], expected["items"], strict=True):
-            if original.get("source") == "unifiedExecStartup":
-                original = original | {"source": "agent"}
             assert holds(original, item), f"{original} != {item}"
 
 

@@ -82,6 +82,7 @@ WORK = (
 OTHER_ITEMS = (
     items.Reasoning(id="reasoning", summary=("hmm",), content=("hmm, hmm",)),
     items.ExternalOutput(id="external", name="clock", output="noon"),
+    items.ProposedPlan(id="plan", text="1. Weave."),
     items.ImageView(id="view", path="/srv/a.png"),
     items.AgentMessage(id="answer", text="hi", phase="final_answer"),
 )
