@@ -102,16 +102,22 @@ class _Turn:
                 message = self._client.next_message(unless_readable=others)
                 if message == interrupts:
                     os.read(interrupts, 1)
-                    with contextlib.suppress(Failure):  # it has just ended by itself
-                        self._client.call("treadle/interrupt", thread=self._thread_id)
+                    self._interrupt()
                 elif isinstance(message, int):
                     self._advance(os.read(STDIN, MAX_TYPED_BYTES).decode(errors="replace"))
                 elif "id" in message:
                     self._take_question(message)
                 elif (status := self._take_notification(message)) is not None:
                     return status
+        except BrokenPipeError:
+            self._interrupt()  # as in `treadle run --shell yes | head`, which must come to an end
+            raise
         finally:
             self._end_line()
+
+    def _interrupt(self) -> None:
+        with contextlib.suppress(Failure):  # it has just ended by itself
+            self._client.call("treadle/interrupt", thread=self._thread_id)
 
     # Notifications
 

@@ -8,12 +8,14 @@ import time
 
 from treadle.commands import wording
 from treadle.commands.client import Object, connect
-from treadle.commands.layout import counted, duration, paragraph, table, tree
+from treadle.commands.layout import counted, duration, paragraph, screen_width, table, tree
 from treadle.commands.terminal import Piece, Styled, clear_screen, say, say_json
 from treadle.commands.wording import short
 
 WATCH_INTERVAL_SECONDS = 1
 HEADING_LINES = 6  # above the rows, at most
+WIDTH_FOR_TITLES = 100  # on a narrower screen they would crowd out the answers
+_HEADINGS = ("THREAD", "STATUS", "WAITING FOR", "SINCE", "LOADED BECAUSE", "TITLE")
 
 
 def status(arguments: argparse.Namespace) -> None:
@@ -54,10 +56,11 @@ def _draw(report: Object, max_rows: int | None = None) -> None:
     for thread in sorted(threads, key=lambda thread: thread["status"]["type"] == "idle"):
         children[thread["parentId"] if thread["parentId"] in loaded else None].append(thread)
     say()
+    columns = len(_HEADINGS) if screen_width() >= WIDTH_FOR_TITLES else -1
     table(
-        ("THREAD", "STATUS", "WAITING FOR", "SINCE", "LOADED BECAUSE", "TITLE"),
+        _HEADINGS[:columns],
         [
-            _row(branch, thread, report["now"])
+            _row(branch, thread, report["now"])[:columns]
             for branch, thread in tree(children[None], lambda thread: children[thread["id"]])
         ][:max_rows],
     )

@@ -77,6 +77,17 @@ def test_ctrl_c_interrupts_the_turn_and_a_lost_daemon_is_a_failure(treadle, serv
     assert b"connection to the daemon was lost" in abandoned.stderr.read()
 
 
+def test_closing_the_output_pipe_ends_the_turn(treadle, serve):
+    _, client = serve()
+    run = treadle.start("run", "--shell", "while echo more; do sleep 0.01; done")
+    assert run.stdout.readline() == b"more\n"
+
+    run.stdout.close()
+
+    assert run.wait(TIMEOUT) == 128 + signal.SIGPIPE
+    assert client.turns(client.loaded()[0])[0]["status"] == "interrupted"
+
+
 def test_requests_are_asked_on_a_terminal_and_declined_without_one(
     treadle, serve, model, workspace
 ):
