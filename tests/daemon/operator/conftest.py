@@ -22,7 +22,7 @@ class Commands:
     """Runs `treadle` in the test's own home, whose socket is then the default one."""
 
     def __init__(self, home, cwd, stack):
-        self.env = environment(home) | {"TERM": "xterm", "NO_COLOR": ""}
+        self.env = environment(home) | {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "160"}
         self.cwd = cwd
         self._stack = stack
 
