@@ -33,8 +33,6 @@ def _item(item: Item) -> Iterator[str]:
             yield from ("**Agent**", _quoted(item.text))
         case items.ProposedPlan():
             yield from ("**Plan**", _quoted(item.text))
-        case items.ProposedPlan():
-            yield from ("**Plan**", _quoted(item.text))
         case items.Reasoning():
             if thoughts := item.summary or item.content:
                 yield from ("**Reasoning**", _quoted("\n\n".join(thoughts)))
