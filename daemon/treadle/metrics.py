@@ -93,6 +93,7 @@ class Metrics:
         unsent = sum(c.unsent_notification_bytes + c.unsent_reply_bytes.value for c in clients)
         yield gauge("treadle_connections", "Connected clients", len(clients))
         yield gauge("treadle_outbox_bytes", "Bytes waiting to be sent to clients", unsent)
+        yield gauge("treadle_tasks", "Trio tasks", trio.lowlevel.current_statistics().tasks_living)
         yield gauge("treadle_draining", "1 once asked to stop", daemon.manager.draining)
 
     def _observe(self, thread: Thread, event: Event) -> None:
