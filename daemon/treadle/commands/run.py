@@ -6,17 +6,15 @@ import os
 import signal
 import socket
 import sys
-import termios
 from collections.abc import Iterator
 
-from treadle.commands import asking, wording
+from treadle.commands import wording
+from treadle.commands.asking import STDIN, Questions
 from treadle.commands.client import Client, Object, own_surroundings
 from treadle.commands.dialling import NoDaemon, dial
 from treadle.commands.terminal import Failure, Styled, remark, say_json, write
 
 INTERRUPTED_STATUS = 130
-STDIN = 0
-MAX_TYPED_BYTES = 4096  # all that a terminal lets into one line
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,10 +31,15 @@ def run(arguments: argparse.Namespace) -> int:
             found = client.call("treadle/resolve", thread=arguments.thread)
             opened = client.call("thread/resume", threadId=found["threadId"], excludeTurns=True)
         remark(Styled(f"thread {opened['thread']['id']}", "dim"))
-        turn = _Turn(client, opened["thread"]["id"], as_json=arguments.json)
         with _interrupts() as interrupts:
-            turn.start(arguments.prompt, arguments.shell)
-            return turn.follow(interrupts)
+            watch = _Watch(client, opened["thread"]["id"], interrupts, as_json=arguments.json)
+            try:
+                if arguments.shell is None:
+                    return _run_prompt(watch, arguments.prompt)
+                return _run_shell(watch, arguments.shell)
+            except BrokenPipeError:
+                watch.interrupt()  # as in `treadle run --shell yes | head`, which must end
+                raise
 
 
 @contextlib.contextmanager
@@ -71,171 +74,138 @@ def _interrupts() -> Iterator[int]:
         os.close(writing)
 
 
-class _Turn:
-    def __init__(self, client: Client, thread_id: str, *, as_json: bool) -> None:
-        self._client = client
-        self._thread_id = thread_id
+class _Watch:
+    """One thread's notifications, and the screen on which they are shown."""
+
+    def __init__(self, client: Client, thread_id: str, interrupts: int, *, as_json: bool) -> None:
+        self.client = client
+        self.thread_id = thread_id
+        self.was_interrupted = False
+        self._interrupts = interrupts
         self._as_json = as_json
-        self._turn_id: str | None = None  # a shell command's is learnt from its events
-        self._is_shell = False
-        self._shell_item: Object | None = None
-        self._patches: dict[str, list[Object]] = {}
-        self._streamed: set[str] = set()
         self._mid_line = False
-        self._questions: dict[str, Object] = {}  # the first is on the screen
-        self._interview: asking.Interview | None = None
 
-    def start(self, prompt: str | None, shell: str | None) -> None:
-        self._is_shell = shell is not None
-        if self._is_shell:
-            self._client.call("thread/shellCommand", threadId=self._thread_id, command=shell)
-        else:
-            said = [{"type": "text", "text": prompt}]
-            started = self._client.call("turn/start", threadId=self._thread_id, input=said)
-            self._turn_id = started["turn"]["id"]
+    def notifications(self, questions: Questions | None = None) -> Iterator[tuple[str, Object]]:
+        """Its sub-agents' too. Meanwhile Ctrl-C is obeyed, and any `questions` are attended to."""
+        while True:
+            keyboard = [STDIN] if questions and questions.awaits_typing else []
+            message = self.client.next_message(unless_readable=[self._interrupts, *keyboard])
+            if message == self._interrupts:
+                os.read(self._interrupts, 1)
+                self.interrupt()
+            elif isinstance(message, int):
+                assert questions
+                questions.read_answer()
+            elif "id" in message:
+                if questions:
+                    self.end_line()
+                    questions.take(message)
+            # Notifications of the first kind are sent to every client.
+            elif not message["method"].startswith("thread/") or not self.speaker(message["params"]):
+                if self._as_json:
+                    say_json(message)
+                yield message["method"], message["params"]
 
-    def follow(self, interrupts: int) -> int:
-        """Returns the exit status."""
-        try:
-            while True:
-                others = [interrupts, STDIN] if self._interview else [interrupts]
-                message = self._client.next_message(unless_readable=others)
-                if message == interrupts:
-                    os.read(interrupts, 1)
-                    self._interrupt()
-                elif isinstance(message, int):
-                    self._advance(os.read(STDIN, MAX_TYPED_BYTES).decode(errors="replace"))
-                elif "id" in message:
-                    self._take_question(message)
-                elif (status := self._take_notification(message)) is not None:
-                    return status
-        except BrokenPipeError:
-            self._interrupt()  # as in `treadle run --shell yes | head`, which must come to an end
-            raise
-        finally:
-            self._end_line()
+    def speaker(self, params: Object) -> str:
+        """What marks a line as another thread's. Empty for this one."""
+        about = params.get("threadId") or params.get("thread", {}).get("id") or ""
+        return "" if about == self.thread_id else f"[{wording.short(about)}] "
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
         with contextlib.suppress(Failure):  # it has just ended by itself
-            self._client.call("treadle/interrupt", thread=self._thread_id)
+            self.client.call("treadle/interrupt", thread=self.thread_id)
+            self.was_interrupted = True
 
-    # Notifications
-
-    def _take_notification(self, message: Object) -> int | None:
-        method, params = message["method"], message["params"]
-        about = params.get("threadId") or params.get("thread", {}).get("id")
-        is_ours = about == self._thread_id
-        if method.startswith("thread/") and not is_ours:
-            return None  # sent to every client
-        if self._as_json:
-            say_json(message)
-        else:
-            self._show(method, params, "" if is_ours else f"[{wording.short(about or '')}] ")
-        item = params.get("item") or {}
-        if method == "item/started" and item["type"] == "fileChange":
-            self._patches[item["id"]] = item["changes"]
-        elif method == "serverRequest/resolved":
-            self._withdraw(params["requestId"])
-        elif self._is_shell and is_ours and item.get("source") == "userShell":
-            if self._shell_item is None or self._shell_item["id"] == item["id"]:
-                self._shell_item, self._turn_id = item, params["turnId"]
-        elif method == "turn/completed" and is_ours:
-            turn = params["turn"]
-            return self._exit_status(turn) if turn["id"] == self._turn_id else None
-        elif method == "turn/started" and is_ours and self._is_shell and not self._shell_item:
-            self._turn_id = params["turn"]["id"]
-        return None
-
-    def _show(self, method: str, params: Object, speaker: str) -> None:
-        item = params.get("item") or {}
-        wanted = (
-            "item/commandExecution/outputDelta" if self._is_shell else "item/agentMessage/delta"
-        )
-        if method == wanted and not speaker:
-            self._streamed.add(params["itemId"])
-            self._put(params["delta"])
-        elif (
-            method == "item/completed" and item["type"] in ("agentMessage", "plan") and not speaker
-        ):
-            self._put("" if item["id"] in self._streamed else item["text"])
-            self._end_line()
-        elif item.get("source") == "userShell" and self._is_shell:
-            if method == "item/completed" and item["id"] not in self._streamed:
-                self._put(item["aggregatedOutput"] or "")
-        elif method == "item/started" and (doing := wording.activity(item)):
-            self._remark(Styled(speaker + doing, "cyan"))
-        elif method == "item/completed" and (mishap := wording.mishap(item)):
-            self._remark(Styled(f"{speaker}  {mishap}", "red"))
-        elif method == "warning":
-            self._remark(Styled(speaker + params["message"], "yellow"))
-        elif method == "error" and params["willRetry"]:
-            self._remark(Styled(speaker + params["error"]["message"], "yellow"))
-
-    def _exit_status(self, turn: Object) -> int:
-        if turn["error"]:
-            raise Failure(turn["error"]["message"])
-        if turn["status"] == "interrupted":
-            self._remark(Styled("interrupted", "yellow"))
-            return INTERRUPTED_STATUS
-        if self._shell_item and self._shell_item["status"] != "completed":
-            code = self._shell_item["exitCode"] or 1
-            return code if 0 < code < 256 else 1
-        return 0
-
-    def _put(self, text: str) -> None:
-        if text:
+    def put(self, text: str) -> None:
+        if text and not self._as_json:
             write(text)
             self._mid_line = not text.endswith("\n")
 
-    def _end_line(self) -> None:
-        if self._mid_line and (sys.stdout.isatty() or not self._is_shell):
-            self._put("\n")
+    def end_line(self) -> None:
+        if self._mid_line:
+            self.put("\n")
 
-    def _remark(self, line: Styled) -> None:
-        self._end_line()
-        remark(line)
+    def remark(self, text: str, style: str) -> None:
+        if not self._as_json:
+            self.end_line()
+            remark(Styled(text, style))
 
-    # Questions
 
-    def _take_question(self, message: Object) -> None:
-        if message["method"] == "item/tool/call":
-            return  # for the client that brought the tool
-        if os.isatty(STDIN) and sys.stderr.isatty():
-            self._questions[message["id"]] = message["params"]
-            self._ask_next()
-        else:
-            self._remark(Styled("declined a request: there is no terminal to ask on", "yellow"))
-            self._reply(message["id"], None)
+def _run_prompt(watch: _Watch, prompt: str) -> int:
+    said = [{"type": "text", "text": prompt}]
+    turn_id = watch.client.call("turn/start", threadId=watch.thread_id, input=said)["turn"]["id"]
+    questions, streamed = Questions(watch.client, turn_id), set[str]()
+    notifications = watch.notifications(questions)
+    try:
+        while True:
+            method, params = next(notifications)
+            _show(watch, method, params, streamed)
+            questions.notice(method, params)
+            if method == "turn/completed" and params["turn"]["id"] == turn_id:
+                return _exit_status(watch, params["turn"])
+    finally:
+        watch.end_line()
 
-    def _ask_next(self) -> None:
-        if self._questions and not self._interview:
-            question = next(iter(self._questions.values()))
-            self._end_line()
-            # What was typed before the question showed cannot be an answer to it.
-            termios.tcflush(STDIN, termios.TCIFLUSH)
-            changes = self._patches.get(question.get("itemId", ""), ())
-            self._interview = asking.interview(question, changes)
-            self._advance(None)
 
-    def _advance(self, typed: str | None) -> None:
-        assert self._interview
-        try:
-            next(self._interview) if typed is None else self._interview.send(typed)
-        except StopIteration as done:
-            del self._questions[request_id := next(iter(self._questions))]
-            self._interview = None
-            self._reply(request_id, done.value)
-            self._ask_next()
+def _show(watch: _Watch, method: str, params: Object, streamed: set[str]) -> None:
+    item, speaker = params.get("item") or {}, watch.speaker(params)
+    if method == "item/agentMessage/delta" and not speaker:
+        streamed.add(params["itemId"])
+        watch.put(params["delta"])
+    elif method == "item/completed" and item["type"] in ("agentMessage", "plan") and not speaker:
+        watch.put("" if item["id"] in streamed else item["text"])
+        watch.end_line()
+    elif method == "item/started" and (doing := wording.activity(item)):
+        watch.remark(speaker + doing, "cyan")
+    elif method == "item/completed" and (mishap := wording.mishap(item)):
+        watch.remark(f"{speaker}  {mishap}", "red")
+    elif method == "warning":
+        watch.remark(speaker + params["message"], "yellow")
+    elif method == "error" and params["willRetry"]:
+        watch.remark(speaker + params["error"]["message"], "yellow")
 
-    def _withdraw(self, request_id: str) -> None:
-        if request_id == next(iter(self._questions), None):
-            remark(Styled("(no longer open)", "dim"))
-            self._interview = None
-        self._questions.pop(request_id, None)
-        self._ask_next()
 
-    def _reply(self, request_id: str, result: Object | None) -> None:
-        if result is None:
-            self._client.call("treadle/answer", request=request_id, approve=False)
-        else:
-            self._client.send(id=request_id, result=result)
+def _run_shell(watch: _Watch, command: str) -> int:
+    """On a busy thread the command runs beside the turn, whose doings are not its business."""
+    watch.client.call("thread/shellCommand", threadId=watch.thread_id, command=command)
+    own_turn_id, ours, streamed = None, Object(), False
+    notifications = (each for each in watch.notifications() if not watch.speaker(each[1]))
+    try:
+        while True:
+            method, params = next(notifications)
+            item = params.get("item") or {}
+            if method == "turn/started":
+                own_turn_id = params["turn"]["id"]
+            elif method == "item/started" and item.get("source") == "userShell":
+                ours = ours or item
+            elif method == "item/commandExecution/outputDelta":
+                if params["itemId"] == ours.get("id"):
+                    streamed = True
+                    watch.put(params["delta"])
+            elif method == "item/completed" and item["id"] == ours.get("id"):
+                ours = item
+                watch.put("" if streamed else item["aggregatedOutput"] or "")
+                # A turn of its own is seen to its end, which is when all of it is stored.
+                if params["turnId"] != own_turn_id and not watch.was_interrupted:
+                    return _command_status(ours)
+            elif method == "turn/completed" and (ours or params["turn"]["id"] == own_turn_id):
+                return _exit_status(watch, params["turn"]) or _command_status(ours)
+    finally:
+        if sys.stdout.isatty():
+            watch.end_line()
+
+
+def _exit_status(watch: _Watch, turn: Object) -> int:
+    if turn["error"]:
+        raise Failure(turn["error"]["message"])
+    if turn["status"] == "interrupted":
+        watch.remark("interrupted", "yellow")
+        return INTERRUPTED_STATUS
+    return 0
+
+
+def _command_status(item: Object) -> int:
+    if item.get("status") == "completed":
+        return 0
+    code: int = item.get("exitCode") or 1
+    return code if 0 < code < 256 else 1

@@ -2,7 +2,7 @@ import json
 import signal
 
 from harness import TIMEOUT
-from harness.client import spoken
+from harness.client import COMMAND_APPROVAL, spoken
 from harness.model import HttpError, ask, escalated, patch, say, shell
 from harness.server import PLAN_MODE
 
@@ -121,3 +121,36 @@ def test_requests_are_asked_on_a_terminal_and_declined_without_one(
 
     assert terminal.finish() == 0
     assert "Blue" in model.last.output("ask")
+
+
+def test_a_shell_command_beside_a_turn_prints_its_own_output_and_does_not_wait(
+    treadle, serve, model
+):
+    _, client = serve()
+    thread = client.start_thread()
+    model.script(shell("while echo theirs; do sleep 0.01; done"))
+    model.hold()
+    turn = client.start_turn(thread)
+    client.wait("item/commandExecution/outputDelta", turnId=turn)
+
+    done = treadle("run", "--thread", thread, "--shell", "sleep 0.1; echo ours; exit 3", status=3)
+
+    assert done.stdout == "ours\n"
+    assert client.turns(thread)[0]["status"] == "inProgress"
+
+
+def test_with_no_terminal_a_request_of_another_clients_turn_is_left_open(treadle, serve, model):
+    _, client = serve(**GUARDED)
+    thread = client.start_thread()
+    model.script(escalated("true"))
+    client.start_turn(thread)
+    approval = client.request(COMMAND_APPROVAL)
+
+    treadle("run", "--thread", thread, "--shell", "true")
+    joined = treadle.start("run", "--thread", thread, "and this")
+    _, remark = joined.stderr.readline(), joined.stderr.readline()
+
+    assert b"treadle approvals" in remark
+    assert len(treadle.json("approvals")["approvals"]) == 1
+    client.answer(approval, decision="accept")
+    assert joined.wait(TIMEOUT) == 0
