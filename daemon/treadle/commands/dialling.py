@@ -41,36 +41,38 @@ def receive(daemon: socket.socket) -> bytes:
 
 
 @contextlib.contextmanager
-def dial(url: str | None, token_file: Path | None) -> Iterator[socket.socket]:
+def dial(
+    url: str | None, token_file: Path | None, seconds: float = CONNECT_SECONDS
+) -> Iterator[socket.socket]:
     """With no URL, the service's socket. Raises NoDaemon if nothing listens there."""
     if url is None or url == "unix://":
         url = f"unix://{Folders.locate(os.environ).socket}"
     token = _read_token(token_file) if token_file else None
     with contextlib.ExitStack() as stack:
         try:
-            daemon = _connect(url, stack)
+            daemon = _connect(url, seconds, stack)
             _upgrade(daemon, url, token)
         except (FileNotFoundError, ConnectionRefusedError):
             raise NoDaemon(url) from None
         except TimeoutError:
-            raise Failure(f"{url} gave no answer in {CONNECT_SECONDS} seconds") from None
+            raise Failure(f"{url} gave no answer in {seconds} seconds") from None
         except OSError as error:
             raise Failure(f"cannot connect to {url}: {error}") from None
         daemon.settimeout(None)
         yield daemon
 
 
-def _connect(url: str, stack: contextlib.ExitStack[bool | None]) -> socket.socket:
+def _connect(url: str, seconds: float, stack: contextlib.ExitStack[bool | None]) -> socket.socket:
     if url.startswith("unix://"):
         daemon = stack.enter_context(socket.socket(socket.AF_UNIX))
-        daemon.settimeout(CONNECT_SECONDS)
+        daemon.settimeout(seconds)
         daemon.connect(os.path.expanduser(url.removeprefix("unix://")))
         return daemon
     with contextlib.suppress(ValueError):
         parts = urllib.parse.urlsplit(url)
         if parts.scheme == "ws" and parts.hostname and parts.port:
             address = parts.hostname, parts.port
-            daemon = stack.enter_context(socket.create_connection(address, CONNECT_SECONDS))
+            daemon = stack.enter_context(socket.create_connection(address, seconds))
             daemon.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             return daemon
     raise Failure(f"--connect takes unix://[PATH] or ws://HOST:PORT, not {url!r}")

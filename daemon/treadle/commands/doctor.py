@@ -22,10 +22,7 @@ from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
 
 SYSTEMCTL_SECONDS = 10
-# What the daemon needs after its drain to end turns, tell clients and flush the store.
-TEARDOWN_SECONDS = 15
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": "dim"}
-_SECONDS_IN = {"h": 3600, "min": 60, "s": 1, "ms": 0.001}
 _RESTART = "Restart it with `systemctl --user restart treadle`."
 _NO_SYSTEMD = "Run `treadle serve` yourself, or `loginctl enable-linger` for a session."
 
@@ -46,10 +43,7 @@ def doctor(arguments: argparse.Namespace) -> int:
     if arguments.connect or os.environ.get("TREADLE_HOME"):
         findings.append(Finding("units", "skipped", "they serve the default socket alone"))
     else:
-        drain_seconds = configuration.settings.drain_timeout_secs if configuration else 0
-        findings.append(
-            check_units(_unit("treadle.service"), _unit("treadle.socket"), drain_seconds)
-        )
+        findings.append(check_units(_unit("treadle.service"), _unit("treadle.socket")))
     if arguments.json:
         say_json({"checks": [attrs.asdict(finding) for finding in findings]})
     else:
@@ -114,9 +108,7 @@ def _unit(name: str) -> Mapping[str, str]:
     return dict(re.findall(r"(?m)^(\w+)=(.*)$", shown.decode(errors="replace")))
 
 
-def check_units(
-    unit: Mapping[str, str], socket: Mapping[str, str], drain_seconds: float
-) -> Finding:
+def check_units(unit: Mapping[str, str], socket: Mapping[str, str]) -> Finding:
     if not unit:
         return Finding("units", "skipped", "systemd has no user session here", _NO_SYSTEMD)
     if "not-found" in (unit.get("LoadState"), socket.get("LoadState")):
@@ -130,10 +122,4 @@ def check_units(
     if unit.get("NeedDaemonReload") == "yes":
         fix = "Run `systemctl --user daemon-reload`."
         return Finding("units", "warning", "treadle.service has changed on disk", fix)
-    parts = re.findall(r"([\d.]+)(h|min|ms|s)", unit.get("TimeoutStopUSec", ""))
-    stop_seconds = sum(float(number) * _SECONDS_IN[name] for number, name in parts)
-    if parts and stop_seconds < (needed := drain_seconds + TEARDOWN_SECONDS):
-        problem = f"systemd would kill a drain of {drain_seconds:g} s after {stop_seconds:g} s"
-        fix = f"Set TimeoutStopSec={needed:g} with `systemctl --user edit treadle`."
-        return Finding("units", "warning", problem, fix)
     return Finding("units", "ok", f"the socket listens, and the service is {unit['ActiveState']}")

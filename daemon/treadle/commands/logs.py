@@ -13,13 +13,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from treadle.commands.client import Object, connect
-from treadle.commands.dialling import NoDaemon
+from treadle.commands.client import Client, Object
+from treadle.commands.dialling import dial
 from treadle.commands.layout import clock, one_line
 from treadle.commands.terminal import Failure, Piece, Styled, say, say_json
 from treadle.commands.wording import short
 
 FOLLOW_INTERVAL_SECONDS = 0.2
+PATIENCE_SECONDS = 2  # for the daemon to say where it logs
 _JOURNALCTL = ("journalctl", "--no-pager", "--quiet")
 _UNIT = "treadle.service"
 _LEVEL_STYLES = {"debug": "dim", "info": "green", "warning": "yellow", "error": "red"}
@@ -38,11 +39,13 @@ def logs(arguments: argparse.Namespace) -> None:
 
 
 def _log_file(arguments: argparse.Namespace) -> Path | None:
-    """None for the journal. The log is read even with no daemon, when it is needed most."""
+    """None for the journal. The log is needed most when the daemon is down, hung or failing."""
     try:
-        with connect(arguments) as client:
-            where = client.call("treadle/logs")
-    except NoDaemon:
+        with dial(arguments.connect, arguments.ws_token_file, PATIENCE_SECONDS) as daemon:
+            where = Client(daemon).call("treadle/logs")
+    except Failure:
+        if arguments.connect:
+            raise  # the settings here say nothing of that daemon's log
         where = {"file": _configured_file(), "journal": True}
     if not (where["file"] or where["journal"]):
         raise Failure(

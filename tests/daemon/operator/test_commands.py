@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import urllib.error
@@ -20,7 +21,7 @@ HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x08\u202e"
 
 
 def test_with_no_daemon_a_command_says_how_to_start_one(treadle):
-    for command in (["status"], ["explain", "1"], ["attach"]):
+    for command in (["status"], ["explain", "1"], ["attach"], ["logs", "--connect=unix://"]):
         assert "systemctl --user start treadle" in treadle(*command, status=1).stderr
 
 
@@ -64,6 +65,24 @@ def test_an_operator_sees_answers_interrupts_and_unloads(treadle, serve, model, 
     assert "> do things" in shown
     assert set(re.findall(r"(\w+) +[█·]{40}", shown)) == {"model", "approval", "command", "store"}
     assert client.loaded() == [other]
+
+
+def test_approving_a_request_for_permissions_grants_them_for_that_turn_alone(
+    treadle, serve, model, workspace
+):
+    _, client = serve()
+    thread = client.start_thread(cwd=str(workspace), **GUARDED)
+    wish = call("request_permissions", "wish", permissions={"file_system": {"write": ["."]}})
+    model.script(wish, shell("touch now"), say("ok"), shell("touch later", "again"), say("ok"))
+    turn = client.start_turn(thread)
+    request = client.request("item/permissions/requestApproval")
+
+    assert str(workspace) in treadle("approvals").stdout
+    treadle("approve", request["id"])
+    client.finish(turn)
+    client.run_turn(thread, approvalPolicy="never")
+
+    assert os.listdir(workspace) == ["now"]
 
 
 def test_a_sub_agent_hangs_below_the_parent_that_it_keeps_loaded(treadle, serve, model):
@@ -227,16 +246,25 @@ def test_doctor_asks_a_running_daemon_and_notices_settings_it_has_not_read(
 
 
 @pytest.mark.parametrize(
-    ("unit", "socket", "drain_seconds", "advice"),
+    ("unit", "socket_state", "advice"),
     [
-        ({"LoadState": "not-found"}, "inactive", 60, "deploy/install"),
-        ({"ActiveState": "failed"}, "active", 60, "treadle logs"),
-        ({"ActiveState": "inactive"}, "inactive", 60, "enable --now"),
-        ({"ActiveState": "active", "TimeoutStopUSec": "1min 30s"}, "active", 80, "StopSec=95"),
+        ({"LoadState": "not-found"}, "inactive", "deploy/install"),
+        ({"ActiveState": "failed"}, "active", "treadle logs"),
+        ({"ActiveState": "inactive"}, "inactive", "enable --now"),
+        ({"ActiveState": "active", "NeedDaemonReload": "yes"}, "active", "daemon-reload"),
     ],
 )
-def test_doctor_names_the_fix_for_a_unit(unit, socket, drain_seconds, advice):
-    assert advice in check_units(unit, {"ActiveState": socket}, drain_seconds).fix
+def test_doctor_names_the_fix_for_a_unit(unit, socket_state, advice):
+    assert advice in check_units(unit, {"ActiveState": socket_state}).fix
+
+
+def test_the_log_is_read_while_the_daemon_hangs(treadle, configure, home):
+    (home / "log.jsonl").write_text("last words\n")
+    with socket.socket(socket.AF_UNIX) as hung:
+        hung.bind(str(home / "treadle.sock"))
+        hung.listen()
+
+        assert "last words" in treadle("logs").stdout
 
 
 def test_logs_are_read_and_followed_across_a_rotation(treadle, configure, home):
