@@ -35,8 +35,7 @@ class ServerTool:
             name=tool["name"],
             namespace=f"mcp__{server.name}",
             description=shortened(tool.get("description", ""), MAX_DESCRIPTION_BYTES),
-            # Some providers refuse a schema that lacks either of these.
-            parameters={"type": "object", "properties": {}} | tool["inputSchema"],
+            parameters=tool["inputSchema"],
         )
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> tuple[Part, ...]:

@@ -10,7 +10,7 @@ from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, text
-from treadle.models.toolbox import Toolbox, flat_name, object_arguments
+from treadle.models.toolbox import Toolbox, flat_name, object_arguments, object_schema
 from treadle.models.transcript import Transcriber, split_preamble, with_array
 from treadle_core.context import Entry, Message, Part, Text, Thought, ToolCall
 from treadle_core.items import Tokens
@@ -36,11 +36,9 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
     if request.output_schema is not None:
         output_config["format"] = {"type": "json_schema", "schema": request.output_schema}
     tools = [
-        {"name": name, "description": spec.description, "input_schema": spec.parameters}
+        {"name": name, "description": spec.description, "input_schema": object_schema(spec)}
         for name, spec in toolbox.by_flat_name.items()
     ]
-    if not tools:  # then calls in the history are refused by some hosts of this API
-        dialect = attrs.evolve(dialect, lacks=dialect.lacks | {"tools", "old_thoughts"})
     fields = {
         "model": options.model,
         "stream": True,

@@ -14,7 +14,7 @@ from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, objects, parse, text
-from treadle.models.toolbox import Toolbox, flat_name, object_arguments
+from treadle.models.toolbox import Toolbox, flat_name, object_arguments, object_schema
 from treadle.models.transcript import Transcriber, split_preamble, with_array
 from treadle_core.context import Entry, Image, Message, Text, Thought, ToolCall
 from treadle_core.items import Tokens
@@ -40,7 +40,7 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
         schema = {"name": "output", "strict": True, "schema": request.output_schema}
         fields["response_format"] = {"type": "json_schema", "json_schema": schema}
     functions = [
-        {"name": name, "description": spec.description, "parameters": spec.parameters}
+        {"name": name, "description": spec.description, "parameters": object_schema(spec)}
         for name, spec in toolbox.by_flat_name.items()
     ]
     if functions:

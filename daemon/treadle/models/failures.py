@@ -10,8 +10,6 @@ from treadle.models.endpoint import Endpoint
 from treadle.models.lenient import count, obj, objects, text
 from treadle_core.errors import ContextOverflow, ModelError, RetryBudget
 
-MAX_RETRY_AFTER_SECONDS = 120
-
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|request_too_large|maximum context length"
     r"|exceeds? (the )?(available )?context (window|size|length|limit)"
@@ -20,6 +18,11 @@ _OVERFLOW = (
 _NO_CREDIT = r"insufficient_quota|billing_error|usage_limit_reached|credit balance is too low"
 _RATE_LIMIT = r"rate_limit|slow_down"
 _OUR_FAULT = r"invalid_prompt|invalid_request|authentication_error|permission_error|_policy"
+_BAD_IMAGE = (
+    r"image (dimensions? )?exceeds?|invalid[_ ]image|image_parse_error|unsupported image"
+    r"|(not|unable to|failed to) (process|load|decode) (the |input )?image|a valid image"
+    r"|(error|timeout) while downloading|unable to download the file|image\.source"
+)
 _DELAY = r"try again in (\d{1,6}(?:\.\d+)?) ?(ms|s)"
 
 # How servers say that they, or the model, cannot do something that a request can do without.
@@ -64,11 +67,15 @@ class Rejection(Exception):
         return None if self.in_stream else next(found, None)
 
     @property
+    def blames_an_image(self) -> bool:
+        return not self.in_stream and bool(self.says(_BAD_IMAGE))
+
+    @property
     def delay_seconds(self) -> float | None:
         seconds = self._retry_after_seconds
         if seconds is None and (stated := self.says(_DELAY)):
             seconds = float(stated[1]) / (1000 if stated[2].lower() == "ms" else 1)
-        return None if seconds is None else min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
+        return None if seconds is None else max(seconds, 0)
 
 
 def explain(rejection: Rejection, endpoint: Endpoint, model: str) -> ModelError:

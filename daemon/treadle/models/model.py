@@ -62,16 +62,21 @@ class ProviderModel:
 
     async def sample(self, request: ModelRequest, emit: Emit) -> ModelResponse:
         http = await self._load_http()
-        while True:  # each round leaves out one more feature, so there are only a few
+        while True:  # each round leaves out one more thing, so there are only a few
             lacks = self._server.lacks[self._options.model]
+            request = self._server.refused_images.left_out_of(request)
             try:
                 response = await self._attempt(http, request, lacks, emit)
             except Rejection as rejection:
                 if rejection.context_window:
                     self._server.windows[self._options.model] = rejection.context_window
-                if rejection.lacking is None or rejection.lacking in lacks:
-                    raise explain(rejection, self._endpoint, self._options.model) from None
-                self._do_without(rejection.lacking, emit)
+                error = explain(rejection, self._endpoint, self._options.model)
+                if rejection.lacking and rejection.lacking not in lacks:
+                    self._do_without(rejection.lacking, emit)
+                elif rejection.blames_an_image and self._server.refused_images.blame(request):
+                    emit(Notice(f"The images so far are left out, as {error.error.message}"))
+                else:
+                    raise error from None
             else:
                 await self._watch_window(http, response.tokens, emit)
                 return response
@@ -82,6 +87,9 @@ class ProviderModel:
         endpoint, wire_api = self._endpoint, self._endpoint.settings.wire_api
         if wire_api == "responses" and is_local(endpoint, http):
             lacks |= {"extensions"}
+        if wire_api != "responses" and not request.tools:
+            # Bedrock, and so the gateways before it, refuse a history of calls without tools.
+            lacks |= {"tools", "old_thoughts"}
         dialect = _dialect(f"{endpoint.name}/{wire_api}/{self._options.model}", lacks)
         toolbox = Toolbox(() if "tools" in lacks else request.tools)
         wire = FORMATS[wire_api]

@@ -7,7 +7,7 @@ from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, objects, text
 from treadle.models.responses_items import phase_from, thought_from, to_item
-from treadle.models.toolbox import Toolbox, flat_name, identifier, object_arguments
+from treadle.models.toolbox import Toolbox, flat_name, identifier, object_arguments, object_schema
 from treadle.models.transcript import Transcriber, split_preamble, with_array
 from treadle_core.context import Entry, Message, Text, Thought, ToolCall
 from treadle_core.items import Tokens
@@ -49,7 +49,7 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
 
 
 def _function(name: str, spec: ToolSpec) -> Object:
-    described = {"name": name, "description": spec.description, "parameters": spec.parameters}
+    described = {"name": name, "description": spec.description, "parameters": object_schema(spec)}
     return {"type": "function", **described, "strict": False}
 
 

@@ -10,6 +10,7 @@ from treadle.models.dialect import Feature
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, objects, text
+from treadle.models.refused_images import RefusedImages
 from treadle_core.errors import ModelError
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def is_local(endpoint: Endpoint, http: "Http") -> bool:
 class Server:
     def __init__(self) -> None:
         self.lacks: dict[str, frozenset[Feature]] = collections.defaultdict(frozenset)
+        self.refused_images = RefusedImages()
         self.windows: dict[str, int] = {}
         self.asked_about: set[str] = set()
         self._models: list[str] = []

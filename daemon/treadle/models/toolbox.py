@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 
 from treadle import codec
-from treadle.models.lenient import parse
+from treadle.models.lenient import Object, obj, objects, parse
 from treadle_core.context import ToolCall
 from treadle_core.ids import CallId
 from treadle_core.ports import ToolSpec
@@ -14,6 +14,7 @@ from treadle_core.ports import ToolSpec
 MAX_NAME_CHARS = 64
 
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
+_COMBINERS = ("allOf", "anyOf", "oneOf")
 
 
 def identifier(name: str, max_chars: int = MAX_NAME_CHARS) -> str:
@@ -35,6 +36,19 @@ def object_arguments(call: ToolCall) -> str:
     if isinstance(parse(call.arguments), dict):
         return call.arguments
     return codec.dumps({"invalid_arguments": call.arguments})
+
+
+def object_schema(spec: ToolSpec) -> Object:
+    """The parameters as one plain object: a single tool with any other fails the whole request."""
+    schema = obj(spec.parameters)
+    choices = [choice for keyword in _COMBINERS for choice in objects(schema.get(keyword))]
+    properties = {
+        name: rule
+        for part in (*choices, schema)
+        for name, rule in obj(part.get("properties")).items()
+    }
+    plain = {keyword: rule for keyword, rule in schema.items() if keyword not in _COMBINERS}
+    return plain | {"type": "object", "properties": properties}
 
 
 class Toolbox:

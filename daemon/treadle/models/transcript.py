@@ -47,7 +47,7 @@ class Transcriber(Generic[Piece]):
         return len(self._known)
 
     def pieces(self, entries: Iterable[Entry], dialect: Dialect) -> Iterator[Piece]:
-        for entry, call_id in _with_unique_call_ids(_in_call_order(entries)):
+        for entry, call_id in _with_unique_call_ids(_in_call_order(_answered(entries))):
             known = self._known.get(id(entry))
             if known and known[2] == call_id and (known[1] is dialect or known[1] == dialect):
                 piece = known[3]
@@ -63,6 +63,20 @@ class Transcriber(Generic[Piece]):
         forget = weakref.ref(entry, lambda _: self._known.pop(key, None))
         self._known[key] = (forget, dialect, call_id, piece)
         return piece
+
+
+def _answered(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Less any thoughts that led to nothing, as at the output limit, which providers refuse."""
+    thoughts: list[Thought] = []
+    for entry in entries:
+        if isinstance(entry, Thought):
+            thoughts.append(entry)
+            continue
+        if thoughts:
+            is_answer = isinstance(entry, Message) and entry.role == "assistant"
+            yield from thoughts if is_answer or isinstance(entry, ToolCall) else ()
+            thoughts.clear()
+        yield entry
 
 
 def _in_call_order(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -2,10 +2,12 @@
 
 import json
 
+import pytest
+
 from harness.client import SYSTEM_ERROR
 from harness.model import say, shell, think
 
-from .scripted import chat_call, chat_delta, saying, stream
+from .scripted import block, chat_call, chat_delta, message_end, refusal, saying, stream
 
 
 def provider(remote, wire_api, name="mock", **settings):
@@ -65,3 +67,64 @@ def test_a_thread_goes_on_at_another_provider(launch, remote, model):
     messages = remote.bodies[0]["messages"]
     assert [each["role"] for each in messages] == ["user", "assistant"] * 2 + ["user"]
     assert "out-2" in json.dumps(messages[2]) and "private" not in json.dumps(messages)
+
+
+def test_an_image_that_the_provider_refuses_does_not_block_its_thread(launch, remote):
+    def picky(body):
+        if "BROKEN" in json.dumps(body):
+            return refusal(400, "messages.0.content.0.image.source.base64: image exceeds 5 MB")
+        return stream(*saying("anthropic"))
+
+    remote.script(*[picky] * 3)
+    client = launch(config=provider(remote, "anthropic")).connect()
+    thread = client.start_thread()
+    for data in ("BROKEN", "SOUND"):
+        image = {"type": "image", "url": f"data:image/png;base64,{data}"}
+        client.finish(client.call("turn/start", threadId=thread, input=[image])["turn"]["id"])
+
+    (warning,) = client.seen("warning")
+    assert "image exceeds 5 MB" in warning["message"]
+    assert "SOUND" in json.dumps(remote.bodies[2])
+
+
+@pytest.mark.parametrize("wire_api", ["chat", "anthropic"])
+def test_reasoning_that_led_to_no_answer_is_not_sent_back(launch, remote, wire_api):
+    thinking = block(0, {"type": "thinking"}, {"thinking": "hmm"}, {"signature": "sealed"})
+    cut_off = {
+        "chat": [chat_delta(reasoning="hmm"), chat_delta("length")],
+        "anthropic": [*thinking, *message_end("max_tokens")],
+    }
+    remote.script(stream(*cut_off[wire_api]), stream(*saying(wire_api)))
+    client = launch(config=provider(remote, wire_api)).connect()
+    client.run_turn(thread := client.start_thread())
+    client.run_turn(thread)
+
+    assert "assistant" not in [each["role"] for each in remote.bodies[1]["messages"]]
+
+
+def test_a_chat_compaction_has_no_tools_and_so_tells_of_calls_in_words(launch, remote):
+    calling = stream(chat_call(0, "{}", "c1", "update_plan"), chat_delta("tool_calls"))
+    remote.script(calling, *[stream(*saying("chat"))] * 2)
+    client = launch(config=provider(remote, "chat")).connect()
+    client.run_turn(thread := client.start_thread())
+    client.call("thread/compact/start", threadId=thread)
+    client.wait("item/completed", item={"type": "contextCompaction"})
+
+    summing_up = json.dumps(remote.bodies[2])
+    assert "update_plan" in summing_up and '"tool' not in summing_up
+
+
+def test_a_tools_schema_is_offered_in_a_form_that_providers_take(launch, remote):
+    text = {"type": "string"}
+    schemas = {
+        "bare": {},
+        "either": {"anyOf": [{"properties": {name: text}, "required": [name]} for name in "ab"]},
+    }
+    tools = [{"name": n, "description": "", "inputSchema": each} for n, each in schemas.items()]
+    remote.script(stream(*saying("anthropic")))
+    client = launch(config=provider(remote, "anthropic")).connect(experimentalApi=True)
+    client.run_turn(client.start_thread(dynamicTools=[{"type": "function"} | t for t in tools]))
+
+    offered = {tool["name"]: tool["input_schema"] for tool in remote.bodies[0]["tools"]}
+    assert offered["bare"] == {"type": "object", "properties": {}}
+    assert offered["either"] == {"type": "object", "properties": {"a": text, "b": text}}
