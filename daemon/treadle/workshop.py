@@ -79,6 +79,7 @@ class Workshops:
             settings=settings,
             launcher=self.launcher,
             environment=functools.partial(self.environment, settings),
+            secrets=functools.partial(self._secrets, settings),
             boundaries=self.new_boundaries(),
             terminals=Terminals(thread),
         )
@@ -98,13 +99,16 @@ class Workshops:
         return Boundaries(self.folders, self._private_paths, self._environ)
 
     def environment(self, *thread_settings: Settings) -> dict[str, str]:
-        """A command's variables: none that holds a key of the daemon's or of this thread's."""
+        return child_environment(self._environ, self._secrets(*thread_settings)) | UNATTENDED
+
+    def _secrets(self, *thread_settings: Settings) -> set[str]:
+        """The variables that hold a key of the daemon's or of this thread's."""
         secrets: set[str] = set()
         for settings in (self._configuration().settings, *thread_settings):
             secrets |= secret_variables(settings)
             for server in settings.mcp_servers.values():
                 secrets |= {server.bearer_token_env_var or "", *server.env_http_headers.values()}
-        return child_environment(self._environ, secrets) | UNATTENDED
+        return secrets
 
     async def read_guides(self, cwd: str, *, notes_bytes: int) -> Guides:
         draw = functools.partial(self.new_boundaries().draw, ReadOnly(), cwd)

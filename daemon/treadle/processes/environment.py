@@ -32,4 +32,9 @@ def child_environment(environ: Mapping[str, str], secrets: Collection[str]) -> d
 
 def without_likely_secrets(environ: Mapping[str, str]) -> dict[str, str]:
     """For the sandbox, which is also denied the keys that treadle has not been told about."""
-    return {name: value for name, value in environ.items() if not _SECRET_NAME.search(name)}
+    return {
+        name: value
+        for name, value in environ.items()
+        # These hold the names of git's settings, and git will not start with one missing.
+        if name.startswith("GIT_CONFIG_KEY_") or not _SECRET_NAME.search(name)
+    }

@@ -1,7 +1,7 @@
 """What the tools of one loaded thread work with."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 
 import attrs
 
@@ -18,6 +18,7 @@ class Bench:
     settings: Settings
     launcher: Launcher
     environment: Callable[[], Mapping[str, str]]
+    secrets: Callable[[], Set[str]]  # the names of the variables that `environment` withholds
     boundaries: Boundaries
     terminals: Terminals
     approvals: Approvals = attrs.field(factory=Approvals)

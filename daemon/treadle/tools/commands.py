@@ -3,7 +3,7 @@
 import contextlib
 import math
 import shlex
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Set
 from typing import ClassVar, Literal
 
 import attrs
@@ -15,7 +15,7 @@ from treadle.tools.approvals import Declined, Proposal
 from treadle.tools.bench import Bench
 from treadle.tools.calls import arguments_of, choice, path_in, record, scalar
 from treadle.tools.policy import decide, is_harmless
-from treadle.tools.terminals import MAX_COMMANDS, Terminal
+from treadle.tools.terminals import Terminal
 from treadle_core.context import ToolCall
 from treadle_core.errors import ToolError
 from treadle_core.events import StdinWritten
@@ -89,8 +89,16 @@ class ExecCommand:
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
         bench, command = self._bench, arguments_of(call, _Command)
-        if len(bench.terminals.running()) >= MAX_COMMANDS:
-            raise ToolError(f"{MAX_COMMANDS} commands are running already. End one first.")
+        with bench.terminals.room_for_one():
+            terminal = await self._start_if_approved(command, call, turn)
+        async with _attending(terminal, turn):
+            await bench.terminals.wait(terminal, _seconds(command.yield_time_ms))
+        return _collect(bench, terminal, command.max_output_tokens)
+
+    async def _start_if_approved(
+        self, command: _Command, call: ToolCall, turn: ActiveTurn
+    ) -> Terminal:
+        bench = self._bench
         sandboxed = is_sandboxed(turn.settings.sandbox)
         escalated = sandboxed and command.sandbox_permissions == "require_escalated"
         launch = Launch(
@@ -111,10 +119,7 @@ class ExecCommand:
         except Declined:
             turn.complete_item(attrs.evolve(item, status="declined"))
             raise
-        terminal = await _start(bench, launch, item, turn)
-        async with _attending(terminal, turn):
-            await bench.terminals.wait(terminal, _seconds(command.yield_time_ms))
-        return _collect(bench, terminal, command.max_output_tokens)
+        return await _start(bench, launch, item, turn)
 
 
 @attrs.frozen
@@ -182,6 +187,13 @@ def _shell_argv(bench: Bench, command: str, *, login: bool) -> tuple[str, str, s
     return bench.launcher.shell, flags, command
 
 
+def _forgetting(secrets: Set[str], launch: Launch) -> Launch:
+    """A shell's profile is where people export their keys, and so would bring them back."""
+    shell, flags, command = launch.argv
+    names = " ".join(sorted(name for name in secrets if name.isascii() and name.isidentifier()))
+    return attrs.evolve(launch, argv=(shell, flags, f"unset -v {names}; {command}"))
+
+
 def _seconds(yield_time_ms: float) -> float:
     return min(max(yield_time_ms, MIN_YIELD_MS), MAX_YIELD_MS) / 1000
 
@@ -220,7 +232,7 @@ async def _start(
     bench: Bench, launch: Launch, item: CommandExecution, turn: ActiveTurn
 ) -> Terminal:
     try:
-        job = await bench.launcher.start(launch)
+        job = await bench.launcher.start(_forgetting(bench.secrets(), launch))
     except LaunchError as error:
         turn.complete_item(attrs.evolve(item, status="failed", aggregated_output=str(error)))
         raise ToolError(str(error)) from None

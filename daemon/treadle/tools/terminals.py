@@ -1,9 +1,10 @@
 """A thread's running commands. They belong to the thread, so that they can outlive their turn."""
 
 import codecs
+import contextlib
 import itertools
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 import structlog
@@ -15,6 +16,7 @@ from treadle.processes.spawning import KILL_GRACE_SECONDS, TERM_GRACE_SECONDS
 from treadle.sandbox.bubblewrap import fix_for
 from treadle_core.errors import ToolError
 from treadle_core.events import Delta
+from treadle_core.ids import TurnId
 from treadle_core.items import CommandExecution
 from treadle_core.thread import Thread
 from treadle_core.turn import ActiveTurn
@@ -49,6 +51,10 @@ class Terminal:
         factory=lambda: codecs.getincrementaldecoder("utf-8")("replace"), init=False
     )
     _typing: trio.StrictFIFOLock = attrs.field(factory=trio.StrictFIFOLock, init=False)
+
+    @property
+    def turn_id(self) -> TurnId:
+        return self._turn.id
 
     async def run(self) -> None:
         started = trio.current_time()
@@ -133,11 +139,29 @@ class Terminal:
         self.finished.set()
 
 
+async def end_all(terminals: Iterable[Terminal]) -> None:
+    async with trio.open_nursery() as nursery:
+        for terminal in terminals:
+            nursery.start_soon(terminal.end)
+
+
 @attrs.define(eq=False)
 class Terminals:
     _thread: Thread
     _by_id: dict[str | None, Terminal] = attrs.field(factory=dict, init=False)
     _ids: Iterator[int] | None = attrs.field(default=None, init=False)
+    _starting: int = attrs.field(default=0, init=False)
+
+    @contextlib.contextmanager
+    def room_for_one(self) -> Iterator[None]:
+        """Holds a command's place until it is adopted, as many may be starting side by side."""
+        if len(self.running()) + self._starting >= MAX_COMMANDS:
+            raise ToolError(f"{MAX_COMMANDS} commands are running already. End one first.")
+        self._starting += 1
+        try:
+            yield
+        finally:
+            self._starting -= 1
 
     def new_id(self, now_ms: int) -> str:
         # Not from 1, or an id in the history would name another command after a restart.

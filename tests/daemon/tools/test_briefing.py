@@ -89,3 +89,10 @@ def test_the_turns_diff_is_one_that_git_can_undo(agent, workspace):
     assert "brief" not in diff
     subprocess.run(["git", "apply", "-R"], input=diff.encode(), cwd=workspace, check=True)
     assert {path.name: path.read_bytes().decode() for path in workspace.iterdir()} == before
+
+
+def test_a_proposed_plan_is_shown_and_kept_as_an_item(agent):
+    thread = agent()
+    thread.does(call("propose_plan", "plan", text="1. Read"), collaborationMode=PLAN_MODE)
+    (item,) = thread.items("plan")
+    assert item["text"] == "1. Read" and item in thread.client.turns(thread.id)[0]["items"]

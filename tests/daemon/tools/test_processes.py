@@ -211,3 +211,15 @@ def test_a_client_sets_the_environment_and_cap_of_its_command(connection, worksp
 )
 def test_a_clients_command_that_cannot_be_served_is_refused(connection, params, complaint):
     assert complaint in connection.refused("command/exec", **params)["message"]
+
+
+def test_a_command_does_not_yield_while_a_person_is_being_asked(agent):
+    thread = agent()
+    thread.client.call("thread/increment_elicitation", threadId=thread.id)
+    assert "Exit code: 0" in thread.runs("sleep 0.3", yield_time_ms=1)
+
+    turn = thread.begin(shell("sleep 0.3; echo late; sleep 100", yield_time_ms=1))
+    thread.wait_for_output("late")
+    thread.client.call("thread/decrement_elicitation", threadId=thread.id)
+    thread.client.finish(turn)
+    assert "Still running" in thread.model.last.output("cmd")

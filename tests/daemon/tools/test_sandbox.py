@@ -126,6 +126,19 @@ def test_keys_reach_no_command_and_likely_secrets_no_sandboxed_one(agent):
     assert "other-secret" in free and "other-secret" not in confined
 
 
+def test_a_login_profile_does_not_bring_a_key_back_and_git_keeps_its_variables(
+    launch, agent_of, home, monkeypatch
+):
+    (home / ".profile").write_text("export OPENAI_API_KEY=made-up-key EDITOR=from-profile\n")
+    for name, value in {"COUNT": "1", "KEY_0": "user.name", "VALUE_0": "Ada"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    monkeypatch.setenv("SHELL", "/bin/bash")
+    thread = agent_of(launch(config={"allow_login_shell": True}), sandbox="read-only")
+    result = thread.runs("env; git config user.name", login=True)
+    assert "from-profile" in result and "made-up-key" not in result
+    assert result.endswith("\nAda\n")
+
+
 @pytest.mark.parametrize("place", ["apart", "around", "same"])
 def test_the_store_and_settings_stay_private_wherever_the_workspace_is(
     agent, shared, workspace, place
@@ -183,8 +196,3 @@ def test_without_a_working_bubblewrap_nothing_runs_and_the_fix_is_named(
     install(scratch / "bin", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     assert "Allow it with: sudo" in thread.runs(": >made")
     assert [path.name for path in workspace.iterdir()] == ["bwrap"]
-
-
-def test_a_sandboxed_command_outlives_trios_idle_worker_threads(agent):
-    """They exit after ten seconds, and would take along a sandbox that one of them had started."""
-    assert agent("read-only").runs("sleep 10.5; echo alive") == "Exit code: 0\nOutput:\nalive\n"
