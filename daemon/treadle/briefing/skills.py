@@ -37,7 +37,8 @@ def parse_skill(text: str, path: str, scope: SkillScope) -> Skill:
         raise SkillError("it must start with a name and a description between two `---` lines")
     if len(front_matter[1]) > MAX_FRONT_MATTER_CHARS:
         raise SkillError(f"its front matter is over {MAX_FRONT_MATTER_CHARS:,} characters")
-    name, description = _name_and_description(front_matter[1])
+    # Text pasted from a web page has no-break spaces, which YAML does not count as spaces.
+    name, description = _name_and_description(front_matter[1].replace("\xa0", " "))
     if not description:
         raise SkillError("its front matter has no `description`")
     return Skill(

@@ -80,6 +80,7 @@ def test_skills_come_from_the_repository_and_the_user_each_once(read, home, work
         ("\ufeff" + SKILL.replace("\n", "\r\n"), "Ship it"),
         ("\n\n" + SKILL.replace("\n", "  \n"), "Ship it"),
         ("---\ndescription: Ship it\n---", "Ship it"),
+        (SKILL.replace(" ", "\xa0"), "Ship it"),
         ("---\ndescription: 'Ship it' # why\nmetadata:\n  name: other\n---\n---\n", "Ship it"),
         ("---\ndescription: >-\n  Ship\n  it\n---\n", "Ship it"),
         ("---\ndescription:\n  Ship\n  it\n---\n", "Ship it"),
