@@ -1,7 +1,7 @@
 """Reading the settings, and changing our own settings file."""
 
-import os
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Literal
 
 import attrs
@@ -56,7 +56,7 @@ async def write_value(call: Call, params: WriteParams) -> object:
 
 async def _write(call: Call, params: WriteParams, given: Sequence[Edit]) -> object:
     ours = str(call.daemon.folders.settings_file)
-    if params.file_path is not None and os.path.normpath(params.file_path) != ours:
+    if params.file_path is not None and str(PurePath(params.file_path)) != ours:
         raise _refusal(f"treadle writes only to {ours}", "configLayerReadonly")
     edits = [editing.Edit(e.key_path, e.value, merge=e.merge_strategy == "upsert") for e in given]
     try:
