@@ -64,7 +64,7 @@ class Agent:
         return self.client.items("mcpToolCall", threadId=self.id)[-1]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def url():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         number = listener.fileno()
@@ -75,7 +75,7 @@ def url():
     process.wait()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def kinds(url):
     """Settings for each transport, with the stateless protocol and with the one before it."""
     common = {"required": True, "startup_timeout_sec": 60, "disabled_tools": ["withheld"]}
@@ -88,7 +88,7 @@ def kinds(url):
     }
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def mcp_daemon(scratch_root, schema, url):
     folder = Path(tempfile.mkdtemp(dir=scratch_root))
     model = Model()

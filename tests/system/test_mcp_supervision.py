@@ -10,7 +10,11 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from daemon.mcp import conftest as shared
 from harness import TIMEOUT
+
+url, kinds, mcp_daemon = shared.url, shared.kinds, shared.mcp_daemon
+connection, agent, agent_with = shared.connection, shared.agent, shared.agent_with
 
 SILENT = {"command": "sleep", "args": ["600"]}
 
