@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -21,7 +22,7 @@ from harness.model import escalated, say, shell
 pytestmark = pytest.mark.timeout(300)
 
 CHECKOUT = Path(__file__).parents[2]
-NOBODY = 65534
+UID = 54321  # an ordinary user's, since journald keeps no file for nobody or for system users
 PATIENCE_SECONDS = 30
 SETTINGS = """
 model = "mock-model"
@@ -44,7 +45,7 @@ def eventually(probe):
 
 
 class Session:
-    """The login session of the user nobody, seen from outside."""
+    """The login session of a made-up user, seen from outside."""
 
     def __init__(self, folder, manager, schema):
         self.checkout = folder / "checkout"
@@ -54,15 +55,20 @@ class Session:
         self.links = contextlib.ExitStack()
         self._schema = schema
 
-    def run(self, *command):
+    def start(self, *command):
         for_pip = re.compile("PIP_|SSL_|.*_proxy$", re.IGNORECASE)
         environ = {name: value for name, value in os.environ.items() if for_pip.match(name)}
         environ |= {"PATH": "/usr/bin:/bin", "HOME": self.home, "XDG_RUNTIME_DIR": self.runtime}
         enter = ["nsenter", f"--target={self.manager.pid}", "--mount", "--pid", "--cgroup"]
-        enter += [f"--setuid={NOBODY}", f"--setgid={NOBODY}"]
-        done = subprocess.run([*enter, *command], env=environ, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout.strip()
+        enter += [f"--setuid={UID}", f"--setgid={UID}"]
+        pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen([*enter, *command], env=environ, text=True, **pipes)
+
+    def run(self, *command):
+        process = self.start(*command)
+        output, complaints = process.communicate()
+        assert process.returncode == 0, output + complaints
+        return output.strip()
 
     def systemctl(self, *arguments):
         return self.run("systemctl", "--user", *arguments)
@@ -88,7 +94,7 @@ class Session:
 
     def connect(self):
         path = str(self.runtime / "treadle/treadle.sock")
-        os.seteuid(NOBODY)  # the daemon may ask the kernel who is calling
+        os.seteuid(UID)  # the daemon may ask the kernel who is calling
         try:
             opening = unix_connect(
                 path, "ws://localhost/", open_timeout=PATIENCE_SECONDS, proxy=None
@@ -116,7 +122,7 @@ class Session:
 
 @pytest.fixture(scope="module")
 def installed(schema):
-    # A copy, which the user nobody can read, and outside /tmp, which a sandbox leaves writable.
+    # A copy, which that user can read, and outside /tmp, which a sandbox leaves writable.
     with tempfile.TemporaryDirectory(prefix="treadle-", dir="/var/tmp") as name:
         folder = Path(name)
         shutil.copytree(
@@ -124,7 +130,7 @@ def installed(schema):
         )
         for private in ("home", "run"):
             (folder / private).mkdir(mode=0o700)
-        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
+        subprocess.run(["chown", "-R", f"{UID}:{UID}", folder], check=True)
         script = folder / "checkout/tests/system/user-session"
         with subprocess.Popen(
             [script, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -171,7 +177,10 @@ def test_a_connection_starts_the_service_and_the_journal_knows_its_thread(sessio
 
     assert spoken(client.turns(thread)[0]["items"]) == ["a private prompt", "ok"]
     assert session.show("ActiveState") == "active"
-    entries = eventually(lambda: session.journal(f"THREAD_ID={thread}", f"TURN_ID={turn}"))
+    query = "--user", "-u", "treadle", f"THREAD_ID={thread}"
+    eventually(lambda: session.journal(*query, "EVENT=turn.ended", f"TURN_ID={turn}"))
+    entries = session.journal(*query)
+    assert {each["THREAD_ID"] for each in entries} == {thread}
     assert {(each["SYSLOG_IDENTIFIER"], each["PRIORITY"]) for each in entries} == {("treadle", "6")}
     assert "a private prompt" not in json.dumps(session.journal())
 
@@ -191,6 +200,37 @@ def test_the_commands_find_the_socket_the_journal_and_the_units(session):
     assert (entries["turn.ended"]["turn_id"], entries["turn.ended"]["input_tokens"]) == (turn, 10)
     assert "daemon.ready" in session.run(treadle, "logs")
     assert [check["verdict"] for check in checks] == ["ok"] * 6
+
+
+def test_the_journal_is_followed_across_a_restart_until_ctrl_c(session):
+    client = session.connect()
+    thread = start_thread(session, client)
+    first = client.run_turn(thread)
+    eventually(lambda: session.journal("EVENT=turn.ended", f"TURN_ID={first}"))
+    command = session.home / ".local/bin/treadle", "logs", "-f", "--json", "--thread", thread[-8:]
+
+    with session.start(*command) as following:
+        entries = map(json.loads, following.stdout)
+        endings = (each["turn_id"] for each in entries if each["event"] == "turn.ended")
+        try:
+            assert next(endings) == first
+            session.systemctl("restart", "treadle.service")
+            client = session.connect()
+            client.call("thread/resume", threadId=thread)
+            assert client.run_turn(thread) == next(endings)
+        finally:
+            (reader,) = psutil.Process(following.pid).children()
+            (journalctl,) = reader.children()
+            reader.send_signal(signal.SIGINT)
+
+    assert following.returncode == 130
+    assert not journalctl.is_running()
+
+
+def test_the_log_says_why_a_service_cannot_start(session, model):
+    session.configure(model, "drain_timeout_secs = -1")
+
+    assert "must be at least 0" in session.run(session.home / ".local/bin/treadle", "logs")
 
 
 def test_the_status_line_counts_loaded_running_and_waiting_threads(session, model):
@@ -302,6 +342,19 @@ def test_a_stop_lets_short_work_finish_and_ends_the_rest_at_the_limit(session, m
     assert all(turn in json.dumps(about_drain) for turn in stuck)
     client = session.connect()
     assert [client.turns(each)[0]["status"] for each in threads[1:3]] == ["interrupted"] * 2
+
+
+def test_a_drain_may_outlast_the_units_stop_time_out(session, model):
+    session.configure(model, "drain_timeout_secs = 2")
+    session.drop_in("TimeoutStopSec=1")
+    client = session.connect()
+    model.hold(when="endless")
+    turn = client.start_turn(start_thread(session, client), "endless")
+
+    session.systemctl("stop", "treadle.service")
+
+    client.finish(turn, "interrupted")
+    assert session.show("Result") == "success"
 
 
 def test_an_upgrade_and_an_uninstall_keep_the_history(session):
