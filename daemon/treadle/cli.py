@@ -114,7 +114,9 @@ def _add_operator_commands(commands: Commands) -> None:
     add("approve", "actions", "allow one request", "request")
     add("deny", "actions", "refuse one request", "request")
     threads = add("threads", "reading", "list stored threads, the latest first")
-    threads.add_argument("-n", dest="limit", type=_count, metavar="COUNT", help="default: 20")
+    threads.add_argument(
+        "-n", dest="limit", type=_count, default=20, metavar="COUNT", help="default: 20"
+    )
     add("show", "reading", "print a conversation, and where each turn's time went", "thread")
     add("interrupt", "actions", "stop a thread's turn, and its sub-agents'", "thread")
     add("unload", "actions", "unload an idle thread now", "thread")

@@ -65,7 +65,8 @@ def _configured_file() -> str | None:
 
 
 def _full_id(part: str, known: Iterable[str]) -> str:
-    part = part.strip().lower()
+    if not (part := part.strip().lower()):
+        raise Failure("--thread needs an id, or its beginning or end")
     found = sorted({each for each in known if each.startswith(part) or each.endswith(part)})
     if len(found) != 1:
         some = f"more than one thread, such as {', '.join(found[:5])}" if found else "no thread"
@@ -83,7 +84,7 @@ def _from_file(path: Path, arguments: argparse.Namespace) -> Iterator[Object]:
             lines = older.read_bytes().splitlines() if older.exists() else []
             lines += _whole_lines(file)
             thread_id = None
-            if arguments.thread:
+            if arguments.thread is not None:
                 ids = (str(entry["thread_id"]) for entry in _parsed(lines) if "thread_id" in entry)
                 thread_id = _full_id(arguments.thread, ids)
             yield from collections.deque(_parsed(lines, thread_id), arguments.lines)
@@ -134,7 +135,7 @@ def _from_journal(arguments: argparse.Namespace) -> Iterator[Object]:
     # Not `--user`, which finds nothing where the journal is kept in memory alone.
     user = f"_UID={os.getuid()}"
     options += [user, "SYSLOG_IDENTIFIER=treadle"]
-    if arguments.thread:
+    if arguments.thread is not None:
         known = (line.decode(errors="replace").strip() for line in _journalctl("--field=THREAD_ID"))
         options.append(f"THREAD_ID={_full_id(arguments.thread, filter(_UUID.fullmatch, known))}")
     else:

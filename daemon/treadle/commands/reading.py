@@ -18,16 +18,21 @@ _TURN_STYLES = {"completed": "green", "failed": "red"}
 
 
 def threads(arguments: argparse.Namespace) -> None:
+    found: list[Object] = []
+    cursor, more = None, True
     with connect(arguments) as client:
-        report = client.call("treadle/threads", limit=arguments.limit)
+        while more and len(found) < arguments.limit:
+            page = client.call("treadle/threads", limit=arguments.limit - len(found), cursor=cursor)
+            found += page["threads"]
+            more = (cursor := page["nextCursor"]) is not None
     if arguments.json:
-        say_json(report)
-    elif not report["threads"]:
+        say_json({"threads": found, "more": more})
+    elif not (found or more):
         say('No thread is stored yet. Start one with `treadle run "PROMPT"`.')
     else:
         headings = ("THREAD", "STATUS", "UPDATED", "DIRECTORY", "TITLE")
-        table(headings, [_row(thread) for thread in report["threads"]])
-        if report["more"]:
+        table(headings, [_row(thread) for thread in found])
+        if more:
             say(Styled("There are older ones; -n lists more.", "dim"))
 
 

@@ -30,8 +30,6 @@ from treadle_core.waits import Span, Wait
 
 Report = dict[str, object]
 
-DEFAULT_THREADS_LISTED = 20
-
 
 @method("treadle/status")
 async def status(call: Call, params: NoParams) -> Report:
@@ -113,19 +111,18 @@ def explanation(daemon: Daemon, thread: Thread, asker: Connection | None = None)
 
 @attrs.frozen(kw_only=True)
 class ListParams:
-    limit: int | None = None
+    limit: int
+    cursor: str | None = None
 
 
 @method("treadle/threads")
 async def list_threads(call: Call, params: ListParams) -> Report:
-    window = Window(
-        cursor=None, limit=page_size(params.limit, DEFAULT_THREADS_LISTED), descending=True
-    )
+    window = Window(cursor=params.cursor, limit=page_size(params.limit, 1), descending=True)
     page = await call.daemon.database.read(
         lambda db: listing.threads(db, listing.Filter(), window, by_update=True)
     )
     threads = [snapshots.thread_object(call.daemon, entry) for entry in page.data]
-    return {"threads": threads, "more": page.next_cursor is not None}
+    return {"threads": threads, "nextCursor": page.next_cursor}
 
 
 @method("treadle/show")

@@ -15,6 +15,7 @@ from harness.client import COMMAND_APPROVAL, FILE_APPROVAL, active
 from harness.model import HttpError, call, completed, escalated, patch, say, shell
 from treadle.commands import layout, terminal
 from treadle.commands.doctor import check_units
+from treadle.wire.limits import MAX_PAGE_SIZE
 
 GUARDED = {"approvalPolicy": "on-request", "sandbox": "read-only"}
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x08\u202e"
@@ -99,6 +100,21 @@ def test_a_sub_agent_hangs_below_the_parent_that_it_keeps_loaded(treadle, serve,
     assert re.match(f"└ {child[-8:]} +active +model gpt-5.5", rows[1])
     assert "is at work" in treadle("unload", parent, status=1).stderr
     assert len(treadle.json("interrupt", parent)["turnIds"]) == 1
+
+
+def test_threads_lists_as_many_as_are_asked_for(treadle, serve, home):
+    _, client = serve()
+    client.run_turn(thread := client.start_thread())
+    first, *lines, last = treadle("export", thread).stdout.splitlines()
+    ids = (f"{number:08}{thread[8:]}" for number in range(MAX_PAGE_SIZE + 1))
+    copies = [line.replace(thread, each) for each in ids for line in lines]
+    (home / "copies.jsonl").write_text("\n".join([first, *copies, last]))
+    treadle("import", home / "copies.jsonl")
+
+    report = treadle.json("threads", "-n", str(MAX_PAGE_SIZE + 1))
+
+    assert len({thread["id"] for thread in report["threads"]}) == MAX_PAGE_SIZE + 1
+    assert report["more"]
 
 
 def test_a_table_lines_up_wide_characters_and_cuts_what_does_not_fit(capsys):
@@ -277,6 +293,7 @@ def test_logs_are_read_and_followed_across_a_rotation(treadle, configure, home):
     follower = treadle.start("logs", "--thread", "a1", "-f", "--json")
     assert [json.loads(follower.stdout.readline())["n"] for _ in range(2)] == [1, 3]
     assert "Not JSON" in treadle("logs").stdout
+    assert "needs an id" in treadle("logs", "--thread", "", status=1).stderr
     assert "more than one thread" in treadle("logs", "--thread", "aa", status=1).stderr
 
     with path.open("a") as file:
