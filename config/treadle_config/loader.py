@@ -7,6 +7,7 @@ chosen profile, the environment, `--config`, and what a client sets for one thre
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -34,17 +35,20 @@ class Configuration:
 
     def for_thread(self, overrides: Mapping[str, object]) -> Settings:
         """The settings with a client's dotted keys on top. Nulls and unknown keys are ignored."""
-        if not overrides:
-            return self.settings
+        own = self._thread_layers(overrides) if overrides else []
+        return resolve([*self.layers, *own], self.environ)[0] if own else self.settings
+
+    def chosen_by(self, overrides: Mapping[str, object]) -> Mapping[str, Any]:
+        """Only the values that those keys set, themselves or through the profile they name."""
+        return merge(*(layer.values for layer in self._thread_layers(overrides)))
+
+    def _thread_layers(self, overrides: Mapping[str, object]) -> list[Layer]:
         own = layers.thread_layer(overrides, self.layers[-1].source.anchors)
-        profile: list[Layer] = []
         if (name := own.values.get("profile")) and name != self.settings.profile:
-            profile = _profile_tables(name, self.layers)
-            if not profile:
+            if not (profile := _profile_tables(name, self.layers)):
                 raise SettingsError(f"config: `profile` names no [profiles.{name}] table")
-        elif not own.values and not own.bad:
-            return self.settings
-        return resolve([*self.layers, *profile, own], self.environ)[0]
+            return [*profile, own]
+        return [own] if own.values or own.bad else []
 
 
 def load(

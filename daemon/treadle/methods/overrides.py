@@ -116,14 +116,8 @@ def _given(call: Call) -> Overrides:
 
 
 def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSettings:
-    changes: dict[str, Any] = {}
-    config = {**current.config, **(given.config or {})}
-    if given.config or not (current.model and current.model_provider):
-        # Otherwise the daemon's defaults stay out of it: they must never loosen a stored thread.
-        defaults = _defaults(_settings(call, config))
-        named = [_DEFAULTS.get(key) for key, value in (given.config or {}).items() if value]
-        unset = [name for name in ("model", "model_provider") if not getattr(current, name)]
-        changes = {name: defaults[name] for name in (*named, *unset) if name} | {"config": config}
+    changes = _configured(call, given.config or {}, current)
+    config = changes.get("config", current.config)
     changes |= {name: value for name in _AS_GIVEN if (value := getattr(given, name)) is not None}
     if mode := given.collaboration_mode:
         changes |= {"mode": mode.mode, "mode_instructions": mode.settings.instructions}
@@ -143,6 +137,23 @@ def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSetti
         changes["permission_profile"] = None if spelt_out else given.permissions
     settings = attrs.evolve(current, **changes) if changes else current
     return _with_roots(settings, [_absolute(call, r) for r in given.runtime_workspace_roots or ()])
+
+
+def _configured(call: Call, given: Mapping[str, Json], current: ThreadSettings) -> dict[str, Any]:
+    """What a `config` changes. No default that it does not name may loosen a stored thread."""
+    unset = [key for key in ("model", "model_provider") if not getattr(current, key)]
+    if not (given or unset):
+        return {}
+    config = {**current.config, **given}
+    _settings(call, given)  # for its complaint about a bad value
+    chosen = call.daemon.configuration.chosen_by(given)
+    named = {key: value for key, value in chosen.items() if value and key in _DEFAULTS}
+    defaults = _defaults(_settings(call, config | named))
+    changes = {_DEFAULTS[key]: defaults[_DEFAULTS[key]] for key in (*named, *unset)}
+    sandbox = changes.get("sandbox", current.sandbox)
+    if isinstance(sandbox, WorkspaceWrite) and (options := chosen.get("sandbox_workspace_write")):
+        changes["sandbox"] = attrs.evolve(sandbox, **options)
+    return changes | {"config": config}
 
 
 def _with_roots(settings: ThreadSettings, roots: list[str]) -> ThreadSettings:

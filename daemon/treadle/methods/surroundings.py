@@ -22,7 +22,7 @@ _DAEMON_WIDE = (
 # A stored thread has its own values for these, which a flag overrides even if the daemon agrees.
 _KEPT_BY_THREADS = (
     *("model", "model_provider", "model_reasoning_effort", "model_reasoning_summary"),
-    *("approval_policy", "approvals_reviewer", "sandbox_mode"),
+    *("approval_policy", "approvals_reviewer", "sandbox_mode", "sandbox_workspace_write"),
 )
 
 
