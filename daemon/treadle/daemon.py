@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from weakref import WeakValueDictionary
 
 import attrs
 import structlog
@@ -17,6 +18,7 @@ from treadle_config import loader
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
+from treadle_core.ids import ThreadId
 from treadle_core.manager import Manager, Policy
 
 log = structlog.get_logger()
@@ -66,6 +68,10 @@ class Daemon:
     hub: Hub
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
+    # Requests that wait for one load or commit would wake in any order, so they stand in line.
+    lines: WeakValueDictionary[ThreadId, trio.StrictFIFOLock] = attrs.field(
+        factory=WeakValueDictionary, init=False
+    )
     _reloading: trio.Lock = attrs.field(factory=trio.Lock, init=False)
 
     @property
@@ -75,6 +81,9 @@ class Daemon:
     @property
     def folders(self) -> Folders:
         return self.setup.folders
+
+    def line_for(self, thread_id: ThreadId) -> trio.StrictFIFOLock:
+        return self.lines.setdefault(thread_id, trio.StrictFIFOLock())
 
     async def reload(self) -> None:
         """Read the settings again, for threads loaded from now on. Bad ones change nothing."""

@@ -134,3 +134,38 @@ def test_settings_changed_on_resume_or_by_update_are_kept(client, thread, restar
     client.wait_ended()
     resumed = launch().connect().call("thread/resume", threadId=thread)
     assert (resumed["sandbox"]["type"], resumed["reasoningEffort"]) == ("readOnly", "high")
+
+
+def test_a_profile_or_sandbox_option_given_on_resume_tightens_the_thread(launch):
+    client = launch(config={"profiles.safe.sandbox_mode": "read-only"}).connect()
+    network = "sandbox_workspace_write.network_access"
+    thread = client.start_thread(config={"sandbox_mode": "workspace-write", network: True})
+
+    def sandbox_after(config):
+        return client.call("thread/resume", threadId=thread, config=config)["sandbox"]
+
+    assert sandbox_after({"model": "another"})["networkAccess"]
+    assert not sandbox_after({network: False})["networkAccess"]
+    assert sandbox_after({"profile": "safe"})["type"] == "readOnly"
+    assert sandbox_after({network: True}) == {"type": "readOnly", "networkAccess": False}
+
+
+def test_a_crashed_turn_reads_as_interrupted_even_while_its_thread_is_being_resumed(
+    server, model, unchecked
+):
+    unheard = ["item/started", "item/agentMessage/delta", "item/completed"]
+    client = server.connect(optOutNotificationMethods=unheard)
+    thread = client.start_thread()
+    model.script([step for number in range(1000) for step in say(str(number))])  # slow to read
+    client.run_turn(thread)
+    client.call("thread/compact/start", threadId=thread)  # and quick to resume
+    client.finish(client.wait("turn/started")["turn"]["id"])
+    gate = model.hold()
+    client.start_turn(thread)
+    gate.wait_reached()
+    server.kill()
+
+    client = unchecked().connect()
+    read = client.post("thread/read", {"threadId": thread, "includeTurns": True})
+    client.call("thread/resume", threadId=thread, excludeTurns=True)
+    assert client.response(read)["result"]["thread"]["turns"][-1]["status"] == "interrupted"

@@ -1,10 +1,9 @@
 """The commands that a thread has running."""
 
 import attrs
-import trio
 
 from treadle.methods.registry import Call, ThreadParams, method, page_size
-from treadle.tools.terminals import MAX_COMMANDS, Terminal, Terminals
+from treadle.tools.terminals import MAX_COMMANDS, Terminal, Terminals, end_all
 from treadle_core.ids import ThreadId
 
 
@@ -36,10 +35,7 @@ async def list_running(call: Call, params: ListParams) -> object:
 
 @method("thread/backgroundTerminals/clean", experimental=True)
 async def clean(call: Call, params: ThreadParams) -> object:
-    terminals = await _terminals(call, params.thread_id)
-    async with trio.open_nursery() as nursery:
-        for terminal in terminals.running():
-            nursery.start_soon(terminal.end)
+    await end_all((await _terminals(call, params.thread_id)).running())
     return {}
 
 

@@ -1,5 +1,6 @@
 """Changing what is stored of a thread."""
 
+import contextlib
 from typing import Any
 
 import attrs
@@ -10,9 +11,10 @@ from treadle.methods.registry import Call, ThreadParams, method
 from treadle.models import responses_items
 from treadle.store import catalog, editing, paging, replay
 from treadle.store.catalog import Entry
+from treadle.tools.terminals import end_all
 from treadle.wire import snapshots
 from treadle_core import ops
-from treadle_core.errors import NotStored, Refusal
+from treadle_core.errors import NotLoaded, NotStored, Refusal
 from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import Json
 
@@ -63,12 +65,15 @@ async def update_metadata(call: Call, params: MetadataParams) -> object:
 
 
 async def _describe(call: Call, thread_id: ThreadId, columns: dict[str, Any]) -> Entry:
-    entry = await call.daemon.database.write(
-        thread_id, lambda db: catalog.updated(db, thread_id, columns)
-    )
-    if thread := call.daemon.manager.peek(thread_id):
-        info = entry.info
-        thread.runtime.info = attrs.evolve(thread.info, name=info.name, git_info=info.git_info)
+    daemon = call.daemon
+    async with daemon.line_for(thread_id):
+        entry = await daemon.database.write(
+            thread_id, lambda db: catalog.updated(db, thread_id, columns)
+        )
+        # A thread that is just being loaded may have read its description before this change.
+        with contextlib.suppress(NotLoaded):
+            thread, info = await daemon.manager.find(thread_id), entry.info
+            thread.runtime.info = attrs.evolve(thread.info, name=info.name, git_info=info.git_info)
     return entry
 
 
@@ -125,16 +130,29 @@ async def rollback(call: Call, params: RollbackParams) -> None:
     if first is None:
         raise Refusal(f"thread {thread_id} has no stored turn to roll back")
     entry = await _revert(call, thread_id, first)
-    async with snapshots.reading_turns(daemon, entry) as up_to_date:
-        stored = await daemon.database.read(lambda db: replay.turns(db, thread_id))
-        call.reply({"thread": snapshots.thread_object(daemon, entry, up_to_date(stored))})
+    stored, news = await snapshots.read_turns(daemon, entry, lambda db: replay.turns(db, thread_id))
+    call.reply({"thread": snapshots.thread_object(daemon, entry, news.applied_to(stored))})
     daemon.hub.broadcast("thread/reverted", {"threadId": thread_id})
 
 
 async def _revert(call: Call, thread_id: ThreadId, before: TurnId) -> Entry:
-    thread = await call.daemon.manager.load(thread_id)
-    await thread.submit(ops.Revert(before), traceparent=call.request.traceparent)
-    call.daemon.hub.feed(thread).forget_recent()
+    daemon = call.daemon
+    thread = await daemon.manager.load(thread_id)
+    terminals, feed = daemon.workshops.of(thread_id).bench.terminals, daemon.hub.feed(thread)
+    with thread.in_use():
+        await thread.submit(
+            ops.Revert(before), lambda _: feed.forget_recent(), call.request.traceparent
+        )
+        # Nobody would know of a command whose turn is gone, and so nobody would ever end it.
+        if running := terminals.running():
+            dropped = await daemon.database.read(
+                lambda db: [
+                    each
+                    for each in running
+                    if not editing.seq_of(db, thread_id, each.turn_id, "start")
+                ]
+            )
+            await end_all(dropped)
     return snapshots.entry_of(thread)
 
 

@@ -40,9 +40,8 @@ async def read(call: Call, params: ReadParams) -> object:
         await snapshots.let_endings_land(daemon, [thread_id])
         return {"thread": snapshots.thread_object(daemon, await _entry(daemon, thread_id))}
     entry = await _entry_with_history(daemon, thread_id)
-    async with snapshots.reading_turns(daemon, entry) as up_to_date:
-        stored = await daemon.database.read(lambda db: replay.turns(db, thread_id))
-        return {"thread": snapshots.thread_object(daemon, entry, up_to_date(stored))}
+    stored, news = await snapshots.read_turns(daemon, entry, lambda db: replay.turns(db, thread_id))
+    return {"thread": snapshots.thread_object(daemon, entry, news.applied_to(stored))}
 
 
 @attrs.frozen(kw_only=True)
@@ -100,20 +99,26 @@ class TurnsPageParams:
     sort_direction: Direction | None = None
     items_view: Literal["notLoaded", "summary", "full"] | None = None
 
+    def read(self, db: sqlite3.Connection, thread_id: ThreadId) -> Page[Turn]:
+        window = _window(self.cursor, self.limit, self.sort_direction or "desc")
+        return paging.turns(db, thread_id, window, with_items=self.items_view != "notLoaded")
+
+    def shown(self, page: Page[Turn], news: snapshots.News, *, add_new: bool) -> Page[Turn]:
+        """With `add_new`, the page of the latest turns gains any that began while it was read."""
+        if self.sort_direction == "asc":
+            turns = news.applied_to(page.data, add_new=add_new and not page.next_cursor)
+        else:
+            turns = news.applied_to(page.data[::-1], add_new=add_new and not self.cursor)[::-1]
+        view = self.items_view or "summary"
+        return paging.with_data(page, [snapshots.viewed(turn, view) for turn in turns])
+
 
 @method("thread/turns/list")
 async def list_turns(call: Call, params: ReadParams) -> object:
-    return await turns_page(call.daemon, params.thread_id, call.decode(TurnsPageParams))
-
-
-async def turns_page(daemon: Daemon, thread_id: ThreadId, params: TurnsPageParams) -> Page[Turn]:
-    entry, view = await _entry_with_history(daemon, thread_id), params.items_view or "summary"
-    window = _window(params.cursor, params.limit, params.sort_direction or "desc")
-    async with snapshots.reading_turns(daemon, entry, add_new=False) as up_to_date:
-        page = await daemon.database.read(
-            lambda db: paging.turns(db, thread_id, window, with_items=view != "notLoaded")
-        )
-        return paging.with_data(page, [snapshots.viewed(t, view) for t in up_to_date(page.data)])
+    daemon, thread_id, wanted = call.daemon, params.thread_id, call.decode(TurnsPageParams)
+    entry = await _entry_with_history(daemon, thread_id)
+    page, news = await snapshots.read_turns(daemon, entry, lambda db: wanted.read(db, thread_id))
+    return wanted.shown(page, news, add_new=False)
 
 
 @attrs.frozen(kw_only=True)

@@ -70,7 +70,10 @@ class Call:
         def accepted(turn_id: TurnId | None) -> None:
             self.reply(result(turn_id) if result and turn_id else {})
 
-        thread = await self.daemon.manager.find(thread_id)
+        thread = self.daemon.manager.peek(thread_id)
+        if thread is None or thread_id in self.daemon.lines:
+            async with self.daemon.line_for(thread_id):
+                thread = await self.daemon.manager.find(thread_id)
         await thread.submit(op, accepted, self.request.traceparent)
 
 

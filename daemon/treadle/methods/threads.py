@@ -7,13 +7,16 @@ import attrs
 from treadle.methods import history, mcp, overrides
 from treadle.methods.registry import Call, ThreadParams, method, page_size
 from treadle.store import catalog, editing, paging, replay
+from treadle.store.paging import Page
 from treadle.wire import jsonrpc, notifications, snapshots
 from treadle_core import ops
 from treadle_core.conversation import paired
 from treadle_core.errors import Refusal, RetryableRefusal
 from treadle_core.events import UsageUpdated
+from treadle_core.history import as_cut_off
 from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import Json, Turn
+from treadle_core.ports import StoredThread
 from treadle_core.settings import DynamicFunction, DynamicNamespace, ThreadInfo
 from treadle_core.thread import Thread
 
@@ -69,26 +72,29 @@ async def resume(call: Call, params: ResumeParams) -> None:
         if not thread.working.value and adjust(thread.settings) != thread.settings:
             await thread.submit(ops.ChangeSettings(adjust))
         extras = await _notes_of(call, thread)
-        if params.initial_turns_page:
-            page = await history.turns_page(daemon, thread.id, params.initial_turns_page)
-            extras["initialTurnsPage"] = page
         wants_turns = not (params.exclude_turns or params.treadle_after)
+        wanted_page = params.initial_turns_page
 
-        def read(db: sqlite3.Connection) -> tuple[list[Turn], TurnId | None]:
+        def read(db: sqlite3.Connection) -> tuple[list[Turn], Page[Turn], TurnId | None]:
             extras["turnsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "start")
             extras["itemsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "item")
-            stored = replay.turns(db, thread.id) if wants_turns else []
-            return stored, editing.nth_last_turn(db, thread.id, 1)
+            return (
+                replay.turns(db, thread.id) if wants_turns else [],
+                wanted_page.read(db, thread.id) if wanted_page else Page(data=[]),
+                editing.nth_last_turn(db, thread.id, 1),
+            )
 
-        async with snapshots.reading_turns(daemon, snapshots.entry_of(thread)) as up_to_date:
-            stored, last_turn = await daemon.database.read(read)
-            turns = up_to_date(stored) if wants_turns else []
-            _join(call, thread, turns, extras, params.treadle_after)
+        entry = snapshots.entry_of(thread)
+        (stored, page, last_turn), news = await snapshots.read_turns(daemon, entry, read)
+        if wanted_page:
+            extras["initialTurnsPage"] = wanted_page.shown(page, news, add_new=True)
+        turns = news.applied_to(stored) if wants_turns else []
+        _join(call, thread, turns, extras, params.treadle_after)
         if last_turn and not (params.treadle_after or thread.working.value):
             # No result has a place for this, and clients show how full the context is.
             usage = UsageUpdated(turn_id=last_turn, token_usage=thread.runtime.usage)
-            for name, news in notifications.for_event(thread, usage):
-                call.connection.notify(name, jsonrpc.notification(name, news))
+            for name, body in notifications.for_event(thread, usage):
+                call.connection.notify(name, jsonrpc.notification(name, body))
 
 
 @attrs.frozen(kw_only=True)
@@ -132,18 +138,19 @@ async def _fork_stored(
     def end(db: sqlite3.Connection) -> int:
         return editing.seq_of_cut(db, source, cut, database.owners)
 
+    def turns(db: sqlite3.Connection, of: ThreadId, before: int) -> list[Turn]:
+        # Whatever was left open goes on in the source, if anywhere, and never in the fork.
+        return [] if params.exclude_turns else list(map(as_cut_off, replay.turns(db, of, before)))
+
+    def read_source(db: sqlite3.Connection) -> tuple[StoredThread, list[Turn]]:
+        return replay.stored_thread(db, source, end(db)), turns(db, source, end(db))
+
     if info.ephemeral:
-        stored = await database.read(lambda db: replay.stored_thread(db, source, end(db)))
-        thread = await manager.start(info, settings, paired(stored.entries))
-    else:
-        await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
-        thread = await manager.load(info.id, silently=True)
-    if params.exclude_turns:
-        return thread, []
-    with thread.in_use():
-        if info.ephemeral:
-            return thread, await database.read(lambda db: replay.turns(db, source, end(db)))
-        return thread, await database.read(lambda db: replay.turns(db, info.id))
+        stored, shown = await database.read(read_source)
+        return await manager.start(info, settings, paired(stored.entries)), shown
+    await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
+    shown = await database.read(lambda db: turns(db, info.id, replay.END_OF_TIME), catch_up=False)
+    return await manager.load(info.id, silently=True), shown
 
 
 @method("thread/unsubscribe")

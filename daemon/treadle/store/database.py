@@ -1,7 +1,6 @@
 """The store as the event loop sees it: the core's port, and two doors for everything else."""
 
 import contextlib
-import functools
 import sqlite3
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -18,7 +17,7 @@ from treadle_core.errors import Refusal, RetryableRefusal, StoreFailure
 from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import UserMessage
 from treadle_core.ports import StoredThread
-from treadle_core.records import Record
+from treadle_core.records import Record, TurnEnded
 from treadle_core.settings import ThreadInfo, ThreadSettings
 
 log = structlog.get_logger()
@@ -57,6 +56,10 @@ class Database:
         self._write_if_new(thread_id)
         return await self.writer.write(change)
 
+    def unsaved_endings(self) -> dict[TurnId, TurnEnded]:
+        """Of turns that are over, although a read may still find them in progress."""
+        return {each.turn_id: each for each in self.writer.unsaved() if isinstance(each, TurnEnded)}
+
     # The core's port
 
     @property
@@ -84,7 +87,7 @@ class Database:
 
     def append(self, thread_id: ThreadId, record: Record) -> None:
         self._write_if_new(thread_id)
-        self.writer.append(functools.partial(recording.write, thread_id=thread_id, record=record))
+        self.writer.append(lambda db: recording.write(db, thread_id, record), record)
 
     async def flush(self) -> None:
         await self.writer.flush()

@@ -131,9 +131,7 @@ def _bring_up_to_date(connection: sqlite3.Connection, found: int) -> None:
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
     for number, step in enumerate(MIGRATIONS[found:], found + 1):
-        connection.executescript(
-            f"BEGIN IMMEDIATE; {step}; PRAGMA user_version = {number}; COMMIT"
-        )
+        connection.executescript(f"BEGIN IMMEDIATE; {step}; PRAGMA user_version = {number}; COMMIT")
     # A restored backup is not in this mode yet.
     connection.execute("PRAGMA journal_mode = WAL")
 

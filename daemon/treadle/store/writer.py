@@ -28,6 +28,7 @@ LINGER_SECONDS = 0.25
 class _Write:
     apply: Callable[[sqlite3.Connection], object]
     awaited: bool
+    subject: object = None
     result: object = None
     rejection: Exception | None = None
 
@@ -53,10 +54,15 @@ class Writer:
     def queued(self) -> int:
         return len(self._next.writes)
 
-    def append(self, apply: Callable[[sqlite3.Connection], object]) -> None:
+    def unsaved(self) -> list[object]:
+        """The subjects of the writes that may not be on disk yet, oldest first."""
+        batches = filter(None, (self._current, self._next))
+        return [write.subject for batch in batches for write in batch.writes]
+
+    def append(self, apply: Callable[[sqlite3.Connection], object], subject: object = None) -> None:
         if not self._next.writes:
             self._pause.relative_deadline = LINGER_SECONDS
-        self._next.writes.append(_Write(apply, awaited=False))
+        self._next.writes.append(_Write(apply, awaited=False, subject=subject))
 
     async def flush(self) -> None:
         if batch := self._next if self._next.writes else self._current:

@@ -1,7 +1,8 @@
 """A thread as a client is shown it: the stored thread, brought up to date by the live one."""
 
-import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import attrs
 import trio
@@ -11,11 +12,14 @@ from treadle.daemon import Daemon
 from treadle.store import catalog
 from treadle.store.catalog import Entry
 from treadle.wire import notifications
-from treadle_core.history import as_cut_off
-from treadle_core.ids import ThreadId
+from treadle_core.history import Follower, as_cut_off
+from treadle_core.ids import ThreadId, TurnId
 from treadle_core.items import Turn
 from treadle_core.reading import shown_status
+from treadle_core.records import TurnEnded
 from treadle_core.thread import Thread
+
+T = TypeVar("T")
 
 # A turn that has been stopped needs one commit to end, and a reader waits this long for that.
 SETTLE_SECONDS = 0.5
@@ -45,25 +49,43 @@ def is_running_somewhere(daemon: Daemon, entry: Entry) -> bool:
     return bool(daemon.manager.peek(entry.info.id) or daemon.database.owners.other_pid(entry.owner))
 
 
-@contextlib.asynccontextmanager
-async def reading_turns(
-    daemon: Daemon, entry: Entry, *, add_new: bool = True
-) -> AsyncIterator[Callable[[Sequence[Turn]], list[Turn]]]:
-    """Read stored turns inside this, and pass them through the function that it gives."""
+@attrs.frozen
+class News:
+    """What the store did not know when it was read. Good until the next checkpoint."""
+
+    _endings: Mapping[TurnId, TurnEnded]
+    _follower: Follower | None = None
+    _is_abandoned: bool = False
+
+    def applied_to(self, stored: Sequence[Turn], *, add_new: bool = True) -> list[Turn]:
+        turns = list(map(self._ended, stored))
+        if self._follower is None:
+            return turns
+        # A turn's start is stored before it is announced, and until then it may still be undone.
+        announced = {turn.id for turn in self._follower.merge([])}
+        turns = [turn for turn in turns if turn.status != "inProgress" or turn.id in announced]
+        return self._follower.merge(turns, add_new=add_new)
+
+    def _ended(self, turn: Turn) -> Turn:
+        if ending := self._endings.get(turn.id):
+            turn = attrs.evolve(turn, status=ending.status, error=ending.error)
+        return as_cut_off(turn) if self._is_abandoned else turn
+
+
+async def read_turns(
+    daemon: Daemon, entry: Entry, query: Callable[[sqlite3.Connection], T]
+) -> tuple[T, News]:
+    """Run a query that reads a thread's turns. Show them only with the news applied."""
     await let_endings_land(daemon, [entry.info.id])
-    thread = daemon.manager.peek(entry.info.id)
-    if thread is None:
-        # Asked afterwards, since the thread may be loaded while the store is read.
-        yield (
-            lambda stored: (
-                list(stored)
-                if is_running_somewhere(daemon, entry)
-                else list(map(as_cut_off, stored))
-            )
-        )
-        return
-    with thread.in_use(), thread.pump.following() as follower:
-        yield lambda stored: follower.merge(stored, add_new=add_new)
+    while True:
+        endings = daemon.database.unsaved_endings()
+        if thread := daemon.manager.peek(entry.info.id):
+            with thread.in_use(), thread.pump.following() as follower:
+                return await daemon.database.read(query), News(endings, follower)
+        found = await daemon.database.read(query)
+        # If it was loaded meanwhile, a turn that has no ending may be a crashed one or a new one.
+        if not daemon.manager.peek(entry.info.id):
+            return found, News(endings, is_abandoned=not is_running_somewhere(daemon, entry))
 
 
 def thread_object(daemon: Daemon, entry: Entry, turns: Sequence[Turn] = ()) -> dict[str, object]:

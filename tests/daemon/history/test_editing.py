@@ -1,7 +1,14 @@
 """Forks, reverts, metadata and search, beyond what the conformance suite asks."""
 
-from harness.client import ids, spoken
+import contextlib
+import sqlite3
+
+import pytest
+
+from harness.client import IDLE, ids, spoken
 from harness.model import failed, say, shell
+from treadle.store import recording
+from treadle_core.records import TurnStarted
 
 
 def converse(client, *questions, **params):
@@ -104,3 +111,46 @@ def test_a_context_overfilled_by_a_tool_is_cut_down_until_its_summary_fits(clien
     first, second = client.turns(thread)
     assert "100000" in first["items"][-1]["aggregatedOutput"]
     assert spoken(second["items"]) == ["q2", "SUMMARY"]
+
+
+def test_a_revert_ends_the_background_commands_of_the_turns_it_drops(experimental, model):
+    client = experimental
+    kept, dropped = (shell(f"sleep {n}", f"cmd{n}", yield_time_ms=1) for n in (100, 101))
+    model.script(kept, say("a1"), dropped)
+    thread, turns = converse(client, "q1", "q2")
+    client.call("thread/revert", threadId=thread, beforeTurnId=turns[1])
+    (running,) = client.call("thread/backgroundTerminals/list", threadId=thread)["data"]
+    assert "sleep 100" in running["command"]
+
+
+@pytest.mark.parametrize("ephemeral", [False, True])
+def test_nothing_is_in_progress_in_a_fork(ephemeral, server, client, model, launch):
+    model.script(shell("sleep 100", yield_time_ms=1))
+    thread, _ = converse(client, "q1")
+    gate = model.hold()
+    client.start_turn(thread, "q2")
+    gate.wait_reached()
+    server.kill()
+    fork = launch().connect().call("thread/fork", threadId=thread, ephemeral=ephemeral)["thread"]
+    first, second = fork["turns"]
+    assert (first["items"][1]["status"], second["status"]) == ("failed", "interrupted")
+
+
+def test_of_names_sent_together_the_last_is_shown_even_while_the_thread_loads(client, restart):
+    threads = [converse(client, "q1")[0] for _ in range(10)]
+    client = restart()
+    for thread in threads:
+        sent = [client.post("thread/resume", {"threadId": thread})]
+        sent += [client.post("thread/name/set", {"threadId": thread, "name": n}) for n in "abcdef"]
+        assert all("result" in client.response(each) for each in sent)
+        assert client.read(thread)["name"] == "f"
+        assert client.seen("thread/name/updated", threadId=thread)[-1]["threadName"] == "f"
+
+
+def test_a_turn_is_not_shown_before_its_thread_is_active(client, thread, home):
+    client.run_turn(thread, "q1")
+    # What the store holds between the commit of a turn's start and its announcement.
+    with contextlib.closing(sqlite3.connect(home / "treadle.db", isolation_level=None)) as db:
+        recording.write(db, thread, TurnStarted(turn_id="unannounced", at_ms=0))
+    read = client.read(thread, includeTurns=True)
+    assert (read["status"], [turn["status"] for turn in read["turns"]]) == (IDLE, ["completed"])

@@ -76,7 +76,10 @@ async def test_overflow_is_known_in_each_servers_words(caller, remote, reply):
     [
         (refusal(429, headers={"retry_after": "1.5"}), 1.5),
         (refusal(429, headers={"retry_after": "9", "retry_after_ms": "250"}), 0.25),
-        (refusal(503, headers={"retry_after": email.utils.formatdate(time.time() + 86400)}), 120),
+        (
+            refusal(503, headers={"retry_after": email.utils.formatdate(time.time() + 86400)}),
+            pytest.approx(86400, rel=0.1),
+        ),
         (refusal(503, headers={"retry_after": email.utils.formatdate(0)}), 0),
         (refusal(503, headers={"retry_after": "nan"}), None),
         (failed("rate_limit_exceeded", "Please try again in 1.2s."), 1.2),

@@ -88,6 +88,8 @@ def test_a_turn_whose_ending_cannot_be_saved_fails_and_is_stored_later(
         renamed = client.refused("thread/name/set", threadId=thread, name="refused")
         gate.release()
         ended = client.finish(turn, "failed")
+        (unsaved,) = client.turns(thread)
+    assert (unsaved["status"], unsaved["error"]) == ("failed", ended["error"])
     assert steered["data"]["reason"] == renamed["data"]["reason"] == "storeUnavailable"
     assert "could not be saved" in ended["error"]["message"]
     client.run_turn(client.start_thread())  # any later save brings the rest along

@@ -1,5 +1,7 @@
 """Clients that leave, come back, and send things twice."""
 
+import itertools
+
 from harness.client import IDLE, ids, spoken, text
 from harness.model import say
 
@@ -129,3 +131,36 @@ def test_input_sent_again_returns_the_first_result_also_after_a_restart(
     client.run_turn(thread, "q3")
     assert model.last.dialogue("q1", "q2", "q3", "other") == ["q1", "q2", "q3"]
     assert [w for w in spoken(client.turns(thread)[0]["items"]) if w != "ok"] == ["q1", "q2"]
+
+
+def test_nothing_falls_between_a_first_page_of_turns_and_the_deltas_after_it(launch, model):
+    server = launch("ws")
+    owner, *joiners = (server.connect(experimentalApi=True) for _ in range(11))
+    thread, words = owner.start_thread(), [f"{number} " for number in range(400)]
+    opening, *deltas, closing = say(*words)
+    gates = [model.gate() for _ in joiners]
+    bursts = [[*deltas[n * 40 : n * 40 + 40], gate] for n, gate in enumerate(gates)]
+    model.script([opening, *itertools.chain(*bursts), closing])
+    turn = owner.start_turn(thread)
+    owner.wait("item/agentMessage/delta")
+    wish = {"threadId": thread, "excludeTurns": True, "initialTurnsPage": {"itemsView": "full"}}
+    pages = []
+    for joiner, gate in zip(joiners, gates, strict=True):
+        resume = joiner.post("thread/resume", wish)
+        gate.release()
+        pages.append(joiner.response(resume)["result"]["initialTurnsPage"]["data"])
+    owner.finish(turn)
+    for joiner, (live,) in zip(joiners, pages, strict=True):
+        joiner.sync()
+        later = [p["delta"] for p in joiner.seen("item/agentMessage/delta")]
+        assert "".join([live["items"][-1]["text"], *later]) == "".join(words)
+
+
+def test_input_sent_right_behind_a_resume_keeps_its_order(client, thread, restart):
+    client.run_turn(thread, "first")
+    client = restart()
+    sent = [client.post("thread/resume", {"threadId": thread})]
+    sent += [client.post("turn/start", {"threadId": thread, "input": text(w)}) for w in "abcdef"]
+    assert all("result" in client.response(each) for each in sent)
+    said = [word for turn in client.turns(thread) for word in spoken(turn["items"])]
+    assert [word for word in said if word != "ok"] == ["first", *"abcdef"]
