@@ -5,9 +5,6 @@ import gc
 import sys
 from collections.abc import Iterator
 
-# Young objects between collections. At Python's 700, a resume sets off dozens of them.
-YOUNG_OBJECTS = 20_000
-
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
@@ -21,5 +18,4 @@ def importing() -> Iterator[None]:
         del sys.modules["rich"]
         # Modules and classes live for ever, so no collection need ever look at them again.
         gc.freeze()
-        gc.set_threshold(YOUNG_OBJECTS)
         gc.enable()

@@ -6,6 +6,7 @@ no await in between. That is why a status change always precedes the turn notifi
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import attrs
 import structlog
@@ -19,6 +20,8 @@ from treadle_core.status import Flag, Guard, StatusTracker
 
 log = structlog.get_logger()
 
+Deliver: TypeAlias = Callable[[Event], None]
+
 _FLAGS: dict[str, Flag] = {"approval": "waitingOnApproval", "userInput": "waitingOnUserInput"}
 
 
@@ -26,23 +29,22 @@ _FLAGS: dict[str, Flag] = {"approval": "waitingOnApproval", "userInput": "waitin
 class Pump:
     _runtime: Runtime
     _tracker: StatusTracker
-    _deliver: Callable[[Event], None]
     live: History = attrs.field(factory=History, init=False)  # holds the open turn alone
     open_questions: dict[RequestId, Asked] = attrs.field(factory=dict, init=False)
     _guards: dict[RequestId, Guard] = attrs.field(factory=dict, init=False)
     _followers: list[Follower] = attrs.field(factory=list, init=False)
 
-    async def run(self) -> None:
-        async for event in self._runtime.events:
-            self._dispatch(event)
-            # `async for` alone takes one event per scheduler pass, and a burst would outrun it.
-            self.drain()
+    async def run(self, deliver: Deliver) -> None:
+        while True:
+            self._dispatch(await self._runtime.events.receive(), deliver)
+            # `receive` alone takes one event per scheduler pass, and a burst would outrun it.
+            self.drain(deliver)
 
-    def drain(self) -> None:
+    def drain(self, deliver: Deliver) -> None:
         events = self._runtime.events
         while waiting := events.statistics().current_buffer_used:
             for _ in range(waiting):
-                self._dispatch(events.receive_nowait())
+                self._dispatch(events.receive_nowait(), deliver)
 
     @contextlib.contextmanager
     def following(self) -> Iterator[Follower]:
@@ -53,22 +55,22 @@ class Pump:
         finally:
             self._followers.remove(follower)
 
-    def _dispatch(self, event: Event) -> None:
+    def _dispatch(self, event: Event, deliver: Deliver) -> None:
         try:
             self.live.apply(event)
             for follower in self._followers:
                 follower.apply(event)
             if type(event) is Delta:
-                self._deliver(event)
+                deliver(event)
             else:
-                self._dispatch_change(event)
+                self._dispatch_change(event, deliver)
         except Exception:
             log.exception("event.undelivered", kind=type(event).__name__)
 
-    def _dispatch_change(self, event: Event) -> None:
+    def _dispatch_change(self, event: Event, deliver: Deliver) -> None:
         self._update_facts(event)
         try:
-            self._deliver(event)
+            deliver(event)
         finally:
             if isinstance(event, TurnEnded):
                 self.live.forget(event.turn_id)

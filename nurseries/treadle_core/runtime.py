@@ -4,6 +4,7 @@ There are three ways to say that something happened: `record` stores it, `announ
 event channel, and `emit` does both where the event is a durable one. None of them waits.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -17,7 +18,7 @@ from treadle_core.conversation import Conversation, estimate_tokens, paired
 from treadle_core.errors import OVERFLOW, StoreFailure
 from treadle_core.events import Delta, Event, ShutdownComplete
 from treadle_core.history import item_as_cut_off
-from treadle_core.ids import TurnId
+from treadle_core.ids import ThreadId, TurnId
 from treadle_core.inbox import Mailbox
 from treadle_core.items import AgentMessage, AgentStatus, TokenUsage, UserMessage, WorkItem
 from treadle_core.ports import Clock, Store, StoredThread, Workshop
@@ -59,13 +60,14 @@ class Runtime:
         self.store = store
         self.clock = clock
         self.agent_status = Watch(AgentStatus(status="pendingInit"))
-        self.conversation = Conversation(self.emit)
         self.mailbox = Mailbox()
         self.usage = TokenUsage()
         self.unfinished: Unfinished | None = None
         self._last_answer: str | None = None
         # Unbounded, so that no producer ever waits. The thread's pump always drains it.
         self._send_event, self.events = trio.open_memory_channel[Event](math.inf)
+        remember = functools.partial(_remember, store, stored.info.id, self._send_event)
+        self.conversation = Conversation(remember)
         self.restore(stored)
 
     def log_ids(self, turn_id: TurnId | None = None) -> dict[str, str | None]:
@@ -81,7 +83,7 @@ class Runtime:
         self._send_event.send_nowait(event)
 
     def emit(self, event: Event) -> None:
-        if isinstance(event, ItemCompleted | Remembered) or (
+        if isinstance(event, ItemCompleted) or (
             isinstance(event, ItemStarted) and isinstance(event.item, WorkItem)
         ):
             self.record(event)
@@ -189,6 +191,13 @@ class Runtime:
 
 def preview_of(message: UserMessage) -> str:
     return message.text[:PREVIEW_CHARACTERS]
+
+
+def _remember(
+    store: Store, thread_id: ThreadId, events: trio.MemorySendChannel[Event], change: Remembered
+) -> None:
+    store.append(thread_id, change)
+    events.send_nowait(change)
 
 
 def _after(ending: TurnEnded, last_answer: str | None) -> AgentStatus:

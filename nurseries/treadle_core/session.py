@@ -49,7 +49,7 @@ class Session:
         self._draining = draining
         self._continuations = 0 if continuable and not runtime.info.ephemeral else None
         self._send, self._receive = trio.open_memory_channel[Submission](SUBMISSION_SLOTS)
-        self.slot = Slot(runtime, self._check_mail_soon)
+        self.slot = Slot(runtime)
         self.closing: Outcome | None = None
 
     @property
@@ -199,7 +199,7 @@ class Session:
         if self.closing:
             raise self._closed()
         self._admit()
-        await self.slot.start(self._nursery, submission, plan)
+        await self.slot.start(self._nursery, submission, plan, self._check_mail_soon)
 
     async def _start_for_mail(self, submission: Submission) -> None:
         """Mail comes from a turn that a drain is waiting for, so it needs no admission."""
@@ -209,7 +209,7 @@ class Session:
                 plan = TurnPlan(
                     task=Regular(), settings=self._settings(), continuations=self._continuations
                 )
-                await self.slot.start(self._nursery, submission, plan)
+                await self.slot.start(self._nursery, submission, plan, self._check_mail_soon)
         except Refusal as refusal:
             log.warning("mail.not_started", error=refusal.message)
             self._runtime.mailbox.setback = refusal.message

@@ -39,7 +39,6 @@ class TurnPlan:
 @attrs.define(eq=False)
 class Slot:
     _runtime: Runtime
-    _on_vacant: Callable[[], None]
     turn: ActiveTurn | None = attrs.field(default=None, init=False)
     # True from before a turn's start is saved, and while trigger mail is about to start one.
     working: Watch[bool] = attrs.field(factory=lambda: Watch(False), init=False)
@@ -51,7 +50,13 @@ class Slot:
         if self.turn:
             await self.turn.ended.wait()
 
-    async def start(self, nursery: trio.Nursery, submission: Submission, plan: TurnPlan) -> None:
+    async def start(
+        self,
+        nursery: trio.Nursery,
+        submission: Submission,
+        plan: TurnPlan,
+        on_vacant: Callable[[], None],
+    ) -> None:
         """Save a turn's start and input together, and return once it has been acknowledged."""
         runtime = self._runtime
         turn = self._take(TurnId(submission.id), plan)
@@ -78,10 +83,11 @@ class Slot:
             for letter in mail:
                 runtime.record(InputQueued(turn_id=None, input=letter))
             runtime.mailbox.put_back(mail, trigger=triggered and turn.outcome is None)
-            self._vacate(turn)
+            self._vacate(turn, on_vacant)
             raise
         runtime.settings, runtime.unfinished = plan.settings, None
-        nursery.start_soon(self._run, turn, plan.task, opening, submission, name=f"turn {turn.id}")
+        arguments = turn, plan.task, opening, submission, on_vacant
+        nursery.start_soon(self._run, *arguments, name=f"turn {turn.id}")
         await submission.answered.wait()
 
     def _take(self, turn_id: TurnId, plan: TurnPlan) -> ActiveTurn:
@@ -104,7 +110,12 @@ class Slot:
         return self.turn
 
     async def _run(
-        self, turn: ActiveTurn, task: Task, opening: Sequence[Input], submission: Submission
+        self,
+        turn: ActiveTurn,
+        task: Task,
+        opening: Sequence[Input],
+        submission: Submission,
+        on_vacant: Callable[[], None],
     ) -> None:
         structlog.contextvars.bind_contextvars(
             turn_id=turn.id, parent_turn_id=turn.start.parent_turn_id
@@ -112,10 +123,10 @@ class Slot:
         try:
             await turn.run(task, opening, lambda: submission.accept(turn.id))
         finally:
-            self._vacate(turn)
+            self._vacate(turn, on_vacant)
 
-    def _vacate(self, turn: ActiveTurn) -> None:
+    def _vacate(self, turn: ActiveTurn, on_vacant: Callable[[], None]) -> None:
         self.turn = None
         self.refresh()
         turn.ended.set()
-        self._on_vacant()
+        on_vacant()

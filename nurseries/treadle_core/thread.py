@@ -2,10 +2,13 @@
 
 Four paths lead in and out: submissions (a bounded channel), events (an unbounded one), the
 AgentStatus (a watch) and termination (one shared event).
+
+A thread that has ended is in no reference cycle. So its context is freed as it unloads, and not at
+the next full garbage collection, which a quiet daemon may never make.
 """
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, TypeVarTuple
 
 import structlog
@@ -53,7 +56,7 @@ class Thread:
             draining=lambda: manager.draining,
             continuable=manager.policy.continue_after_restart,
         )
-        self.pump = Pump(runtime, manager.tracker, self._deliver)
+        self.pump = Pump(runtime, manager.tracker)
         self.idle = IdleTimer(manager.policy.unload_delay_seconds, runtime.clock.now_ms)
         self.task: trio.lowlevel.Task | None = None
         self._users = 0
@@ -188,12 +191,9 @@ class Thread:
     async def run(self, on_ready: Callable[[], None]) -> None:
         """Serve until the submission channel closes, then tear everything down in order."""
         self.task = trio.lowlevel.current_task()
-        async with (
-            self.manager.ports.open_workshop(self) as self.runtime.workshop,
-            trio.open_nursery() as self._nursery,
-        ):
+        async with self._open_workshop(), trio.open_nursery() as self._nursery:
             on_ready()
-            self._nursery.start_soon(self.pump.run, name="event pump")
+            self._nursery.start_soon(self.pump.run, self._deliver, name="event pump")
             self._nursery.start_soon(self._unload_when_idle, name="idle timer")
             await self.session.run(self._nursery)
             while self.children:
@@ -203,14 +203,22 @@ class Thread:
     async def close_history(self) -> None:
         self.session.close(outcomes.THREAD_CLOSED)
         # The pump was cancelled with everything else, perhaps with the last ending unread.
-        self.pump.drain()
+        self.pump.drain(self._deliver)
         self.runtime.store.release(self.id)
         with contextlib.suppress(StoreFailure):  # it stays queued, and the store has reported it
             await self.runtime.save(shield=True)
 
     def announce_shutdown(self) -> None:
         self.runtime.announce(ShutdownComplete())
-        self.pump.drain()
+        self.pump.drain(self._deliver)
+
+    @contextlib.asynccontextmanager
+    async def _open_workshop(self) -> AsyncIterator[None]:
+        async with self.manager.ports.open_workshop(self) as self.runtime.workshop:
+            try:
+                yield
+            finally:
+                del self.runtime.workshop  # it refers back to this thread
 
     async def _unload_when_idle(self) -> None:
         with self.manager.tracker.watch(self.id) as status:

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
@@ -22,6 +25,20 @@ async def unloaded_at(thread):
 async def test_an_unwatched_idle_thread_unloads_after_thirty_minutes(host, thread):
     assert await unloaded_at(thread) == DELAY
     assert host.events(thread) == [NOT_LOADED, ShutdownComplete()]
+
+
+async def test_a_thread_is_freed_as_it_unloads_without_the_garbage_collector(host):
+    thread = await host.new_thread()
+    await host.send(thread)
+    parts = [weakref.ref(part) for part in (thread, thread.session, thread.runtime)]
+    gc.disable()
+    try:
+        await thread.terminated.wait()
+        del thread
+        await wait_all_tasks_blocked()
+        assert [part() for part in parts] == [None, None, None]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(("unsubscribed", "ended"), [(100, 5000), (5000, 100)])
