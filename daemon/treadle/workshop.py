@@ -11,6 +11,7 @@ import trio
 
 from treadle.briefing import inputs, instructions
 from treadle.briefing.guides import Guides, Library
+from treadle.briefing.sharing import SharedReadings
 from treadle.mcp_servers.lease import Lease, open_lease
 from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.providers import Providers, secret_variables
@@ -68,6 +69,7 @@ class Workshops:
     launcher: Launcher
     mcp_pool: Pool
     _open: dict[ThreadId, "ThreadWorkshop"] = attrs.field(factory=dict, init=False)
+    _readings: SharedReadings[Guides] = attrs.field(factory=SharedReadings, init=False)
 
     @contextlib.asynccontextmanager
     async def open(self, thread: Thread) -> AsyncIterator["ThreadWorkshop"]:
@@ -113,7 +115,7 @@ class Workshops:
     async def read_guides(self, cwd: str, *, notes_bytes: int) -> Guides:
         draw = functools.partial(self.new_boundaries().draw, ReadOnly(), cwd)
         read = functools.partial(Library(self.folders).read, cwd, draw, notes_bytes=notes_bytes)
-        return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+        return await self._readings.get((cwd, notes_bytes), read)
 
     async def check_sandbox(self) -> str | None:
         """None if a command runs in the sandbox, or else the problem and what fixes it."""
