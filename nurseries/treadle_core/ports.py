@@ -31,7 +31,7 @@ class Clock(Protocol):
 # The model
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)  # hashed by identity, so that its encoding can be kept
 class ToolSpec:
     name: str
     description: str

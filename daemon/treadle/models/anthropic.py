@@ -1,5 +1,6 @@
 """Anthropic's Messages API: roles alternate, starting and ending with the user's."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -10,11 +11,17 @@ from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, text
-from treadle.models.toolbox import Toolbox, flat_name, object_arguments, object_schema
-from treadle.models.transcript import Transcriber, split_preamble, with_array
+from treadle.models.toolbox import (
+    KEPT_ENCODINGS,
+    Toolbox,
+    flat_name,
+    object_arguments,
+    object_schema,
+)
+from treadle.models.transcript import Transcriber, split_preamble, with_arrays
 from treadle_core.context import Entry, Message, Part, Text, Thought, ToolCall
 from treadle_core.items import Tokens
-from treadle_core.ports import Fragment, ModelRequest, ModelResponse
+from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
 
 PATH = "messages"
 
@@ -35,20 +42,23 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
     thinking, output_config = _thinking(options.effort, max_tokens, dialect)
     if request.output_schema is not None:
         output_config["format"] = {"type": "json_schema", "schema": request.output_schema}
-    tools = [
-        {"name": name, "description": spec.description, "input_schema": object_schema(spec)}
-        for name, spec in toolbox.by_flat_name.items()
-    ]
+    tools = [_tool(name, spec) for name, spec in toolbox.by_flat_name.items()]
     fields = {
         "model": options.model,
         "stream": True,
         "max_tokens": max_tokens,
         "system": system or None,
-        "tools": tools or None,
         "thinking": thinking,
         "output_config": output_config or None,
     }
-    return with_array(fields, "messages", _messages(_transcriber.pieces(entries, dialect)))
+    messages = _messages(_transcriber.pieces(entries, dialect))
+    return with_arrays(fields, tools=tools or None, messages=messages)
+
+
+@functools.lru_cache(KEPT_ENCODINGS)
+def _tool(name: str, spec: ToolSpec) -> str:
+    described = {"name": name, "description": spec.description}
+    return codec.dumps({**described, "input_schema": object_schema(spec)})
 
 
 def _thinking(

@@ -4,6 +4,7 @@ Many chat templates insist on one system message, and on roles that alternate af
 neighbouring entries of one role are joined, and a later developer message takes the user's role.
 """
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -14,11 +15,17 @@ from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, objects, parse, text
-from treadle.models.toolbox import Toolbox, flat_name, object_arguments, object_schema
-from treadle.models.transcript import Transcriber, split_preamble, with_array
+from treadle.models.toolbox import (
+    KEPT_ENCODINGS,
+    Toolbox,
+    flat_name,
+    object_arguments,
+    object_schema,
+)
+from treadle.models.transcript import Transcriber, split_preamble, with_arrays
 from treadle_core.context import Entry, Image, Message, Text, Thought, ToolCall
 from treadle_core.items import Tokens
-from treadle_core.ports import Fragment, ModelRequest, ModelResponse
+from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
 
 PATH = "chat/completions"
 
@@ -39,17 +46,18 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
     if request.output_schema is not None:
         schema = {"name": "output", "strict": True, "schema": request.output_schema}
         fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-    functions = [
-        {"name": name, "description": spec.description, "parameters": object_schema(spec)}
-        for name, spec in toolbox.by_flat_name.items()
-    ]
-    if functions:
-        fields["tools"] = [{"type": "function", "function": function} for function in functions]
+    if tools := [_function(name, spec) for name, spec in toolbox.by_flat_name.items()]:
         fields["parallel_tool_calls"] = True
     system, entries = split_preamble(request)
     opening = [codec.dumps({"role": "system", "content": system})] if system else []
     messages = _messages(_transcriber.pieces(entries, dialect))
-    return with_array(fields, "messages", [*opening, *messages])
+    return with_arrays(fields, tools=tools or None, messages=[*opening, *messages])
+
+
+@functools.lru_cache(KEPT_ENCODINGS)
+def _function(name: str, spec: ToolSpec) -> str:
+    described = {"name": name, "description": spec.description, "parameters": object_schema(spec)}
+    return codec.dumps({"type": "function", "function": described})
 
 
 class _Piece(NamedTuple):
@@ -101,7 +109,7 @@ def _messages(pieces: Iterable[_Piece]) -> Iterator[str]:
         yield from (piece.result for piece in run if piece.result)
         if images := [image for piece in run for image in piece.images]:
             parts = [f'{{"type":"text","text":"{words}"}}'] if words else []
-            yield with_array({"role": "user"}, "content", parts + images)
+            yield with_arrays({"role": "user"}, content=parts + images)
         elif words:
             yield f'{{"role":"user","content":"{words}"}}'
 

@@ -26,6 +26,8 @@ MAX_ERROR_BYTES = 64 * 2**10
 CONNECT_SECONDS = 30
 # After the last event, a response is given this long to end, so that its connection can be kept.
 LINGER_SECONDS = 0.1
+# A silence may outlast its limit by this share, so that its deadline need not move for each event.
+SILENCE_SLACK = 0.01
 
 
 class Http:
@@ -186,8 +188,10 @@ class _Listener:
         if events := self._splitter.feed(chunk):
             self._opening = None
             self.ended = any(map(self._feed, events))
-            wait = LINGER_SECONDS if self.ended else self._patience_seconds
-            self._silence.deadline = trio.current_time() + wait
+            if self.ended:
+                self._silence.relative_deadline = LINGER_SECONDS
+            elif self._silence.relative_deadline < self._patience_seconds:
+                self._silence.relative_deadline = self._patience_seconds * (1 + SILENCE_SLACK)
         elif self._opening is not None and len(self._opening) < MAX_ERROR_BYTES:
             self._opening += chunk
 

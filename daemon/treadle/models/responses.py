@@ -1,5 +1,7 @@
 """OpenAI's Responses API. The server stores nothing: each request carries the whole history."""
 
+import functools
+
 import attrs
 
 from treadle import codec
@@ -7,8 +9,15 @@ from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
 from treadle.models.lenient import Object, count, obj, objects, text
 from treadle.models.responses_items import phase_from, thought_from, to_item
-from treadle.models.toolbox import Toolbox, flat_name, identifier, object_arguments, object_schema
-from treadle.models.transcript import Transcriber, split_preamble, with_array
+from treadle.models.toolbox import (
+    KEPT_ENCODINGS,
+    Toolbox,
+    flat_name,
+    identifier,
+    object_arguments,
+    object_schema,
+)
+from treadle.models.transcript import Transcriber, split_preamble, with_arrays
 from treadle_core.context import Entry, Message, Text, Thought, ToolCall
 from treadle_core.items import Tokens
 from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
@@ -44,28 +53,30 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
             opening = Message(role="developer", content=(Text(text=request.instructions),))
             items.insert(0, codec.dumps(to_item(opening)))
     if tools:
-        fields |= {"tools": tools, "parallel_tool_calls": True}
-    return with_array(fields, "input", items)
+        fields["parallel_tool_calls"] = True
+    return with_arrays(fields, tools=tools or None, input=items)
 
 
-def _function(name: str, spec: ToolSpec) -> Object:
+@functools.lru_cache(KEPT_ENCODINGS)
+def _function(name: str, spec: ToolSpec) -> str:
     described = {"name": name, "description": spec.description, "parameters": object_schema(spec)}
-    return {"type": "function", **described, "strict": False}
+    return codec.dumps({"type": "function", **described, "strict": False})
 
 
-def _extended_tools(toolbox: Toolbox) -> list[Object]:
-    tools: list[Object] = []
-    groups: dict[str, list[Object]] = {}
+def _extended_tools(toolbox: Toolbox) -> list[str]:
+    tools: list[str] = []
+    groups: dict[str, list[str]] = {}
     for name, spec in toolbox.by_flat_name.items():
         if spec.namespace:
             groups.setdefault(spec.namespace, []).append(_function(identifier(spec.name), spec))
         elif spec.free_text:
-            tools.append({"type": "custom", "name": name, "description": spec.description})
+            custom = {"type": "custom", "name": name, "description": spec.description}
+            tools.append(codec.dumps(custom))
         else:
             tools.append(_function(name, spec))
     for name, members in groups.items():
         described = {"name": identifier(name), "description": f"The tools of {name}."}
-        tools.append({"type": "namespace", **described, "tools": members})
+        tools.append(with_arrays({"type": "namespace", **described}, tools=members))
     return tools
 
 

@@ -12,6 +12,8 @@ from treadle_core.ids import CallId
 from treadle_core.ports import ToolSpec
 
 MAX_NAME_CHARS = 64
+# Nearly every request offers the same tools, so each format keeps the encoding of so many.
+KEPT_ENCODINGS = 256
 
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
 _COMBINERS = ("allOf", "anyOf", "oneOf")

@@ -142,7 +142,8 @@ def split_preamble(request: ModelRequest) -> tuple[str, Sequence[Entry]]:
     return "\n\n".join(filter(None, texts)), rest
 
 
-def with_array(fields: Mapping[str, object], name: str, encoded: Iterable[str]) -> str:
-    """A JSON object of `fields`, less any that are None, and an array of texts already encoded."""
+def with_arrays(fields: Mapping[str, object], **arrays: Iterable[str] | None) -> str:
+    """A JSON object of `fields` and of arrays of texts already encoded, less any that are None."""
     head = codec.dumps({key: value for key, value in fields.items() if value is not None})
-    return f'{head[:-1]},"{name}":[{",".join(encoded)}]}}'
+    rest = (f',"{name}":[{",".join(texts)}]' for name, texts in arrays.items() if texts is not None)
+    return "".join([head[:-1], *rest, "}"])
