@@ -135,6 +135,7 @@ def _union_hook(kind: Any, converter: cattrs.Converter) -> _Hook:
 def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
     converter = cattrs.Converter(detailed_validation=detailed)
 
+    @functools.cache  # cattrs forgets its hooks whenever it makes one for a mapping
     def class_hook(cls: Any) -> _Hook:
         renames: Any = {
             field.name: override(rename=field.name if snake_case else _wire_name(field))
@@ -145,7 +146,13 @@ def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
     def tuple_hook(kind: Any) -> _Hook:
         as_list: Any = list[typing.get_args(kind)[0]]  # type: ignore[misc]
         elements = converter.get_structure_hook(as_list)
-        return _guarded("an array", list, lambda value, _: tuple(elements(value, as_list)))
+
+        def hook(value: object, _: object) -> object:
+            if type(value) is not list:
+                raise _mismatch("an array", value)
+            return tuple(elements(value, as_list)) if value else ()
+
+        return hook
 
     def mapping_hook(kind: Any) -> _Hook:
         as_dict: Any = dict[str, typing.get_args(kind)[1]]  # type: ignore[misc]

@@ -10,10 +10,9 @@ from pathlib import Path
 import structlog
 import trio
 
-from treadle import __version__, logs, recovery, systemd
+from treadle import __version__, logs, recovery, systemd, warm_up
 from treadle.daemon import Daemon, Setup, SystemClock
 from treadle.models.providers import open_providers
-from treadle.store import replay
 from treadle.store.database import open_database
 from treadle.transports import addresses
 from treadle.transports.lines import Lines, standard_streams
@@ -32,7 +31,6 @@ log = structlog.get_logger()
 TEARDOWN_SECONDS = 30  # more than all the deadlines that follow a drain
 LAST_WORDS_SECONDS = 2  # for clients to take their turns' endings before they are cut off
 STATUS_LINE_INTERVAL_SECONDS = 1
-WARM_UP_DELAY_SECONDS = 0.02  # a client that launched the daemon is waiting for its handshake
 
 
 def read_setup(overrides: Sequence[str], *, is_service: bool) -> Setup:
@@ -120,7 +118,7 @@ async def _serve(
                     chores.start_soon(recovery.continue_unfinished, daemon)
                 log.info("daemon.ready", version=__version__, pid=os.getpid(), listen=doors.names)
                 supervisor.notify("READY=1")
-                chores.start_soon(_warm_up)
+                chores.start_soon(warm_up.build_decoders)
                 with serving:
                     await trio.sleep_forever()
 
@@ -140,11 +138,6 @@ async def _serve_stdio(daemon: Daemon, serving: trio.CancelScope) -> None:
     with standard_streams() as (stdin, stdout):
         await serve_connection(daemon, Lines(stdin, stdout), "stdio")
     serving.cancel()
-
-
-async def _warm_up() -> None:
-    await trio.sleep(WARM_UP_DELAY_SECONDS)
-    await trio.to_thread.run_sync(replay.prepare)
 
 
 async def _obey(

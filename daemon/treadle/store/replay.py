@@ -12,10 +12,9 @@ import structlog
 from treadle import codec
 from treadle.store import catalog
 from treadle.store.catalog import KEY
-from treadle_core.context import Message, Text
 from treadle_core.history import History
 from treadle_core.ids import ThreadId, TurnId
-from treadle_core.items import AgentMessage, TextInput, Turn, TurnError, UserMessage
+from treadle_core.items import Turn, TurnError, UserMessage
 from treadle_core.ports import StoredThread
 from treadle_core.records import (
     CallHeld,
@@ -26,7 +25,6 @@ from treadle_core.records import (
     TurnEnded,
     TurnStarted,
 )
-from treadle_core.settings import ThreadSettings
 
 log = structlog.get_logger()
 
@@ -40,21 +38,27 @@ _RECORD_TYPES: dict[str, Any] = {
     "compacted": Remembered,
     "held": CallHeld,
 }
+# Most of an ending's bytes are its accounts, which no turn shows.
+_ACCOUNTS = ("tokens", "usage", "timeline")
 
 
-def prepare() -> None:
-    """Most of the first resume would otherwise go to building the decoders of a plain chat."""
-    codec.prepare(TurnStarted, ItemCompleted, TurnEnded, Remembered, ThreadSettings)
-    codec.prepare(UserMessage, TextInput, AgentMessage, Message, Text)
-
-
-def decode(kind: str, body: bytes) -> Any:
+def decode(kind: str, body: bytes, *, accounts: bool = True) -> Any:
     """Raises ValueError or KeyError for a row that is not a record."""
-    return codec.structure(codec.loads(body.decode()), _RECORD_TYPES[kind])
+    fields = codec.loads(body.decode())
+    if kind == "end" and not accounts:
+        fields = {
+            name: value for name, value in codec.as_object(fields).items() if name not in _ACCOUNTS
+        }
+    return codec.structure(fields, _RECORD_TYPES[kind])
 
 
 def select(
-    db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: object
+    db: sqlite3.Connection,
+    thread_id: ThreadId,
+    clauses: str,
+    *,
+    accounts: bool = True,
+    **values: object,
 ) -> Iterator[tuple[int, Any]]:
     """The `seq` and record of the thread's rows that `clauses`, which follow an AND, pick out."""
     rows = db.execute(
@@ -64,7 +68,7 @@ def select(
     )
     for seq, kind, turn_id, body in rows:
         try:
-            yield seq, decode(kind, body)
+            yield seq, decode(kind, body, accounts=accounts)
         except (ValueError, KeyError):
             log.error("store.row_unreadable", thread_id=thread_id, table="records", seq=seq)
             # The rest of the turn can only be shown between a start and an ending.
@@ -75,15 +79,14 @@ def select(
                 yield seq, TurnEnded(turn_id=turn_id, at_ms=None, status="failed", error=error)
 
 
-def records(
-    db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: object
-) -> list[Any]:
+def records(db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: Any) -> list[Any]:
     return [record for _, record in select(db, thread_id, clauses, **values)]
 
 
 def turns(db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME) -> list[Turn]:
     shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before ORDER BY seq"
-    return History(records(db, thread_id, shown, before=before)).turns()
+    rows = select(db, thread_id, shown, accounts=False, before=before)
+    return History(record for _, record in rows).turns()
 
 
 def stored_thread(
