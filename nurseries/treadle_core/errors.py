@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias, TypeVar
 
 from treadle_core.items import Json, TurnError
 
+BUG_MESSAGE = "treadle failed unexpectedly; its log has the details"
+
 ErrorT = TypeVar("ErrorT", bound=Exception)
 
 

@@ -3,7 +3,7 @@
 import attrs
 
 from treadle_core.context import Message, host_says
-from treadle_core.errors import OVERFLOW, StoreFailure
+from treadle_core.errors import BUG_MESSAGE, OVERFLOW, StoreFailure
 from treadle_core.items import TurnError, TurnStatus
 
 
@@ -45,11 +45,7 @@ THREAD_CLOSED = _stopped("thread_closed", "the thread was closed during this tur
 SHUT_DOWN = _cut_off("shutdown", "treadle was shut down during this turn")
 DRAIN_TIMED_OUT = _cut_off("drain_timeout", "treadle was shut down: the drain ran out of time")
 CRASHED = _cut_off("crash", "treadle crashed or was killed during this turn, and had to restart")
-BUG = Outcome(
-    status="failed",
-    reason="internal_error",
-    error=TurnError(message="treadle failed unexpectedly; its log has the details"),
-)
+BUG = Outcome(status="failed", reason="internal_error", error=TurnError(message=BUG_MESSAGE))
 
 
 def failed(error: TurnError) -> Outcome:

@@ -14,7 +14,7 @@ import trio
 from treadle_core import intake, ops, outcomes
 from treadle_core.context import Entry, host_says
 from treadle_core.conversation import paired
-from treadle_core.errors import Refusal, RetryableRefusal, ShuttingDown, StoreFailure
+from treadle_core.errors import BUG_MESSAGE, Refusal, RetryableRefusal, ShuttingDown, StoreFailure
 from treadle_core.ids import ItemId, SubmissionId, TurnId
 from treadle_core.inbox import MAILBOX_SLOTS
 from treadle_core.ops import Submission
@@ -111,7 +111,7 @@ class Session:
             submission.refuse(refusal)
         except Exception:
             log.exception("submission.crashed", **context)
-            submission.refuse(Refusal("treadle failed unexpectedly; its log has the details"))
+            submission.refuse(Refusal(BUG_MESSAGE))
         finally:
             if not submission.answered.is_set():  # cancelled
                 submission.refuse(self._closed())

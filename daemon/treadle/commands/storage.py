@@ -14,6 +14,7 @@ import structlog
 from structlog.typing import EventDict
 
 from treadle import codec
+from treadle.commands.layout import counted
 from treadle.commands.terminal import Failure, remark, say, write
 from treadle.store import backup as backups
 from treadle.store import catalog, checking, direct, limbo, pruning, replay, schema
@@ -44,12 +45,12 @@ def check(arguments: argparse.Namespace) -> int:
     if arguments.json:
         say(codec.dumps({"store": str(path), "sound": not damage, "damage": damage}))
     elif threads is not None:
-        say(f"{path} is sound: {_counted(threads, 'thread')}")
+        say(f"{path} is sound: {counted(threads, 'thread')}")
     else:
         for each in damage:
             place = f"thread {each.thread_id}" if each.thread_id else "the file"
             say(f"{place}{f', row {each.seq}' if each.seq else ''}: {each.message}")
-        say(f"{path} is damaged: {_counted(len(damage), 'finding')}")
+        say(f"{path} is damaged: {counted(len(damage), 'finding')}")
     return 1 if damage else 0
 
 
@@ -69,7 +70,7 @@ def backup(arguments: argparse.Namespace) -> None:
     if arguments.json:
         say(codec.dumps({"path": str(target), "threads": threads, "bytes": size}))
     else:
-        say(f"copied {_counted(threads, 'thread')} to {target} ({_megabytes(size)}), and verified")
+        say(f"copied {counted(threads, 'thread')} to {target} ({_megabytes(size)}), and verified")
 
 
 def prune(arguments: argparse.Namespace) -> None:
@@ -87,11 +88,11 @@ def prune(arguments: argparse.Namespace) -> None:
     for info in pruned:
         say(f"{info.id}  {' '.join((info.name or info.preview).split())[:60]}")
     if arguments.dry_run:
-        say(f"would delete {_counted(len(pruned), 'thread')}")
+        say(f"would delete {counted(len(pruned), 'thread')}")
     else:
-        say(f"deleted {_counted(len(pruned), 'thread')}, and freed {_megabytes(freed)}")
+        say(f"deleted {counted(len(pruned), 'thread')}, and freed {_megabytes(freed)}")
     if kept:
-        say(f"kept {_counted(len(kept), 'old thread')} that a daemon is using")
+        say(f"kept {counted(len(kept), 'old thread')} that a daemon is using")
     return None
 
 
@@ -112,8 +113,8 @@ def import_(arguments: argparse.Namespace) -> int:
         for problem in problems:
             remark(_located(problem))
         say(
-            f"imported {_counted(len(report.imported), 'thread')}; "
-            f"{len(report.already_there)} already there; {_counted(len(problems), 'problem')}"
+            f"imported {counted(len(report.imported), 'thread')}; "
+            f"{len(report.already_there)} already there; {counted(len(problems), 'problem')}"
         )
     return 1 if problems else 0
 
@@ -130,7 +131,7 @@ def export(arguments: argparse.Namespace) -> None:
             for line in exports.write(db, family):
                 say(line)
     if unreadable:
-        rows = _counted(len(unreadable), "unreadable row")
+        rows = counted(len(unreadable), "unreadable row")
         raise Failure(f"the export lacks {rows}; `treadle check` says which")
 
 
@@ -218,10 +219,6 @@ def _size(store: Path) -> int:
 
 def _located(problem: Problem) -> str:
     return f"{problem.file}{f':{problem.line}' if problem.line else ''}: {problem.message}"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _megabytes(size: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from treadle.sandbox.boundary import is_sandboxed
 from treadle.tools import auto_review
-from treadle.tools.approvals import Declined
+from treadle.tools.approvals import BY_THE_USER, Declined
 from treadle_core import outcomes
 from treadle_core.context import ToolCall
 from treadle_core.items import McpToolCall
@@ -43,7 +43,7 @@ class Consent:
         if reply.action == "cancel":
             turn.stop(outcomes.CANCELLED)
         if reply.action != "accept":
-            raise Declined("The user declined this. Do not try to do it another way.")
+            raise Declined(BY_THE_USER)
         if isinstance(reply.meta, dict) and reply.meta.get("persist") == "session":
             self._standing.add((item.server, item.tool))
 

@@ -13,6 +13,8 @@ from treadle_core.items import Json
 from treadle_core.questions import CommandApproval, PatchApproval, Permissions
 from treadle_core.turn import ActiveTurn
 
+BY_THE_USER = "The user declined this. Do not try to do it another way."
+
 
 class Declined(ToolError):
     pass
@@ -53,4 +55,4 @@ class Approvals:
         elif decision == "cancel":
             turn.stop(outcomes.CANCELLED)
         if decision in ("decline", "cancel"):
-            raise Declined("The user declined this. Do not try to do it another way.")
+            raise Declined(BY_THE_USER)

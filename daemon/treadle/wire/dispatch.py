@@ -15,7 +15,7 @@ from treadle.wire import jsonrpc
 from treadle.wire.connection import Connection, Link
 from treadle.wire.jsonrpc import CodedRefusal, Junk, Request, Response
 from treadle.wire.limits import IN_FLIGHT_WAIT_SECONDS, MAX_OUTBOX_BYTES, MAX_REQUESTS_IN_FLIGHT
-from treadle_core.errors import Refusal
+from treadle_core.errors import BUG_MESSAGE, Refusal
 from treadle_core.watch import Watch
 
 log = structlog.get_logger()
@@ -112,8 +112,7 @@ async def _answer(call: Call, method: Method | None) -> None:
             call.refuse(refusal)
     except* Exception:
         log.exception("request.crashed", method=request.method, traceparent=request.traceparent)
-        message = "treadle failed unexpectedly; its log has the details"
-        call.refuse(CodedRefusal(jsonrpc.INTERNAL_ERROR, message))
+        call.refuse(CodedRefusal(jsonrpc.INTERNAL_ERROR, BUG_MESSAGE))
     finally:
         if not call.answered:
             call.refuse(Refusal("the connection is closing, so the outcome is not known"))
