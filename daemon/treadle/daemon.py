@@ -1,7 +1,7 @@
 """The parts of a running daemon that a request can reach."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 import attrs
@@ -18,7 +18,6 @@ from treadle_config import loader
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
-from treadle_core.ids import ThreadId
 from treadle_core.manager import Manager, Policy
 
 log = structlog.get_logger()
@@ -69,7 +68,7 @@ class Daemon:
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
     # Requests that wait for one load or commit would wake in any order, so they stand in line.
-    lines: WeakValueDictionary[ThreadId, trio.StrictFIFOLock] = attrs.field(
+    _lines: WeakValueDictionary[Hashable, trio.StrictFIFOLock] = attrs.field(
         factory=WeakValueDictionary, init=False
     )
     _reloading: trio.Lock = attrs.field(factory=trio.Lock, init=False)
@@ -82,8 +81,8 @@ class Daemon:
     def folders(self) -> Folders:
         return self.setup.folders
 
-    def line_for(self, thread_id: ThreadId) -> trio.StrictFIFOLock:
-        return self.lines.setdefault(thread_id, trio.StrictFIFOLock())
+    def line_for(self, subject: Hashable) -> trio.StrictFIFOLock:
+        return self._lines.setdefault(subject, trio.StrictFIFOLock())
 
     async def reload(self) -> None:
         """Read the settings again, for threads loaded from now on. Bad ones change nothing."""

@@ -20,6 +20,7 @@ from treadle.processes.launcher import Launch, Launcher, LaunchError
 from treadle.sandbox.boundary import Boundaries, is_sandboxed
 from treadle.tools import dialogue
 from treadle.tools.agents import agent_tools
+from treadle.tools.approvals import Approvals
 from treadle.tools.bench import Bench
 from treadle.tools.commands import ExecCommand, WriteStdin, run_user_shell
 from treadle.tools.images import ViewImage
@@ -33,7 +34,7 @@ from treadle_core.context import Part
 from treadle_core.errors import NotLoaded, Refusal
 from treadle_core.events import Warned
 from treadle_core.ids import ThreadId
-from treadle_core.items import UserInput
+from treadle_core.items import Json, UserInput
 from treadle_core.ports import Briefing, Model, Tool
 from treadle_core.settings import ReadOnly, ThreadSettings
 from treadle_core.thread import Thread
@@ -73,20 +74,20 @@ class Workshops:
 
     @contextlib.asynccontextmanager
     async def open(self, thread: Thread) -> AsyncIterator["ThreadWorkshop"]:
-        try:
-            settings = self._configuration().for_thread(thread.settings.config)
-        except SettingsError as error:
-            raise Refusal(str(error)) from None
+        settings = self.settings_for(thread.first_settings)
         bench = Bench(
             settings=settings,
             launcher=self.launcher,
-            environment=functools.partial(self.environment, settings),
-            secrets=functools.partial(self._secrets, settings),
+            environment=self.environment,
+            secrets=self._secrets,
             boundaries=self.new_boundaries(),
             terminals=Terminals(thread),
+            approvals=Approvals(thread.halt),
         )
         async with open_lease(self.mcp_pool, settings.mcp_servers, thread) as mcp:
-            self._open[thread.id] = ThreadWorkshop(self, thread, bench, mcp)
+            self._open[thread.id] = ThreadWorkshop(
+                self, thread, bench, mcp, thread.first_settings.config
+            )
             try:
                 yield self._open[thread.id]
             finally:
@@ -96,6 +97,12 @@ class Workshops:
         if thread_id not in self._open:
             raise NotLoaded(thread_id)
         return self._open[thread_id]
+
+    def settings_for(self, thread: ThreadSettings) -> Settings:
+        try:
+            return self._configuration().for_thread(thread.config)
+        except SettingsError as error:
+            raise Refusal(str(error)) from None
 
     def new_boundaries(self) -> Boundaries:
         return Boundaries(self.folders, self._private_paths, self._environ)
@@ -141,13 +148,14 @@ class ThreadWorkshop:
     _thread: Thread
     bench: Bench
     mcp: Lease
+    _config: Mapping[str, Json]  # the thread's own keys, as the bench has them
     _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
 
     def model(self, settings: ThreadSettings) -> Model:
-        return self._shared.providers.model(settings, self.bench.settings)
+        return self._shared.providers.model(settings, self._bench_for(settings).settings)
 
     async def brief(self, turn: ActiveTurn) -> Briefing:
-        settings = self.bench.settings
+        settings = self._bench_for(turn.settings).settings
         if not turn.settings.has_environment:
             return Briefing(
                 instructions=instructions.without_environment(turn.settings),
@@ -181,7 +189,15 @@ class ThreadWorkshop:
         return await inputs.read_input(content, cwd, draw)
 
     async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
-        return await run_user_shell(self.bench, turn, command, timeout_ms)
+        return await run_user_shell(self._bench_for(turn.settings), turn, command, timeout_ms)
+
+    def _bench_for(self, turn: ThreadSettings) -> Bench:
+        """A client may change a loaded thread's `config`. Its servers stay until it unloads."""
+        if turn.config != self._config:
+            servers = self.bench.settings.mcp_servers
+            settings = attrs.evolve(self._shared.settings_for(turn), mcp_servers=servers)
+            self.bench, self._config = attrs.evolve(self.bench, settings=settings), turn.config
+        return self.bench
 
     def _tools(self, turn: ActiveTurn, of_servers: list[Tool]) -> list[Tool]:
         bench, settings = self.bench, turn.settings

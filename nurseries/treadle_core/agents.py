@@ -37,7 +37,7 @@ class Agents:
         self._check_room()
         manager = self.parent.manager
         info = attrs.evolve(manager.describe_new(self.parent), nickname=self._free_nickname())
-        child = await manager.start(info, settings.confined_like(self.parent.settings))
+        child = await manager.start(info, settings.within(self.parent.settings))
         try:
             self._check_room()  # another agent may have taken the last place meanwhile
         except Refusal:

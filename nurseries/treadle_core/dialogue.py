@@ -78,7 +78,7 @@ class Dialogue:
             instructions=self._briefing.instructions,
             entries=tuple(conversation.entries),
             tools=[tool.spec for tool in self._briefing.tools],
-            output_schema=turn.output_schema,
+            output_schema=turn.start.output_schema,
         )
         reply = Reply(turn, self._private)
         try:

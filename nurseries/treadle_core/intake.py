@@ -4,11 +4,13 @@ A record that could not be saved stays queued, and is written once the store rec
 refuses input after recording it records its undoing too.
 """
 
+import contextlib
+
 import structlog
 
 from treadle_core import ops
 from treadle_core.context import Message
-from treadle_core.errors import Refusal
+from treadle_core.errors import Refusal, StoreFailure
 from treadle_core.ids import ItemId, TurnId
 from treadle_core.items import UserMessage
 from treadle_core.records import Input, InputDequeued, InputQueued, Remembered
@@ -91,3 +93,5 @@ async def remember(runtime: Runtime, given: Input) -> None:
         runtime.record(InputDequeued(input_id=given.id))
     runtime.record(Remembered(turn_id=None, entries=given.entries))
     runtime.conversation.extend(given.entries)
+    with contextlib.suppress(StoreFailure):  # after a crash it would still come back, as mail
+        await runtime.save()

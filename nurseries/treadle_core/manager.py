@@ -40,6 +40,7 @@ class _Opening:
     fetch: Callable[[], Awaitable[StoredThread]]
     store: Store
     silently: bool
+    adjust: ops.Adjustment
     parent: Thread | None  # set if it is the parent that asks, which is then never loaded anew
     holds: contextlib.ExitStack[bool | None] | None = attrs.Factory(
         contextlib.ExitStack[bool | None]
@@ -109,7 +110,9 @@ class Manager:
             store.create(info, settings)
             return StoredThread(info=info, settings=settings)
 
-        thread = await self._open(info.id, _Opening(create, store, parent is None, parent))
+        thread = await self._open(
+            info.id, _Opening(create, store, parent is None, ops.unchanged, parent)
+        )
         thread.runtime.conversation.add(None, *entries)
         return thread
 
@@ -121,7 +124,10 @@ class Manager:
         silently: bool = False,
         parent: Thread | None = None,
     ) -> Thread:
-        """The thread's live handle, loaded from the store if need be, and then adjusted."""
+        """The thread's live handle, loaded from the store if need be.
+
+        A workshop is opened for the adjusted settings. Saving those is for `ChangeSettings`.
+        """
         while True:
             if opening := self._openings.get(thread_id):
                 await opening.done.wait()
@@ -131,14 +137,9 @@ class Manager:
                 await thread.terminated.wait()
             else:
                 return thread
-
-        async def claim() -> StoredThread:
-            stored = await self.ports.store.claim(thread_id)
-            # Its workshop is opened with these keys. The rest is for `ChangeSettings` to save.
-            config = adjust(stored.settings).config
-            return attrs.evolve(stored, settings=attrs.evolve(stored.settings, config=config))
-
-        return await self._open(thread_id, _Opening(claim, self.ports.store, silently, parent))
+        store = self.ports.store
+        opening = _Opening(lambda: store.claim(thread_id), store, silently, adjust, parent)
+        return await self._open(thread_id, opening)
 
     async def close(self, thread_id: ThreadId) -> None:
         """Unload a thread and its descendants, if it is loaded, and wait until they are gone."""
@@ -225,7 +226,11 @@ class Manager:
         session_id = session_id_for(info.id, stored=info.session_id, tree=tree)
         structlog.contextvars.bind_contextvars(session_id=session_id)
         stored = attrs.evolve(stored, info=attrs.evolve(info, session_id=session_id))
-        thread = Thread(self, Runtime(stored, opening.store, self.ports.clock), parent)
+        first_settings = opening.adjust(stored.settings)
+        runtime = Runtime(
+            stored, opening.store, self.ports.clock, parent.runtime if parent else None
+        )
+        thread = Thread(self, runtime, parent, first_settings)
         if parent:
             parent.children.append(thread)
         # Even with an unload delay of zero, it and its ancestors stay until the asker has it.

@@ -12,6 +12,8 @@ from treadle_core.ids import CallId, ItemId, SubmissionId, TurnId
 from treadle_core.items import (
     ExternalOutput,
     Item,
+    Json,
+    ReviewMarker,
     Tokens,
     TokenUsage,
     TurnError,
@@ -33,6 +35,7 @@ class TurnStarted:
     parent_turn_id: str | None = None
     # How often this work has been taken up after a restart; None if it is never to be.
     continuations: int | None = None
+    output_schema: Json = None
 
 
 @attrs.frozen(kw_only=True)
@@ -82,7 +85,7 @@ class Input:
 
     id: ItemId
     entries: tuple[Entry, ...]
-    item: UserMessage | ExternalOutput | None = None
+    item: UserMessage | ExternalOutput | ReviewMarker | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -5,6 +5,9 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from treadle_core.ids import ItemId
+from treadle_core.items import ReviewMarker
+
 INSTRUCTIONS = """\
 You review code changes. Read the change and enough of the code around it; change nothing.
 Report only faults that the change brings in and that its author would want to fix: wrong results,
@@ -64,6 +67,11 @@ def prompt_for(target: Target) -> str:
     }
     hint = hints.get(target.type)
     return f"Review the {subject_of(target)}. {hint}" if hint else subject_of(target)
+
+
+def exit_marker(item_id: ItemId, report: str = "The review did not finish.") -> ReviewMarker:
+    """Clients stay in review mode until they see this, however the review went."""
+    return ReviewMarker(type="exitedReviewMode", id=item_id, review=report)
 
 
 def report_from(answer: str) -> str:

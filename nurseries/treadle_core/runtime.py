@@ -12,15 +12,15 @@ import attrs
 import structlog
 import trio
 
-from treadle_core import outcomes
+from treadle_core import outcomes, review
 from treadle_core.context import ToolCall
 from treadle_core.conversation import Conversation, estimate_tokens, paired
 from treadle_core.errors import OVERFLOW, StoreFailure
 from treadle_core.events import Delta, Event, ShutdownComplete
 from treadle_core.history import item_as_cut_off
-from treadle_core.ids import ThreadId, TurnId
+from treadle_core.ids import ItemId, ThreadId, TurnId
 from treadle_core.inbox import Mailbox
-from treadle_core.items import AgentMessage, AgentStatus, TokenUsage, UserMessage, WorkItem
+from treadle_core.items import AgentMessage, AgentStatus, Json, TokenUsage, UserMessage, WorkItem
 from treadle_core.ports import Clock, Store, StoredThread, Workshop
 from treadle_core.records import (
     Input,
@@ -49,21 +49,25 @@ class Unfinished:
     turn_id: TurnId
     continuations: int
     held_calls: Sequence[ToolCall]
+    output_schema: Json
 
 
 class Runtime:
     workshop: Workshop  # set once the thread has opened it
 
-    def __init__(self, stored: StoredThread, store: Store, clock: Clock) -> None:
+    def __init__(
+        self, stored: StoredThread, store: Store, clock: Clock, parent: "Runtime | None"
+    ) -> None:
         self.info: ThreadInfo = stored.info
         self.settings: ThreadSettings = stored.settings
         self.store = store
         self.clock = clock
+        self.parent = parent
         self.agent_status = Watch(AgentStatus(status="pendingInit"))
         self.mailbox = Mailbox()
         self.usage = TokenUsage()
         self.unfinished: Unfinished | None = None
-        self._last_answer: str | None = None
+        self.last_answer: str | None = None
         # Unbounded, so that no producer ever waits. The thread's pump always drains it.
         self._send_event, self.events = trio.open_memory_channel[Event](math.inf)
         remember = functools.partial(_remember, store, stored.info.id, self._send_event)
@@ -73,6 +77,11 @@ class Runtime:
     def log_ids(self, turn_id: TurnId | None = None) -> dict[str, str | None]:
         """For lines about this thread that are logged from outside its tasks."""
         return {"thread_id": self.info.id, "session_id": self.info.session_id, "turn_id": turn_id}
+
+    def confined(self, settings: ThreadSettings) -> ThreadSettings:
+        """What these settings come to in this thread's place in its tree."""
+        parent = self.parent
+        return settings.within(parent.confined(parent.settings)) if parent else settings
 
     def record(self, record: Record) -> None:
         self.store.append(self.info.id, record)
@@ -123,6 +132,7 @@ class Runtime:
     def restore(self, stored: StoredThread) -> None:
         """Go on from a stored state, first closing whatever a crash left open in it."""
         start, ending, conversation = stored.last_start, stored.last_ending, self.conversation
+        self.info = attrs.evolve(self.info, preview=stored.info.preview)
         self.usage = ending.usage if ending else TokenUsage()
         conversation.entries = list(stored.entries)
         conversation.tokens = max(estimate_tokens(stored.entries), self.usage.last.total_tokens)
@@ -139,7 +149,7 @@ class Runtime:
                 # Its turn ended without it, so it was never acknowledged.
                 self.record(InputDequeued(input_id=queued.input.id))
         if start and (ending is None or ending.turn_id != start.turn_id):
-            ending = self._end_crashed(start.turn_id, stored)
+            ending = self._end_crashed(start, stored)
         conversation.entries = paired(conversation.entries)
         self.unfinished = None
         if start and start.continuations is not None and ending and ending.resumable:
@@ -147,10 +157,11 @@ class Runtime:
                 turn_id=start.turn_id,
                 continuations=start.continuations,
                 held_calls=stored.held_calls,
+                output_schema=start.output_schema,
             )
 
-    def _end_crashed(self, turn_id: TurnId, stored: StoredThread) -> TurnEnded:
-        crashed = outcomes.CRASHED
+    def _end_crashed(self, start: TurnStarted, stored: StoredThread) -> TurnEnded:
+        crashed, turn_id = outcomes.CRASHED, start.turn_id
         assert crashed.marker is not None
         self.conversation.close_calls(turn_id, {call.call_id for call in stored.held_calls})
         for queued in stored.queued:
@@ -158,6 +169,9 @@ class Runtime:
                 self.record(InputDequeued(input_id=queued.input.id))
                 self.record_input(turn_id, queued.input)
                 self.conversation.extend(queued.input.entries)
+        if start.kind == "review":
+            exited = review.exit_marker(ItemId(self.clock.new_id()))
+            self.record(ItemCompleted(turn_id=turn_id, item=exited, at_ms=start.at_ms))
         self.conversation.add(turn_id, crashed.marker)
         ending = TurnEnded(
             turn_id=turn_id,
@@ -175,16 +189,16 @@ class Runtime:
         """AgentStatus, and the rest of a thread's summary, follow from its events alone."""
         match event:
             case TurnStarted():
-                self._last_answer = None
+                self.last_answer = None
                 self.info = attrs.evolve(self.info, updated_ms=event.at_ms)
                 self.agent_status.set(AgentStatus(status="running"))
             case ItemCompleted(item=AgentMessage(text=text)):
-                self._last_answer = text
+                self.last_answer = text
             case ItemCompleted(item=UserMessage() as message) if not self.info.preview:
                 self.info = attrs.evolve(self.info, preview=preview_of(message))
             case TurnEnded():
                 self.info = attrs.evolve(self.info, updated_ms=event.at_ms or self.info.updated_ms)
-                self.agent_status.set(_after(event, self._last_answer))
+                self.agent_status.set(_after(event, self.last_answer))
             case ShutdownComplete():
                 self.agent_status.set(AgentStatus(status="shutdown"))
 

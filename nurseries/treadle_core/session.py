@@ -40,12 +40,10 @@ class Session:
         self,
         runtime: Runtime,
         *,
-        parent: Runtime | None,
         draining: Callable[[], bool],
         continuable: bool,
     ) -> None:
         self._runtime = runtime
-        self._parent = parent
         self._draining = draining
         self._continuations = 0 if continuable and not runtime.info.ephemeral else None
         self._send, self._receive = trio.open_memory_channel[Submission](SUBMISSION_SLOTS)
@@ -125,17 +123,14 @@ class Session:
             case UserShell():
                 await self._run_shell(submission, op)
             case Compact() | Review():
-                self._admit()
-                if self.slot.turn:
-                    self.slot.turn.stop(outcomes.REPLACED)
-                await self._start(submission, TurnPlan(task=op, settings=self._settings()))
+                await self._replace_turn(submission, op)
             case ops.Continue():
                 await self._continue(submission)
             case ops.ChangeSettings():
                 await self._change_settings(submission, op.adjust)
                 submission.accept()
             case ops.Inject():
-                await self._inject(tuple(paired(op.entries)))
+                await self._inject(op.entries)
                 submission.accept()
             case ops.Revert():
                 await self._revert(op.before)
@@ -181,7 +176,9 @@ class Session:
         return turn if turn and turn.kind == "regular" and not turn.inbox.closed else None
 
     async def _inject(self, entries: tuple[Entry, ...]) -> None:
-        given = Input(id=ItemId(self._runtime.clock.new_id()), entries=entries)
+        if tuple(paired(entries)) != entries:
+            raise Refusal("calls and their outputs must be injected together, and in that order")
+        given = Input(id=self._new_item_id(), entries=entries)
         turn = self._open_turn()
         if not (turn and await intake.hand_over(turn, given, wants_answer=False)):
             await self.slot.vacated()
@@ -201,6 +198,14 @@ class Session:
         self._admit()
         await self.slot.start(self._nursery, submission, plan, self._check_mail_soon)
 
+    async def _replace_turn(self, submission: Submission, task: Compact | Review) -> None:
+        self._admit()
+        if self.slot.turn:
+            self.slot.turn.stop(outcomes.REPLACED)
+        opening = [task.opening(self._new_item_id())] if isinstance(task, Review) else []
+        plan = TurnPlan(task=task, settings=self._settings(), opening=opening)
+        await self._start(submission, plan)
+
     async def _start_for_mail(self, submission: Submission) -> None:
         """Mail comes from a turn that a drain is waiting for, so it needs no admission."""
         try:
@@ -219,9 +224,10 @@ class Session:
         self._admit()
         if turn := self._open_turn():
             await turn.inbox.wait_for_room()
+            await self._runtime.require_store()
             if not turn.inbox.closed:
-                turn.start_side_job(shell.run_within)
-                submission.accept(turn.id)
+                turn.start_side_job(shell.run_within, lambda: submission.accept(turn.id))
+                await submission.answered.wait()
                 return
         await self._start(submission, TurnPlan(task=shell, settings=self._settings()))
 
@@ -236,7 +242,8 @@ class Session:
         plan = TurnPlan(
             task=Regular(work.held_calls),
             settings=self._settings(),
-            opening=[Input(id=ItemId(self._runtime.clock.new_id()), entries=(_CARRY_ON,))],
+            opening=[Input(id=self._new_item_id(), entries=(_CARRY_ON,))],
+            output_schema=work.output_schema,
             parent_turn_id=work.turn_id,
             continuations=work.continuations + 1,
         )
@@ -248,14 +255,16 @@ class Session:
             with contextlib.suppress(trio.WouldBlock):
                 self._send.send_nowait(self._own_submission())
 
+    def _new_item_id(self) -> ItemId:
+        return ItemId(self._runtime.clock.new_id())
+
     def _own_submission(self) -> Submission:
         return Submission(id=SubmissionId(self._runtime.clock.new_id()), op=ops.CheckMail())
 
     # The thread itself
 
     def _settings(self, adjust: ops.Adjustment = ops.unchanged) -> ThreadSettings:
-        settings = adjust(self._runtime.settings)
-        return settings.confined_like(self._parent.settings) if self._parent else settings
+        return self._runtime.confined(adjust(self._runtime.settings))
 
     async def _change_settings(self, submission: Submission, adjust: ops.Adjustment) -> None:
         runtime, settings = self._runtime, self._settings(adjust)

@@ -87,18 +87,39 @@ class ThreadSettings:
     # Keys of config.toml that the client set for this thread alone.
     config: Mapping[str, Json] = attrs.field(factory=dict)
 
-    def confined_like(self, other: "ThreadSettings") -> "ThreadSettings":
-        """These settings, with everything that decides what may be done taken from `other`."""
+    def within(self, parent: "ThreadSettings") -> "ThreadSettings":
+        """These settings for a sub-agent, which may be stricter than its parent but no looser."""
+        sandbox = _overlap(self.sandbox, parent.sandbox)
+        asks_first, asks_user = (
+            self.approval_policy == "untrusted",
+            self.approvals_reviewer == "user",
+        )
         return attrs.evolve(
             self,
-            cwd=other.cwd,
-            approval_policy=other.approval_policy,
-            approvals_reviewer=other.approvals_reviewer,
-            sandbox=other.sandbox,
-            permission_profile=other.permission_profile,
-            mode=other.mode,
-            has_environment=other.has_environment,
+            cwd=parent.cwd,
+            approval_policy="untrusted" if asks_first else parent.approval_policy,
+            approvals_reviewer="user" if asks_user else parent.approvals_reviewer,
+            sandbox=sandbox,
+            permission_profile=parent.permission_profile if sandbox == parent.sandbox else None,
+            mode=parent.mode,
+            has_environment=self.has_environment and parent.has_environment,
         )
+
+
+def _overlap(own: SandboxPolicy, other: SandboxPolicy) -> SandboxPolicy:
+    if not isinstance(own, ReadOnly | WorkspaceWrite):
+        return other
+    if not isinstance(other, ReadOnly | WorkspaceWrite):
+        return own
+    network = own.network_access and other.network_access
+    if isinstance(own, ReadOnly) or isinstance(other, ReadOnly):
+        return ReadOnly(network_access=network)
+    return WorkspaceWrite(
+        writable_roots=tuple(root for root in other.writable_roots if root in own.writable_roots),
+        network_access=network,
+        exclude_slash_tmp=own.exclude_slash_tmp or other.exclude_slash_tmp,
+        exclude_tmpdir_env_var=own.exclude_tmpdir_env_var or other.exclude_tmpdir_env_var,
+    )
 
 
 @attrs.frozen(kw_only=True)

@@ -101,9 +101,9 @@ class Slot:
                 kind=task.kind,
                 parent_turn_id=plan.parent_turn_id,
                 continuations=plan.continuations,
+                output_schema=plan.output_schema,
             ),
             settings=task.restrict(plan.settings) if isinstance(task, Review) else plan.settings,
-            output_schema=plan.output_schema,
             waits=Waits(clock.now_ms),
         )
         self.refresh()

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import attrs
+import trio
 
 from treadle_core import compaction, review
 from treadle_core.context import ToolCall, host_says, user_says
 from treadle_core.conversation import Conversation
 from treadle_core.dialogue import Dialogue
-from treadle_core.ids import CallId
+from treadle_core.ids import CallId, ItemId
 from treadle_core.items import AgentMessage, ReviewMarker
 from treadle_core.records import Input, TurnKind
 from treadle_core.settings import ReadOnly, ThreadSettings
@@ -64,19 +65,17 @@ class Review:
             dynamic_tools=(),
         )
 
+    def opening(self, item_id: ItemId) -> Input:
+        subject = review.subject_of(self.target)
+        marker = ReviewMarker(type="enteredReviewMode", id=item_id, review=subject)
+        return Input(id=item_id, entries=(), item=marker)
+
     async def run(self, turn: ActiveTurn) -> None:
-        subject, report = review.subject_of(self.target), "The review did not finish."
-        turn.show_item(
-            ReviewMarker(type="enteredReviewMode", id=turn.new_item_id(), review=subject)
-        )
-        try:
-            conversation = Conversation(lambda _: None, [user_says(review.prompt_for(self.target))])
-            dialogue = await Dialogue.open(turn, conversation)
-            report = review.report_from(await dialogue.run())
-        finally:
-            # Clients stay in review mode until they see this, however the review went.
-            exited = ReviewMarker(type="exitedReviewMode", id=turn.new_item_id(), review=report)
-            turn.show_item(exited)
+        conversation = Conversation(lambda _: None, [user_says(review.prompt_for(self.target))])
+        dialogue = await Dialogue.open(turn, conversation)
+        subject, report = review.subject_of(self.target), review.report_from(await dialogue.run())
+        await trio.lowlevel.checkpoint_if_cancelled()  # a stopped turn shows its own exit
+        turn.show_item(review.exit_marker(turn.new_item_id(), report))
         turn.show_item(AgentMessage(id=turn.new_item_id(), text=report))
         note = f"<review>\nThe user asked for a review of: {subject}\n\n{report}\n</review>"
         turn.runtime.conversation.add(turn.id, host_says(note))

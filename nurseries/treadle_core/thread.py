@@ -15,14 +15,12 @@ import structlog
 import trio
 
 from treadle_core import ops, outcomes
-from treadle_core.context import host_says
 from treadle_core.errors import Refusal, StoreFailure
 from treadle_core.events import Event, ShutdownComplete
 from treadle_core.idle import IdleTimer
-from treadle_core.ids import ItemId, SubmissionId, TurnId
+from treadle_core.ids import SubmissionId, TurnId
 from treadle_core.outcomes import Outcome
 from treadle_core.pump import Pump
-from treadle_core.records import Input, TurnEnded
 from treadle_core.runtime import Runtime
 from treadle_core.session import Session
 from treadle_core.settings import ThreadInfo, ThreadSettings
@@ -38,11 +36,17 @@ Args = TypeVarTuple("Args")
 
 
 class Thread:
-    def __init__(self, manager: "Manager", runtime: Runtime, parent: "Thread | None") -> None:
+    def __init__(
+        self,
+        manager: "Manager",
+        runtime: Runtime,
+        parent: "Thread | None",
+        first_settings: ThreadSettings,
+    ) -> None:
         self.id = runtime.info.id
         self.manager = manager
         self.runtime = runtime
-        self.first_settings = runtime.settings
+        self.first_settings = first_settings
         self.agent_status = runtime.agent_status
         self.terminated = trio.Event()
         self.elicitations = Watch(0)  # those that a client makes outside any turn
@@ -52,7 +56,6 @@ class Thread:
         self.children: list[Thread] = []
         self.session = Session(
             runtime,
-            parent=parent.runtime if parent else None,
             draining=lambda: manager.draining,
             continuable=manager.policy.continue_after_restart,
         )
@@ -67,7 +70,8 @@ class Thread:
 
     @property
     def settings(self) -> ThreadSettings:
-        return self.runtime.settings
+        """Those that its next turn would get."""
+        return self.runtime.confined(self.runtime.settings)
 
     @property
     def turn(self) -> ActiveTurn | None:
@@ -91,6 +95,10 @@ class Thread:
         for child in self.children:
             yield child
             yield from child.descendants()
+
+    def turns_of_tree(self) -> list[ActiveTurn]:
+        """Those that `halt` would stop."""
+        return [each.turn for each in (self, *self.descendants()) if each.turn]
 
     # Ways in
 
@@ -227,17 +235,4 @@ class Thread:
         self.apply(ops.Shutdown())
 
     def _deliver(self, event: Event) -> None:
-        if self.parent and isinstance(event, TurnEnded) and not event.resumable:
-            self._report_to(self.parent, event)
         self.manager.ports.audience.deliver(self, event)
-
-    def _report_to(self, parent: "Thread", ending: TurnEnded) -> None:
-        """A child's result is queue-only mail: it never starts a turn."""
-        said = self.pump.live.turn(ending.turn_id).answer
-        text = ending.error.message if ending.error else said.text if said else ""
-        note = f'<agent_result id="{self.id}" status="{ending.status}">\n{text}\n</agent_result>'
-        mail = Input(id=ItemId(self.runtime.clock.new_id()), entries=(host_says(note),))
-        try:
-            parent.session.post(mail, trigger=False)
-        except Refusal as refusal:
-            log.warning("mail.refused", error=refusal.message)

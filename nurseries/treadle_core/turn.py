@@ -12,13 +12,13 @@ import attrs
 import structlog
 import trio
 
-from treadle_core import outcomes
+from treadle_core import outcomes, review
 from treadle_core.context import ToolCall
 from treadle_core.errors import ModelError, Refusal, StoreFailure, first_in
 from treadle_core.events import Asked, Errored, Event, ItemAbandoned, Resolved
 from treadle_core.ids import CallId, ItemId, RequestId, TurnId
 from treadle_core.inbox import Inbox
-from treadle_core.items import Item, Json, Tokens, TurnError, WorkItem
+from treadle_core.items import Item, Tokens, TurnError, WorkItem
 from treadle_core.outcomes import Outcome
 from treadle_core.questions import Permissions, Question
 from treadle_core.records import (
@@ -31,6 +31,7 @@ from treadle_core.records import (
     TurnKind,
     TurnStarted,
 )
+from treadle_core.results import record_result
 from treadle_core.runtime import Runtime
 from treadle_core.settings import ThreadSettings
 from treadle_core.waits import WaitKind, Waits
@@ -60,12 +61,13 @@ class ActiveTurn:
     runtime: Runtime
     start: TurnStarted
     settings: ThreadSettings
-    output_schema: Json = None
     waits: Waits
 
     outcome: Outcome | None = attrs.field(default=None, init=False)
     stopped: trio.Event = attrs.field(factory=trio.Event, init=False)
     ended: trio.Event = attrs.field(factory=trio.Event, init=False)
+    # Called between the saving of its ending and the announcement, which a reply can so precede.
+    when_stored: list[Callable[[], None]] = attrs.field(factory=list, init=False)
     inbox: Inbox = attrs.field(factory=Inbox, init=False)
     granted: list[Permissions] = attrs.field(factory=list, init=False)
     tool_calls: int = attrs.field(default=0, init=False)
@@ -167,13 +169,16 @@ class ActiveTurn:
         waiter.answered.set()
         return True
 
-    def start_side_job(self, job: Callable[["ActiveTurn"], Awaitable[None]]) -> None:
+    def start_side_job(
+        self, job: Callable[["ActiveTurn"], Awaitable[None]], on_started: Callable[[], None]
+    ) -> None:
         """Run something beside the task, in a turn that has not been stopped."""
 
         async def run_job() -> None:
             structlog.contextvars.bind_contextvars(turn_id=self.id)
             try:
                 with self._stopping_on_failure():
+                    on_started()
                     await job(self)
             finally:
                 self.inbox.count_side_jobs(-1)
@@ -235,13 +240,17 @@ class ActiveTurn:
     async def _end(self) -> None:
         assert self.outcome is not None
         self._tidy(self.outcome)
-        ending = self._store_ending(self.outcome)
+        ending, result = self._store_ending(self.outcome)
         try:
             with self.waiting("store"):
                 await self.runtime.save(shield=True)
         except StoreFailure as failure:
             self.outcome = outcomes.unsaved(failure)
-            ending = self._store_ending(self.outcome)
+            ending, result = self._store_ending(self.outcome)
+        for tell in self.when_stored:
+            tell()
+        if result and self.runtime.parent:
+            self.runtime.parent.mailbox.put(result, trigger=False)
         if ending.status == "failed" and ending.error:
             self.runtime.announce(Errored(turn_id=self.id, error=ending.error, will_retry=False))
         self.runtime.announce(ending)
@@ -266,6 +275,8 @@ class ActiveTurn:
                 self.complete_item(attrs.evolve(item, status="failed"))
             else:
                 self.abandon_item(item.id)
+        if self.kind == "review" and outcome.status != "completed":
+            self.show_item(review.exit_marker(self.new_item_id()))
         self.runtime.conversation.close_calls(self.id, never_ran=self._held)
         for unread in self.inbox.take():
             self.runtime.read(self.id, unread)
@@ -273,7 +284,7 @@ class ActiveTurn:
             self.runtime.conversation.add(self.id, outcome.marker)
         self.granted.clear()
 
-    def _store_ending(self, outcome: Outcome) -> TurnEnded:
+    def _store_ending(self, outcome: Outcome) -> tuple[TurnEnded, Input | None]:
         ending = TurnEnded(
             turn_id=self.id,
             at_ms=self.now_ms(),
@@ -285,4 +296,4 @@ class ActiveTurn:
             timeline=self.waits.timeline(),
         )
         self.runtime.record(ending)
-        return ending
+        return ending, record_result(self.runtime, ending)

@@ -20,7 +20,13 @@ def fill(home, count):
     with contextlib.closing(db), schema.transaction(db, writing=True):
         for number in range(count):
             thread, turn = str(uuid.uuid4()), str(uuid.uuid4())
-            info = ThreadInfo(id=thread, session_id=thread, created_ms=number, updated_ms=number)
+            info = ThreadInfo(
+                id=thread,
+                session_id=thread,
+                created_ms=number,
+                updated_ms=number,
+                preview=f"Fix the test number {number}",
+            )
             settings = ThreadSettings(model="m", model_provider="p", cwd=f"/p{number % 10}")
             catalog.insert(db, info, settings, None)
             recording.write(db, thread, TurnStarted(turn_id=turn, at_ms=number))
@@ -50,7 +56,9 @@ async def listing(count):
             cursor = page["nextCursor"]
         watching.cancel()
         check(len(seen) == len(set(seen)) == count // 10, "threads were skipped or repeated")
-        return median(firsts), median(times), max(times), p99(waits)
+        in_vain = [await timed(client.call("thread/list", searchTerm="needle")) for _ in range(9)]
+        searches = [elapsed for elapsed, _ in in_vain]
+        return median(firsts), median(times), max(times), p99(waits), median(searches)
 
 
 async def compacted(count):
@@ -83,6 +91,7 @@ async def main():
         "every page of one directory by update, p50 ms",
         "  its slowest page, ms",
         "  another client meanwhile, p99 ms",
+        "a search of all titles that finds none, p50 ms",
     )
     table(("threads stored", *sizes), *zip(labels, *[await listing(n) for n in sizes], strict=True))
     sizes = 1, 50, 500

@@ -169,3 +169,12 @@ def test_a_crashed_turn_reads_as_interrupted_even_while_its_thread_is_being_resu
     read = client.post("thread/read", {"threadId": thread, "includeTurns": True})
     client.call("thread/resume", threadId=thread, excludeTurns=True)
     assert client.response(read)["result"]["thread"]["turns"][-1]["status"] == "interrupted"
+
+
+def test_a_review_cut_off_by_a_crash_leaves_review_mode(server, client, thread, model, launch):
+    gate = model.hold()
+    client.call("review/start", threadId=thread, target={"type": "uncommittedChanges"})
+    gate.wait_reached()
+    server.kill()
+    (turn,) = launch().connect().call("thread/resume", threadId=thread)["thread"]["turns"]
+    assert [item["type"] for item in turn["items"]] == ["enteredReviewMode", "exitedReviewMode"]

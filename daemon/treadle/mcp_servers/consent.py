@@ -1,6 +1,6 @@
 """When a server's tool needs approval, and getting it. No sandbox holds a server back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from treadle.sandbox.boundary import is_sandboxed
@@ -9,6 +9,7 @@ from treadle.tools.approvals import BY_THE_USER, Declined
 from treadle_core import outcomes
 from treadle_core.context import ToolCall
 from treadle_core.items import McpToolCall
+from treadle_core.outcomes import Outcome
 from treadle_core.questions import Elicitation
 from treadle_core.settings import ThreadSettings
 from treadle_core.turn import ActiveTurn
@@ -27,7 +28,8 @@ def needs_approval(tool: Mapping[str, Any], settings: ThreadSettings) -> bool:
 class Consent:
     """Remembers the tools that are allowed for as long as one thread stays loaded."""
 
-    def __init__(self) -> None:
+    def __init__(self, halt: Callable[[Outcome], None]) -> None:
+        self._halt = halt
         self._standing: set[tuple[str, str]] = set()
 
     async def require(self, item: McpToolCall, call: ToolCall, turn: ActiveTurn) -> None:
@@ -41,7 +43,7 @@ class Consent:
             return
         reply = await turn.ask(_question(item), holding=call)
         if reply.action == "cancel":
-            turn.stop(outcomes.CANCELLED)
+            self._halt(outcomes.CANCELLED)
         if reply.action != "accept":
             raise Declined(BY_THE_USER)
         if isinstance(reply.meta, dict) and reply.meta.get("persist") == "session":

@@ -30,7 +30,7 @@ async def open_lease(
                     f"required MCP servers failed to initialize: {'; '.join(errors)}",
                     {"reason": "mcpServerFailed"},
                 )
-        yield Lease(servers)
+        yield Lease(servers, Consent(thread.halt))
 
 
 def _news_of(server: Supervisor) -> McpServerChanged:
@@ -44,9 +44,9 @@ async def _settle(servers: list[Supervisor]) -> None:
 
 
 class Lease:
-    def __init__(self, servers: Mapping[str, Supervisor]) -> None:
+    def __init__(self, servers: Mapping[str, Supervisor], consent: Consent) -> None:
         self._servers = servers
-        self._consent = Consent()
+        self._consent = consent
 
     def news(self) -> list[McpServerChanged]:
         """How each server stands, for a client that has missed the changes so far."""

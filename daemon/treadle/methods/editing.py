@@ -27,7 +27,7 @@ class NameParams:
     name: str
 
 
-@method("thread/name/set")
+@method("thread/name/set", in_order=True)
 async def set_name(call: Call, params: NameParams) -> None:
     if not 0 < len(name := params.name.strip()) <= MAX_NAME_CHARACTERS:
         raise Refusal(f"a thread's name must have 1 to {MAX_NAME_CHARACTERS} characters")
@@ -56,7 +56,7 @@ class MetadataParams:
     git_info: GitChanges
 
 
-@method("thread/metadata/update")
+@method("thread/metadata/update", in_order=True)
 async def update_metadata(call: Call, params: MetadataParams) -> object:
     changes = attrs.asdict(params.git_info, filter=lambda _, value: value is not ABSENT)
     columns = {catalog.GIT_COLUMNS[name]: value for name, value in changes.items()}
@@ -68,7 +68,7 @@ async def _describe(call: Call, thread_id: ThreadId, columns: dict[str, Any]) ->
     daemon = call.daemon
     async with daemon.line_for(thread_id):
         entry = await daemon.database.write(
-            thread_id, lambda db: catalog.updated(db, thread_id, columns)
+            thread_id, lambda db: catalog.updated(db, thread_id, columns, daemon.database.owners)
         )
         # A thread that is just being loaded may have read its description before this change.
         with contextlib.suppress(NotLoaded):
@@ -77,7 +77,7 @@ async def _describe(call: Call, thread_id: ThreadId, columns: dict[str, Any]) ->
     return entry
 
 
-@method("thread/settings/update", experimental=True)
+@method("thread/settings/update", in_order=True, experimental=True)
 async def update_settings(call: Call, params: ThreadParams) -> None:
     await call.submit(params.thread_id, ops.ChangeSettings(overrides.adjustment(call)))
 
@@ -88,7 +88,7 @@ class InjectParams:
     items: tuple[Json, ...]
 
 
-@method("thread/inject_items")
+@method("thread/inject_items", in_order=True)
 async def inject_items(call: Call, params: InjectParams) -> None:
     entries = tuple(map(responses_items.from_item, params.items))
     await call.submit(params.thread_id, ops.Inject(entries))
@@ -100,7 +100,7 @@ class RevertParams:
     before_turn_id: TurnId
 
 
-@method("thread/revert")
+@method("thread/revert", in_order=True)
 async def revert(call: Call, params: RevertParams) -> None:
     daemon, thread_id = call.daemon, params.thread_id
     entry = await _revert(call, thread_id, params.before_turn_id)
@@ -118,7 +118,7 @@ class RollbackParams:
     num_turns: int
 
 
-@method("thread/rollback")
+@method("thread/rollback", in_order=True)
 async def rollback(call: Call, params: RollbackParams) -> None:
     """What `thread/revert` was called in older clients: it counts turns, and returns the rest."""
     daemon, thread_id = call.daemon, params.thread_id
@@ -156,7 +156,7 @@ async def _revert(call: Call, thread_id: ThreadId, before: TurnId) -> Entry:
     return snapshots.entry_of(thread)
 
 
-@method("thread/archive")
+@method("thread/archive", in_order=True)
 async def archive(call: Call, params: ThreadParams) -> None:
     database, thread_id = call.daemon.database, params.thread_id
     # Stored first, so that a thread with no turn yet is still there once it has been closed.
@@ -168,7 +168,7 @@ async def archive(call: Call, params: ThreadParams) -> None:
     _announce(call, {}, "thread/archived", members)
 
 
-@method("thread/unarchive")
+@method("thread/unarchive", in_order=True)
 async def unarchive(call: Call, params: ThreadParams) -> None:
     database, thread_id = call.daemon.database, params.thread_id
     members = await database.write(
@@ -179,7 +179,7 @@ async def unarchive(call: Call, params: ThreadParams) -> None:
     _announce(call, {"thread": shown}, "thread/unarchived", members)
 
 
-@method("thread/delete")
+@method("thread/delete", in_order=True)
 async def delete(call: Call, params: ThreadParams) -> None:
     database, thread_id = call.daemon.database, params.thread_id
     thread = call.daemon.manager.peek(thread_id)

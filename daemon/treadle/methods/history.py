@@ -65,11 +65,13 @@ class ListParams:
 
 @method("thread/list", experimental_fields=("parentThreadId", "ancestorThreadId", "projectId"))
 async def list_threads(call: Call, params: ListParams) -> object:
-    wanted = _filter(params, in_title=params.search_term)
+    wanted = _filter(call, params, in_title=params.search_term)
     # There are no sections or projects here, so no thread is in one.
     if isinstance(params.section_id, str) or isinstance(params.project_id, str):
         return Page(data=[])
-    page = await call.daemon.database.read(lambda db: _list(db, wanted, params), catch_up=False)
+    page = await call.daemon.database.read(
+        lambda db: _list(db, wanted, params), catch_up=False, is_scan=bool(params.search_term)
+    )
     await snapshots.let_endings_land(call.daemon, (entry.info.id for entry in page.data))
     return paging.with_data(page, [snapshots.thread_object(call.daemon, e) for e in page.data])
 
@@ -78,13 +80,13 @@ async def list_threads(call: Call, params: ListParams) -> object:
 async def search(call: Call, params: ListParams) -> object:
     if not (term := (params.search_term or "").strip()):
         raise Refusal("Invalid request: `searchTerm` must not be empty")
-    wanted = _filter(params, anywhere=term)
+    wanted = _filter(call, params, anywhere=term)
 
     def find(db: sqlite3.Connection) -> Page[tuple[Entry, str]]:
         page = _list(db, wanted, params)
         return paging.with_data(page, [(e, listing.snippet(db, e, term)) for e in page.data])
 
-    page = await call.daemon.database.read(find)
+    page = await call.daemon.database.read(find, is_scan=True)
     data = [
         {"thread": snapshots.thread_object(call.daemon, entry), "snippet": snippet}
         for entry, snippet in page.data
@@ -188,7 +190,7 @@ def _list(db: sqlite3.Connection, wanted: listing.Filter, params: ListParams) ->
 
 
 def _filter(
-    params: ListParams, *, in_title: str | None = None, anywhere: str | None = None
+    call: Call, params: ListParams, *, in_title: str | None = None, anywhere: str | None = None
 ) -> listing.Filter:
     if params.originators:
         raise Refusal("Invalid request: `originators` is not a filter that treadle offers")
@@ -204,7 +206,7 @@ def _filter(
     return listing.Filter(
         archived=bool(params.archived),
         sources=_few("sourceKinds", [SUB_AGENT if k == "subAgent" else k for k in kinds]),
-        cwds=_few("cwd", [cwd.rstrip("/") or "/" for cwd in cwds]),
+        cwds=_few("cwd", [call.absolute(cwd) for cwd in cwds]),
         providers=_few("modelProviders", params.model_providers or ()),
         excluded=_few("excludedThreadIds", params.excluded_thread_ids or ()),
         parent=params.parent_thread_id,

@@ -81,8 +81,7 @@ async def resolve_thread(call: Call, params: Target) -> object:
 @method("treadle/interrupt")
 async def interrupt(call: Call, params: Target) -> object:
     thread = await _loaded(call.daemon, params.thread)
-    turns = [each.turn for each in (thread, *thread.descendants()) if each.turn]
-    if not turns:
+    if not (turns := thread.turns_of_tree()):
         raise Refusal(f"thread {thread.id} is running no turn")
     ids = thread.runtime.log_ids(thread.turn.id if thread.turn else None)
     log.info("operator.interrupted", **ids)

@@ -125,9 +125,9 @@ def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSetti
     if given.environments is not None:
         changes["has_environment"] = bool(given.environments)
     if given.environments:
-        changes["cwd"] = _absolute(call, given.environments[0].cwd)
+        changes["cwd"] = call.absolute(given.environments[0].cwd)
     elif given.cwd is not None:
-        changes["cwd"] = _absolute(call, given.cwd)
+        changes["cwd"] = call.absolute(given.cwd)
     if sandbox_mode := given.sandbox or _profile(given.permissions):
         changes["sandbox"] = sandbox_policy(sandbox_mode, _settings(call, config))
     if given.sandbox_policy:
@@ -136,7 +136,7 @@ def _apply(call: Call, given: Overrides, current: ThreadSettings) -> ThreadSetti
         spelt_out = given.sandbox or given.sandbox_policy
         changes["permission_profile"] = None if spelt_out else given.permissions
     settings = attrs.evolve(current, **changes) if changes else current
-    return _with_roots(settings, [_absolute(call, r) for r in given.runtime_workspace_roots or ()])
+    return _with_roots(settings, [call.absolute(r) for r in given.runtime_workspace_roots or ()])
 
 
 def _configured(call: Call, given: Mapping[str, Json], current: ThreadSettings) -> dict[str, Any]:
@@ -188,9 +188,3 @@ def _defaults(settings: Settings) -> dict[str, Any]:
         "model_provider": settings.model_provider or "",
         "sandbox": sandbox_policy(settings.sandbox_mode, settings),
     }
-
-
-def _absolute(call: Call, path: str) -> str:
-    if "\0" in path:
-        raise Refusal("Invalid request: a path cannot hold a NUL character")
-    return os.path.normpath(os.path.join(call.cwd, os.path.expanduser(path)))

@@ -46,6 +46,11 @@ class Call:
         client = self.connection.client
         return os.path.normpath(os.path.join(self.daemon.setup.cwd, (client and client.cwd) or ""))
 
+    def absolute(self, path: str) -> str:
+        if "\0" in path:
+            raise Refusal("Invalid request: a path cannot hold a NUL character")
+        return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
+
     def decode(self, kind: type[T]) -> T:
         return codec.structure(self.request.params, kind)
 
@@ -70,10 +75,7 @@ class Call:
         def accepted(turn_id: TurnId | None) -> None:
             self.reply(result(turn_id) if result and turn_id else {})
 
-        thread = self.daemon.manager.peek(thread_id)
-        if thread is None or thread_id in self.daemon.lines:
-            async with self.daemon.line_for(thread_id):
-                thread = await self.daemon.manager.find(thread_id)
+        thread = await self.daemon.manager.find(thread_id)
         await thread.submit(op, accepted, self.request.traceparent)
 
 
@@ -85,9 +87,14 @@ class Method:
     experimental: bool
     experimental_fields: Sequence[str]
     urgent: bool
+    in_order: bool
 
     async def run(self, call: Call) -> object:
-        return await self.handler(call, call.decode(self.params))
+        params: Any = call.decode(self.params)
+        if not self.in_order:
+            return await self.handler(call, params)
+        async with call.daemon.line_for((call.connection.id, params.thread_id)):
+            return await self.handler(call, params)
 
     def experimental_use(self, params: object) -> str | None:
         if self.experimental:
@@ -103,10 +110,12 @@ def method(
     experimental: bool = False,
     experimental_fields: Sequence[str] = (),
     urgent: bool = False,
+    in_order: bool = False,
 ) -> Callable[[Handler], Method]:
     """The params are decoded into the class that the handler's `params` is annotated with.
 
-    An urgent handler never waits, and is run by the reader itself, past the cap on requests.
+    An urgent handler acts before its first wait, waits briefly if at all, and is let in past the
+    cap on requests. One that is `in_order` waits for the connection's earlier ones on its thread.
     """
     return lambda handler: Method(
         name=name,
@@ -115,6 +124,7 @@ def method(
         experimental=experimental,
         experimental_fields=experimental_fields,
         urgent=urgent,
+        in_order=in_order,
     )
 
 

@@ -3,7 +3,6 @@
 import attrs
 
 from treadle.methods.registry import Call, method
-from treadle.tools.calls import path_in
 from treadle.wire.limits import MAX_FILTER_VALUES
 from treadle_core.errors import Refusal
 
@@ -17,11 +16,9 @@ class ListParams:
 async def list_skills(call: Call, params: ListParams) -> object:
     if len(params.cwds) > MAX_FILTER_VALUES:
         raise Refusal(f"Invalid request: `cwds` may have at most {MAX_FILTER_VALUES} entries")
-    if any("\0" in cwd for cwd in params.cwds):
-        raise Refusal("Invalid request: a path cannot hold a NUL character")
     entries = []
     for cwd in params.cwds or (call.cwd,):
-        guides = await call.daemon.workshops.read_guides(path_in(call.cwd, cwd), notes_bytes=0)
+        guides = await call.daemon.workshops.read_guides(call.absolute(cwd), notes_bytes=0)
         errors = [{"path": path, "message": problem} for path, problem in guides.problems.items()]
         entries.append({"cwd": cwd, "skills": guides.skills, "errors": errors})
     return {"data": entries}

@@ -60,6 +60,7 @@ class ResumeParams:
 
 @method(
     "thread/resume",
+    in_order=True,
     experimental_fields=("history", "path", "initialTurnsPage", *_SHARED_EXPERIMENTS),
 )
 async def resume(call: Call, params: ResumeParams) -> None:
@@ -107,7 +108,7 @@ class ForkParams:
     thread_source: str | None = None
 
 
-@method("thread/fork", experimental_fields=("beforeTurnId", *_SHARED_EXPERIMENTS))
+@method("thread/fork", in_order=True, experimental_fields=("beforeTurnId", *_SHARED_EXPERIMENTS))
 async def fork(call: Call, params: ForkParams) -> None:
     if params.last_turn_id and params.before_turn_id:
         raise Refusal("Invalid request: give `lastTurnId` or `beforeTurnId`, not both")
@@ -153,7 +154,7 @@ async def _fork_stored(
     return await manager.load(info.id, silently=True), shown
 
 
-@method("thread/unsubscribe")
+@method("thread/unsubscribe", in_order=True)
 async def unsubscribe(call: Call, params: ThreadParams) -> object:
     if call.daemon.hub.unsubscribe(call.connection, params.thread_id):
         return {"status": "unsubscribed"}

@@ -43,6 +43,7 @@ class InputParams:
 
 @method(
     "turn/start",
+    in_order=True,
     experimental_fields=(
         *("collaborationMode", "permissions", "runtimeWorkspaceRoots", "additionalContext"),
     ),
@@ -57,7 +58,7 @@ class SteerTarget:
     expected_turn_id: TurnId
 
 
-@method("turn/steer", experimental_fields=("additionalContext",))
+@method("turn/steer", in_order=True, experimental_fields=("additionalContext",))
 async def steer(call: Call, params: InputParams) -> None:
     say = _say(call, params, call.decode(SteerTarget).expected_turn_id, ops.unchanged)
     await call.submit(params.thread_id, say, lambda turn_id: {"turnId": turn_id})
@@ -78,10 +79,16 @@ async def interrupt(call: Call, params: InterruptParams) -> object:
     # interrupted turn, where it is kept, the TUI would take it as sent and wait for nothing.
     if call.connection.client and call.connection.client.name == "codex-tui":
         call.connection.resends_input_of = params.turn_id
+    # Until the endings are stored, a crash would have this work taken up again.
+    turns = thread.turns_of_tree()
+    if len(turns) == 1:
+        turns[0].when_stored.append(lambda: call.reply({}))
+    for turn in turns:
+        await turn.ended.wait()
     return {}
 
 
-@method("thread/compact/start")
+@method("thread/compact/start", in_order=True)
 async def compact(call: Call, params: ThreadParams) -> None:
     await call.submit(params.thread_id, Compact())
 
@@ -93,7 +100,7 @@ class ReviewParams:
     delivery: Literal["inline", "detached"] | None = None
 
 
-@method("review/start")
+@method("review/start", in_order=True)
 async def start_review(call: Call, params: ReviewParams) -> None:
     if params.delivery == "detached":
         raise Refusal("a detached review is not offered; fork the thread and review in the fork")
@@ -114,14 +121,19 @@ class ShellParams:
     timeout_ms: int | None = None
 
 
-@method("thread/shellCommand")
-async def shell_command(call: Call, params: ShellParams) -> None:
+@method("thread/shellCommand", in_order=True)
+async def shell_command(call: Call, params: ShellParams) -> object:
     if not params.command.strip():
         raise Refusal("Invalid request: `command` must not be empty")
     if params.timeout_ms is not None and params.timeout_ms < 0:
         raise Refusal("Invalid request: `timeoutMs` must not be negative")
     _check_size(len(params.command))
-    await call.submit(params.thread_id, UserShell(params.command, params.timeout_ms))
+    thread = await call.daemon.manager.find(params.thread_id)
+    await thread.submit(
+        UserShell(params.command, params.timeout_ms), None, call.request.traceparent
+    )
+    await thread.runtime.save()  # its item, recorded in the step that accepted it
+    return {}
 
 
 def _accepted(turn_id: TurnId) -> Turn:

@@ -84,7 +84,10 @@ def update(db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, ob
         raise NotStored(thread_id)
 
 
-def updated(db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, object]) -> Entry:
+def updated(
+    db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, object], owners: Owners
+) -> Entry:
+    require_unowned(get(db, thread_id), owners)
     update(db, thread_id, columns)
     return get(db, thread_id)
 

@@ -36,16 +36,27 @@ class Database:
         self.owners = owners
         self.writer = writer
         self._readers = trio.CapacityLimiter(READERS)
+        self._scanner = trio.CapacityLimiter(1)
         self._idle_readers: list[sqlite3.Connection] = []
         self._unwritten: dict[ThreadId, tuple[ThreadInfo, ThreadSettings]] = {}
 
-    async def read(self, query: Callable[[sqlite3.Connection], T], *, catch_up: bool = True) -> T:
-        """Run a query in a worker thread, on one consistent snapshot."""
+    async def read(
+        self,
+        query: Callable[[sqlite3.Connection], T],
+        *,
+        catch_up: bool = True,
+        is_scan: bool = False,
+    ) -> T:
+        """Run a query in a worker thread, on one consistent snapshot.
+
+        A scan takes time in proportion to the store, so scans queue apart from all other reads.
+        """
+        limiter = self._scanner if is_scan else self._readers
         if catch_up and not self.failing:
             with trio.move_on_after(CATCH_UP_SECONDS), contextlib.suppress(StoreFailure):
                 await self.writer.flush()
         try:
-            return await trio.to_thread.run_sync(self._run_query, query, limiter=self._readers)
+            return await trio.to_thread.run_sync(self._run_query, query, limiter=limiter)
         except sqlite3.DatabaseError as error:
             log.error("store.read_failed", error=str(error))
             message = f"history could not be read: {error}; `treadle check` looks for damage"

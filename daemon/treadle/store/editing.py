@@ -72,6 +72,7 @@ def fork(db: sqlite3.Connection, info: ThreadInfo, settings: ThreadSettings, bef
         {"id": info.id, "source": info.forked_from_id, "before": before},
     )
     catalog.update(db, info.id, {"listed": copied.rowcount > 0})
+    _drop_stale_preview(db, info.id)
 
 
 def revert(db: sqlite3.Connection, thread_id: ThreadId, before: TurnId) -> None:
@@ -81,6 +82,7 @@ def revert(db: sqlite3.Connection, thread_id: ThreadId, before: TurnId) -> None:
         {"id": thread_id, "start": start_of(db, thread_id, before)},
     )
     catalog.update(db, thread_id, {"continuations": None})
+    _drop_stale_preview(db, thread_id)
 
 
 def set_archived(
@@ -107,6 +109,14 @@ def unloaded_family(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners)
         if member.owner == owners.token:
             raise RetryableRefusal(f"thread {member.info.id} was just resumed", "threadLoaded")
     return [member.info.id for member in members]
+
+
+def _drop_stale_preview(db: sqlite3.Connection, thread_id: ThreadId) -> None:
+    db.execute(
+        "UPDATE threads SET preview = '' WHERE id = ? AND NOT EXISTS "
+        "(SELECT 1 FROM records WHERE thread = key AND kind = 'item' AND tag = 'message')",
+        (thread_id,),
+    )
 
 
 def _running_turn_start(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> int | None:

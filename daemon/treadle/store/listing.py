@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from treadle import codec
 from treadle.store import replay
 from treadle.store.catalog import COLUMNS, Entry
 from treadle.store.paging import Page, Window, invalid_cursor
@@ -23,9 +24,13 @@ _DESCENDANTS = """id IN (WITH RECURSIVE below(id) AS (
     SELECT id FROM threads WHERE parent_id = ?
     UNION SELECT threads.id FROM threads JOIN below ON parent_id = below.id
 ) SELECT id FROM below)"""
-_IN_TITLE = "(holds(name, ?) OR holds(preview, ?))"
-_IN_MESSAGES = """EXISTS (SELECT 1 FROM records WHERE records.thread = key AND kind = 'item'
-    AND tag = 'message' AND message_holds(CAST(body AS BLOB), ?))"""
+# SQLite folds the case of ASCII alone. It does so far more quickly, so it sifts those rows first.
+_HOLDS = """iif(length({0}) < length(CAST({0} AS BLOB)),
+    holds({0}, ?), instr(lower({0}), folded(?)))"""
+_IN_TITLE = f"({_HOLDS.format('name')} OR {_HOLDS.format('preview')})"
+_IN_MESSAGES = r"""EXISTS (SELECT 1 FROM records WHERE records.thread = key AND kind = 'item'
+    AND tag = 'message' AND (instr(lower(body), as_stored(folded(?))) OR instr(body, '\u'))
+    AND message_holds(CAST(body AS BLOB), ?))"""
 
 
 @attrs.frozen(kw_only=True)
@@ -46,6 +51,8 @@ class Filter:
 def add_functions(db: sqlite3.Connection) -> None:
     """A term is plain text, in any script and either case, which LIKE cannot offer."""
     db.create_function("holds", 2, _holds, deterministic=True)
+    db.create_function("folded", 1, str.casefold, deterministic=True)
+    db.create_function("as_stored", 1, lambda text: codec.dumps(text)[1:-1], deterministic=True)
     db.create_function("message_holds", 2, lambda body, term: _holds(_text_of(body), term))
 
 

@@ -1,6 +1,6 @@
 """Gets an action approved: by policy, by an earlier answer, by a reviewing model or by the user."""
 
-from collections.abc import Hashable, Set
+from collections.abc import Callable, Hashable, Set
 
 import attrs
 
@@ -10,6 +10,7 @@ from treadle_core import outcomes
 from treadle_core.context import ToolCall
 from treadle_core.errors import ToolError
 from treadle_core.items import Json
+from treadle_core.outcomes import Outcome
 from treadle_core.questions import CommandApproval, PatchApproval, Permissions
 from treadle_core.turn import ActiveTurn
 
@@ -31,6 +32,7 @@ class Proposal:
 class Approvals:
     """What has been allowed for as long as one thread stays loaded."""
 
+    _halt: Callable[[Outcome], None]  # the thread's, and so its sub-agents' too
     grants: list[Permissions] = attrs.field(factory=list, init=False)
     _standing: set[Hashable] = attrs.field(factory=set, init=False)
 
@@ -53,6 +55,6 @@ class Approvals:
         if decision == "acceptForSession":
             self._standing |= proposal.covers
         elif decision == "cancel":
-            turn.stop(outcomes.CANCELLED)
+            self._halt(outcomes.CANCELLED)
         if decision in ("decline", "cancel"):
             raise Declined(BY_THE_USER)

@@ -17,11 +17,11 @@ from treadle_core.turn import ActiveTurn
 class Bench:
     settings: Settings
     launcher: Launcher
-    environment: Callable[[], Mapping[str, str]]
-    secrets: Callable[[], Set[str]]  # the names of the variables that `environment` withholds
+    environment: Callable[[Settings], Mapping[str, str]]
+    secrets: Callable[[Settings], Set[str]]  # the variables that `environment` withholds
     boundaries: Boundaries
     terminals: Terminals
-    approvals: Approvals = attrs.field(factory=Approvals)
+    approvals: Approvals
 
     def boundary_for(self, turn: ActiveTurn) -> Callable[[], Boundary]:
         """A function that draws the turn's boundary as of now. Call it in a worker thread."""

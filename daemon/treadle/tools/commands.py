@@ -104,7 +104,7 @@ class ExecCommand:
         launch = Launch(
             argv=_shell_argv(bench, command.cmd, login=command.login),
             cwd=path_in(turn.settings.cwd, command.workdir),
-            env=bench.environment(),
+            env=bench.environment(bench.settings),
             wiring="terminal" if command.tty else "merged",
             boundary=bench.boundary_for(turn) if sandboxed and not escalated else None,
         )
@@ -168,11 +168,15 @@ async def run_user_shell(
 ) -> str:
     """The user typed this themselves, so it needs no approval and gets no sandbox."""
     launch = Launch(
-        argv=_shell_argv(bench, command, login=True), cwd=turn.settings.cwd, env=bench.environment()
+        argv=_shell_argv(bench, command, login=True),
+        cwd=turn.settings.cwd,
+        env=bench.environment(bench.settings),
     )
     heading = f"The user ran this command:\n{command}\n"
+    item = _start_item(bench, launch, turn, "userShell")
+    await turn.save()  # or a crash could leave no trace of a command that ran
     try:
-        terminal = await _start(bench, launch, _start_item(bench, launch, turn, "userShell"), turn)
+        terminal = await _start(bench, launch, item, turn)
     except ToolError as error:
         return f"{heading}{error}"
     async with _attending(terminal, turn):
@@ -232,7 +236,7 @@ async def _start(
     bench: Bench, launch: Launch, item: CommandExecution, turn: ActiveTurn
 ) -> Terminal:
     try:
-        job = await bench.launcher.start(_forgetting(bench.secrets(), launch))
+        job = await bench.launcher.start(_forgetting(bench.secrets(bench.settings), launch))
     except LaunchError as error:
         turn.complete_item(attrs.evolve(item, status="failed", aggregated_output=str(error)))
         raise ToolError(str(error)) from None

@@ -1,5 +1,6 @@
 """Writing to a peer that may have stopped reading."""
 
+import math
 import os
 from collections.abc import Callable
 
@@ -8,20 +9,21 @@ import trio
 from treadle.wire.connection import Stalled
 from treadle.wire.limits import STALL_SECONDS
 
+RETRY_SECONDS = 1  # the kernel wakes a writer only for a lot of room, and a little is progress too
+
 
 async def write_all(fileno: Callable[[], int], data: bytes) -> None:
     """Any progress, however slow, resets the limit. With room in the buffer, this never waits."""
-    rest, waited_in_vain = memoryview(data), False
+    rest, stuck_since = memoryview(data), math.inf
     try:
         while rest:
             try:
-                rest, waited_in_vain = rest[os.write(fileno(), rest) :], False
+                rest, stuck_since = rest[os.write(fileno(), rest) :], math.inf
             except BlockingIOError:
-                # Tried once more after the wait, since the kernel wakes us only for a lot of room.
-                if waited_in_vain:
+                stuck_since = min(stuck_since, trio.current_time())
+                if trio.current_time() - stuck_since >= STALL_SECONDS:
                     raise Stalled from None
-                with trio.move_on_after(STALL_SECONDS) as wait:
+                with trio.move_on_after(RETRY_SECONDS):
                     await trio.lowlevel.wait_writable(fileno())
-                waited_in_vain = wait.cancelled_caught
     except (OSError, trio.ClosedResourceError) as error:
         raise trio.BrokenResourceError from error

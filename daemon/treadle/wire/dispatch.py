@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 # After the end of input, requests under way get this long, and then their replies as long again.
 GRACE_SECONDS = 5
+URGENT_PLACES = 128  # beyond the cap on requests
 
 
 async def serve_connection(daemon: Daemon, link: Link, transport: str) -> None:
@@ -61,29 +62,34 @@ class _Reader:
                 await self._start(message)
             elif isinstance(message, Junk):
                 log.warning("message.unreadable", problem=message.problem)
-                if message.id is not None:
+                if message.id in self._daemon.hub.questions:
+                    self._daemon.hub.answer(str(message.id), None)
+                elif message.id is not None:
                     refusal = Refusal(f"Invalid request: {message.problem}")
                     self._connection.reply(jsonrpc.error(message.id, refusal))
 
     async def _start(self, request: Request) -> None:
         call = Call(self._daemon, self._connection, request)
         method = METHODS.get(request.method)
-        if method and method.urgent:
-            await _answer(call, method)
-        elif await self._has_room():
+        if await self._has_room(urgent=bool(method and method.urgent)):
             # `start` rather than `start_soon`: each handler runs up to its first wait before the
-            # next one begins, so pipelined ops enter a thread's channel in the order sent.
+            # next one begins, so requests about one thread join its line in the order sent.
             await self._requests.start(self._handle, call, method, name=request.method[:80])
         else:
             message = f"Server overloaded: {MAX_REQUESTS_IN_FLIGHT} requests are in flight"
             data = {"reason": "tooManyRequests", "codexErrorInfo": "server_overloaded"}
             call.refuse(CodedRefusal(jsonrpc.OVERLOADED, message, data))
 
-    async def _has_room(self) -> bool:
+    async def _has_room(self, *, urgent: bool) -> bool:
+        if urgent:
+            await self._in_flight.until(
+                lambda count: count < MAX_REQUESTS_IN_FLIGHT + URGENT_PLACES
+            )
+            return True
         if self._in_flight.value >= MAX_REQUESTS_IN_FLIGHT and not self._overloaded:
             # Bounded, because an interrupt or an answer behind this request may be what they need.
             with trio.move_on_after(IN_FLIGHT_WAIT_SECONDS):
-                await self._in_flight.changed()
+                await self._in_flight.until(lambda count: count < MAX_REQUESTS_IN_FLIGHT)
         self._overloaded = self._in_flight.value >= MAX_REQUESTS_IN_FLIGHT
         return not self._overloaded
 

@@ -148,9 +148,9 @@ class Hub:
             feed.publish(method, message, [c for c in connections if c.resends_input_of != turn_id])
 
     def _audience(self, thread: Thread) -> Iterator[tuple[Feed, list[Connection]]]:
-        """Each interested connection once, under the nearest feed that it subscribes to."""
+        """Each interested connection once, under the outermost feed that it subscribes to."""
         seen: set[Connection] = set()
-        for member in thread.lineage():
+        for member in reversed([*thread.lineage()]):
             if watched := self._feeds.get(member.id):
                 feed = watched[1]
                 yield feed, [each for each in feed.subscribers if each not in seen]

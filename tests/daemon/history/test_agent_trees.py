@@ -63,3 +63,15 @@ def test_archiving_and_deleting_take_the_whole_tree(parent, model):
     assert set(client.loaded()) == {parent.id, child}
     client.call("thread/delete", threadId=parent.id)
     assert client.loaded() == client.listed(parentThreadId=parent.id) == []
+
+
+def test_cancelling_a_parents_approval_interrupts_its_children_too(client, model):
+    parent = Parent(client, model, approvalPolicy="on-request", sandbox="read-only")
+    gate = model.hold(when="task")
+    child = parent.spawn("task")
+    gate.wait_reached()
+    model.script(escalated("true"), when="risky")
+    turn = client.start_turn(parent.id, "risky")
+    client.answer(client.request(COMMAND_APPROVAL), decision="cancel")
+    client.finish(turn, "interrupted")
+    assert [turn["status"] for turn in client.turns(child)] == ["interrupted"]

@@ -154,3 +154,35 @@ def test_a_turn_is_not_shown_before_its_thread_is_active(client, thread, home):
         recording.write(db, thread, TurnStarted(turn_id="unannounced", at_ms=0))
     read = client.read(thread, includeTurns=True)
     assert (read["status"], [turn["status"] for turn in read["turns"]]) == (IDLE, ["completed"])
+
+
+def test_a_thread_that_another_process_has_loaded_cannot_be_renamed(client, thread, launch):
+    client.run_turn(thread)
+    refusal = launch().connect().refused("thread/name/set", threadId=thread, name="new")
+    assert refusal["data"]["reason"] == "threadOwnedElsewhere"
+
+
+def test_a_reverted_first_message_is_no_longer_the_preview(experimental):
+    client = experimental
+    thread = client.start_thread()
+    client.call("thread/revert", threadId=thread, beforeTurnId=client.run_turn(thread, "oops"))
+    client.run_turn(thread, "meant")
+    found = client.call("thread/search", searchTerm="oops")["data"]
+    assert (client.listed()[0]["preview"], found) == ("meant", [])
+
+
+def test_a_relative_cwd_filter_starts_where_other_paths_do(client):
+    client.run_turn(thread := client.start_thread(cwd="."))
+    assert ids(client.listed(cwd=".")) == [thread]
+
+
+@pytest.mark.parametrize(
+    ("said", "term"), [("Große Straße", "STRASSE"), ('Say "A\\b"\nnow', '"a\\B"\nn'), ("ﬁn", "FIN")]
+)
+def test_a_search_sees_through_escapes_and_folds_any_script(said, term, experimental, model):
+    client = experimental
+    model.script(say(said))
+    in_answer, in_title = (converse(client, question)[0] for question in ("first", said))
+    hits = client.call("thread/search", searchTerm=term)["data"]
+    assert ids(hit["thread"] for hit in hits) == [in_title, in_answer]
+    assert ids(client.listed(searchTerm=term)) == [in_title]

@@ -13,10 +13,13 @@ class Life:
     def __init__(self, seed, launch, model):
         self.chance, self.launch, self.model = random.Random(seed), launch, model
         self.numbers = itertools.count()
-        self.server = launch()
-        self.client = self.server.connect()
+        self.start()
         self.thread = self.client.start_thread()
         self.seen = {self.thread: []}  # for each thread: (turn id, status, completed items)
+
+    def start(self):
+        self.server = self.launch()
+        self.client = self.server.connect()
 
     def begin(self, *replies):
         prompt = f"prompt-{next(self.numbers)}"
@@ -67,13 +70,25 @@ class Life:
 
     def restart(self):
         self.chance.choice([self.server.stop, self.server.kill])()
-        self.server = self.launch()
-        self.client = self.server.connect()
+        self.start()
+
+    def cut_off(self):
+        turn = self.begin(say("busy") + self.command("echo started; sleep 60"))
+        self.client.wait("item/commandExecution/outputDelta", turnId=turn)
+        *items, command = self.client.turns(self.thread)[-1]["items"]
+        assert items == [p["item"] for p in self.client.seen("item/completed", turnId=turn)]
+        self.seen[self.thread].append(
+            (turn, "interrupted", [*items, command | {"status": "failed"}])
+        )
+        self.server.kill()
+        self.start()
 
     def live(self, length):
         self.talk()
+        self.cut_off()
         acts = [self.talk, self.use_tools, self.fail, self.interrupt, self.compact, self.fork]
-        for act in self.chance.choices([*acts, self.revert, self.restart], [2] * 7 + [1], k=length):
+        acts += [self.revert, self.restart, self.cut_off]
+        for act in self.chance.choices(acts, [3] * 7 + [1, 1], k=length):
             self.thread = self.chance.choice(list(self.seen))
             self.client.call("thread/resume", threadId=self.thread, excludeTurns=True)
             act()

@@ -6,8 +6,22 @@ import subprocess
 import pytest
 
 from harness.client import spoken, text
+from harness.model import call
 from harness.server import environment, executable
 from treadle.wire.limits import MAX_INPUT_CHARACTERS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+
+TOOL = {"type": "function", "name": "lookup", "description": "Finds.", "inputSchema": {}}
+UNREADABLE_ANSWERS = {
+    "nan": lambda: {"result": {"success": True, "contentItems": [], "score": float("nan")}},
+    "no result": dict,
+    "too large": lambda: {
+        "result": {
+            "success": True,
+            "contentItems": [{"type": "inputText", "text": "x" * MAX_MESSAGE_BYTES}],
+        }
+    },
+    "too deep": lambda: {"result": json.loads("[" * 200 + "]" * 200)},
+}
 
 
 def test_bad_params_name_the_field(client, thread):
@@ -156,3 +170,13 @@ def test_the_limit_on_loaded_threads_is_named(launch):
     client = launch(config={"max_loaded_threads": 1}).connect()
     client.start_thread()
     assert "max_loaded_threads" in client.refused("thread/start")["message"]
+
+
+@pytest.mark.parametrize("kind", UNREADABLE_ANSWERS)
+def test_an_answer_that_cannot_be_read_denies(kind, unchecked, model):
+    client = unchecked().connect(experimentalApi=True)
+    model.script(call("lookup", "dyn"))
+    turn = client.start_turn(client.start_thread(dynamicTools=[TOOL]))
+    client.send(id=client.request("item/tool/call")["id"], **UNREADABLE_ANSWERS[kind]())
+    client.finish(turn)
+    assert "no usable result" in model.last.output("dyn")

@@ -2,6 +2,7 @@
 
 import itertools
 
+from harness.agents import Parent
 from harness.client import IDLE, ids, spoken, text
 from harness.model import say
 
@@ -164,3 +165,22 @@ def test_input_sent_right_behind_a_resume_keeps_its_order(client, thread, restar
     assert all("result" in client.response(each) for each in sent)
     said = [word for turn in client.turns(thread) for word in spoken(turn["items"])]
     assert [word for word in said if word != "ok"] == ["first", *"abcdef"]
+
+
+def test_a_client_of_both_parent_and_child_catches_up_once(launch, model):
+    server = launch("ws")
+    leaver = server.connect(treadlePositions=True)
+    parent, gate = Parent(leaver, model), model.hold(say("the child's answer"), when="task")
+    child = parent.spawn("task")
+    gate.wait_reached()
+    leaver.call("thread/resume", threadId=child)
+    gate.release()
+    leaver.wait("turn/completed", threadId=child)
+    marks = [message["treadle"] for message in leaver.log if "treadle" in message]
+    leaver.close()  # it has missed nothing
+
+    returner = server.connect(treadlePositions=True)
+    for thread, position in {mark["threadId"]: mark["position"] for mark in marks}.items():
+        returner.call("thread/resume", threadId=thread, treadleAfter=position)
+    returner.sync()
+    assert [message["method"] for message in returner.log if "treadle" in message] == []
