@@ -54,7 +54,7 @@ def test_a_client_that_pauses_gets_everything_and_one_that_never_reads_is_closed
     assert heard == heard_late == WORDS
     assert daemon.memory_info().rss - before < MAX_OUTBOX_BYTES
 
-    deadline = time.monotonic() + 3 * STALL_SECONDS
+    deadline = time.monotonic() + 1.5 * STALL_SECONDS
     while "connection.dropped" not in log.read_text():
         assert time.monotonic() < deadline
         time.sleep(0.2)
