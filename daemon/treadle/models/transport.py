@@ -15,7 +15,7 @@ import httptools
 import httpx2
 import trio
 
-READ_BYTES = 64 * 2**10  # some 400 deltas, so other tasks get their turn every few milliseconds
+READ_BYTES = 32 * 2**10  # some 200 deltas, so other tasks get their turn every few milliseconds
 MAX_HEAD_BYTES = 256 * 2**10
 MAX_IDLE_CONNECTIONS = 32  # for each server
 MAX_IDLE_SECONDS = 30  # an older connection may have been forgotten by a router on the way

@@ -18,6 +18,9 @@ from treadle_core.watch import Watch
 
 log = structlog.get_logger()
 
+# A backlog is framed only as fast as the peer takes it, or it would hold up every other client.
+MESSAGES_PER_WRITE = 2000
+
 
 class Stalled(Exception):
     """The peer has taken no bytes for STALL_SECONDS."""
@@ -97,7 +100,8 @@ class Connection:
                     self.unsent_reply_bytes.value,
                     self.unsent_notification_bytes,
                 )
-                await link.send(messages)
+                for start in range(0, len(messages), MESSAGES_PER_WRITE):
+                    await link.send(messages[start : start + MESSAGES_PER_WRITE])
                 self.unsent_reply_bytes.set(self.unsent_reply_bytes.value - replies)
                 self.unsent_notification_bytes -= notifications
         except Stalled:

@@ -23,6 +23,7 @@ log = structlog.get_logger()
 # After the end of input, requests under way get this long, and then their replies as long again.
 GRACE_SECONDS = 5
 URGENT_PLACES = 128  # beyond the cap on requests
+LONG_MESSAGE_CHARACTERS = 2**20
 
 
 async def serve_connection(daemon: Daemon, link: Link, transport: str) -> None:
@@ -53,7 +54,7 @@ class _Reader:
 
     async def read_from(self, link: Link) -> None:
         while (received := await link.receive()) is not None:
-            message = jsonrpc.parse(received) if isinstance(received, str) else received
+            message = await _parsed(received) if isinstance(received, str) else received
             if isinstance(message, Response):
                 self._daemon.hub.answer(message.id, message.result)
                 continue
@@ -102,6 +103,13 @@ class _Reader:
             await _answer(call, method)
         finally:
             self._in_flight.set(self._in_flight.value - 1)
+
+
+async def _parsed(text: str) -> Request | Response | Junk | None:
+    if len(text) < LONG_MESSAGE_CHARACTERS:
+        return jsonrpc.parse(text)
+    # The JSON decoder holds the GIL, but others are served before it and during the checks after.
+    return await trio.to_thread.run_sync(jsonrpc.parse, text)
 
 
 async def _answer(call: Call, method: Method | None) -> None:

@@ -64,7 +64,7 @@ def parse(text: str) -> Request | Response | Junk | None:
         return None
     if not isinstance(message_id, MessageId) or isinstance(message_id, bool):
         return Junk(problem="an id must be a string or an integer")
-    if text.count("{") + text.count("[") > MAX_JSON_DEPTH and _too_deep(message):
+    if len(text) > 2 * MAX_JSON_DEPTH and _too_deep(message):
         return Junk(id=message_id, problem=f"JSON is nested more than {MAX_JSON_DEPTH} deep")
     if "method" not in message and ("result" in message or "error" in message):
         return Response(id=message_id, result=message.get("result"))

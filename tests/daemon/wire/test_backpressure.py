@@ -11,7 +11,7 @@ from structlog.testing import capture_logs
 from treadle import codec
 from treadle.methods import METHODS
 from treadle.transports.writing import write_all
-from treadle.wire.connection import Client, Connection, Stalled
+from treadle.wire.connection import MESSAGES_PER_WRITE, Client, Connection, Stalled
 from treadle.wire.dispatch import serve_connection
 from treadle.wire.hub import Hub
 from treadle.wire.limits import (
@@ -63,6 +63,23 @@ async def test_a_full_outbox_drops_its_connection_with_the_reason():
     assert [(entry["event"], entry["reason"]) for entry in logs] == [
         ("connection.dropped", "outbox_full")
     ]
+
+
+async def test_a_backlog_goes_out_whole_and_in_order_a_part_at_a_time():
+    connection, writes = Connection(id=1, transport="ws"), []
+    backlog = [b"%d" % number for number in range(2 * MESSAGES_PER_WRITE + 1)]
+
+    async def send(messages):
+        writes.append(messages)
+
+    for message in backlog:
+        connection.send(message)
+    connection.finish()
+    await connection.write_to(types.SimpleNamespace(send=send))
+
+    assert [len(write) for write in writes] == [MESSAGES_PER_WRITE, MESSAGES_PER_WRITE, 1]
+    assert [message for write in writes for message in write] == backlog
+    assert connection.unsent_notification_bytes == 0
 
 
 class Script:
