@@ -3,6 +3,7 @@
 Sending never waits. A client that falls too far behind is dropped, so it can slow nobody else.
 """
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -19,7 +20,7 @@ from treadle_core.watch import Watch
 log = structlog.get_logger()
 
 # A backlog is framed only as fast as the peer takes it, or it would hold up every other client.
-MESSAGES_PER_WRITE = 2000
+BATCH_BYTES = 2**19
 
 
 class Stalled(Exception):
@@ -48,6 +49,15 @@ class Client:
     config: Mapping[str, Json] = attrs.field(factory=dict, repr=False)  # for all its threads
 
 
+@attrs.define
+class _Batch:
+    """The messages of one write."""
+
+    messages: list[bytes] = attrs.field(factory=list)
+    size: int = 0
+    reply_bytes: int = 0
+
+
 @attrs.define(eq=False, kw_only=True)
 class Connection:
     id: int
@@ -60,13 +70,13 @@ class Connection:
     # Replies are bounded by holding back further requests, so only notifications can overflow.
     unsent_reply_bytes: Watch[int] = attrs.field(factory=lambda: Watch(0), init=False)
     unsent_notification_bytes: int = attrs.field(default=0, init=False)
-    _outbox: list[bytes] = attrs.field(factory=list, init=False)
+    _outbox: deque[_Batch] = attrs.field(factory=deque, init=False)
     _filled: trio.Event = attrs.field(factory=trio.Event, init=False)
     finishing: bool = attrs.field(default=False, init=False)
 
     def reply(self, message: bytes) -> None:
         self.unsent_reply_bytes.set(self.unsent_reply_bytes.value + len(message))
-        self._put(message)
+        self._put(message).reply_bytes += len(message)
 
     def notify(self, method: str, message: bytes) -> None:
         if self.client and method not in self.client.opted_out:
@@ -93,23 +103,26 @@ class Connection:
         try:
             while self._outbox or not self.finishing:
                 await self._filled.wait()
-                messages, self._outbox = self._outbox, []
-                if not self.finishing:
-                    self._filled = trio.Event()
-                replies, notifications = (
-                    self.unsent_reply_bytes.value,
-                    self.unsent_notification_bytes,
-                )
-                for start in range(0, len(messages), MESSAGES_PER_WRITE):
-                    await link.send(messages[start : start + MESSAGES_PER_WRITE])
-                self.unsent_reply_bytes.set(self.unsent_reply_bytes.value - replies)
-                self.unsent_notification_bytes -= notifications
+                if self._outbox:
+                    await self._write_batch(link)
         except Stalled:
             self.drop("not_reading", limit_seconds=STALL_SECONDS)
         except trio.BrokenResourceError:
             pass  # the peer has gone, which its reader finds too
 
-    def _put(self, message: bytes) -> None:
-        if not self._outbox:
+    async def _write_batch(self, link: Link) -> None:
+        batch = self._outbox.popleft()
+        if not (self._outbox or self.finishing):
+            self._filled = trio.Event()
+        await link.send(batch.messages)
+        self.unsent_reply_bytes.set(self.unsent_reply_bytes.value - batch.reply_bytes)
+        self.unsent_notification_bytes -= batch.size - batch.reply_bytes
+
+    def _put(self, message: bytes) -> _Batch:
+        if not self._outbox or self._outbox[-1].size >= BATCH_BYTES:
+            self._outbox.append(_Batch())
             self._filled.set()
-        self._outbox.append(message)
+        batch = self._outbox[-1]
+        batch.messages.append(message)
+        batch.size += len(message)
+        return batch

@@ -11,7 +11,7 @@ from structlog.testing import capture_logs
 from treadle import codec
 from treadle.methods import METHODS
 from treadle.transports.writing import write_all
-from treadle.wire.connection import MESSAGES_PER_WRITE, Client, Connection, Stalled
+from treadle.wire.connection import BATCH_BYTES, Client, Connection, Stalled
 from treadle.wire.dispatch import serve_connection
 from treadle.wire.hub import Hub
 from treadle.wire.limits import (
@@ -65,21 +65,29 @@ async def test_a_full_outbox_drops_its_connection_with_the_reason():
     ]
 
 
-async def test_a_backlog_goes_out_whole_and_in_order_a_part_at_a_time():
-    connection, writes = Connection(id=1, transport="ws"), []
-    backlog = [b"%d" % number for number in range(2 * MESSAGES_PER_WRITE + 1)]
+async def test_a_backlog_goes_out_in_order_and_each_part_taken_stops_counting():
+    connection, writes, unsent = Connection(id=1, transport="ws"), [], []
+    part = BATCH_BYTES // 2
+    backlog = [b"%d" % number * part for number in range(5)]
+
+    def parts_unsent():
+        return (
+            connection.unsent_reply_bytes.value / part,
+            connection.unsent_notification_bytes / part,
+        )
 
     async def send(messages):
         writes.append(messages)
+        unsent.append(parts_unsent())
 
-    for message in backlog:
+    connection.reply(backlog[0])
+    for message in backlog[1:]:
         connection.send(message)
     connection.finish()
     await connection.write_to(types.SimpleNamespace(send=send))
 
-    assert [len(write) for write in writes] == [MESSAGES_PER_WRITE, MESSAGES_PER_WRITE, 1]
-    assert [message for write in writes for message in write] == backlog
-    assert connection.unsent_notification_bytes == 0
+    assert writes == [backlog[:2], backlog[2:4], backlog[4:]]
+    assert [*unsent, parts_unsent()] == [(1, 4), (0, 3), (0, 1), (0, 0)]
 
 
 class Script:
