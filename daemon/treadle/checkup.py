@@ -38,14 +38,13 @@ def check_settings(
         configuration = loader.load(folders, environ, flags)
     except SettingsError as error:
         return Finding("settings", "failed", str(error), "Correct that setting.")
-    if configuration.warnings:
-        return Finding(
-            "settings", "warning", "\n".join(configuration.warnings), "Remove or correct these."
-        )
+    problems = list(configuration.warnings)
+    fixes = ["Remove or correct those keys."] if problems else []
     if in_force and in_force != configuration.settings:
-        return Finding(
-            "settings", "warning", f"{path} has changed since the daemon read it", f"Run {reload}."
-        )
+        problems.append(f"{path} has changed since the daemon read it")
+        fixes.append(f"Run {reload}.")
+    if problems:
+        return Finding("settings", "warning", "\n".join(problems), " ".join(fixes))
     return Finding(
         "settings", "ok", str(path) if path.exists() else f"defaults; there is no {path}"
     )

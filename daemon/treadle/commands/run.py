@@ -29,7 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
             opened = client.call("thread/start")
         else:
             found = client.call("treadle/resolve", thread=arguments.thread)
-            opened = client.call("thread/resume", threadId=found["threadId"], excludeTurns=True)
+            opened = client.call(
+                "thread/resume", threadId=found["threadId"], excludeTurns=True, treadleInsist=True
+            )
         remark(Styled(f"thread {opened['thread']['id']}", "dim"))
         with _interrupts() as interrupts:
             watch = _Watch(client, opened["thread"]["id"], interrupts, as_json=arguments.json)
@@ -139,7 +141,9 @@ def _run_prompt(watch: _Watch, prompt: str) -> int:
     try:
         while True:
             method, params = next(notifications)
-            _show(watch, method, params, streamed)
+            # The prompt may have waited behind a review, whose report is not its answer.
+            if watch.speaker(params) or params.get("turnId") in (None, turn_id):
+                _show(watch, method, params, streamed)
             questions.notice(method, params)
             if method == "turn/completed" and params["turn"]["id"] == turn_id:
                 return _exit_status(watch, params["turn"])

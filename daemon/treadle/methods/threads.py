@@ -54,6 +54,7 @@ class ResumeParams:
     exclude_turns: bool | None = None
     initial_turns_page: history.TurnsPageParams | None = None
     treadle_after: str | None = None
+    treadle_insist: bool = False  # private to `treadle run`, whose prompt follows unchecked
     history: Json = None
     path: str | None = None
 
@@ -69,9 +70,15 @@ async def resume(call: Call, params: ResumeParams) -> None:
     daemon, adjust = call.daemon, overrides.adjustment(call)
     thread = await daemon.manager.load(params.thread_id, adjust)
     with thread.in_use():
-        # Behind a running turn the channel may be full, and this may be the client to unblock it.
-        if not thread.working.value and adjust(thread.settings) != thread.settings:
-            await thread.submit(ops.ChangeSettings(adjust))
+        if adjust(thread.settings) != thread.settings:
+            # Behind a turn the channel may be full, and this may be the client to unblock it.
+            if not thread.working.value:
+                await thread.submit(ops.ChangeSettings(adjust))
+            elif params.treadle_insist:
+                raise Refusal(
+                    "the thread's settings cannot change while a turn is running; "
+                    "wait for it, interrupt it, or leave the settings out"
+                )
         extras = await _notes_of(call, thread)
         wants_turns = not (params.exclude_turns or params.treadle_after)
         wanted_page = params.initial_turns_page

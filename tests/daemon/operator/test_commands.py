@@ -260,6 +260,11 @@ def test_doctor_asks_a_running_daemon_and_notices_settings_it_has_not_read(
 
     assert found.items() >= {("daemon", "ok"), ("settings", "warning"), ("provider", "ok")}
 
+    configure(drain_timeout_secs=5, modle="misspelt")
+    report = treadle("doctor").stdout
+    assert "modle" in report
+    assert "has changed since the daemon read it" in report
+
 
 @pytest.mark.parametrize(
     ("unit", "socket_state", "advice"),

@@ -139,6 +139,39 @@ def test_a_shell_command_beside_a_turn_prints_its_own_output_and_does_not_wait(
     assert client.turns(thread)[0]["status"] == "inProgress"
 
 
+def test_a_prompt_never_joins_a_turn_that_runs_under_other_settings(treadle, serve, model):
+    _, client = serve()
+    thread = client.start_thread(config={"sandbox_mode": "danger-full-access"})
+    gate = model.hold()
+    turn = client.start_turn(thread, "theirs")
+    gate.wait_reached()
+
+    refused = treadle("run", "--thread", thread, "-c", "sandbox_mode=read-only", "ours", status=1)
+    same = "sandbox_mode=danger-full-access"
+    treadle("run", "--thread", thread, "-c", same, "--shell", "true")
+
+    assert "settings cannot change" in refused.stderr
+    gate.release()
+    client.finish(turn)
+    assert "ours" not in json.dumps(client.turns(thread))
+
+
+def test_a_prompt_behind_a_review_prints_only_its_own_answer(treadle, serve, model):
+    _, client = serve()
+    thread = client.start_thread()
+    gate = model.hold()
+    client.call("review/start", threadId=thread, target={"type": "custom", "instructions": "look"})
+    gate.wait_reached()
+    model.script(say("the answer"))
+    run = treadle.start("run", "--thread", thread, "ours")
+    assert thread.encode() in run.stderr.readline()  # it has resumed, so it hears the review end
+
+    gate.release()
+
+    assert run.wait(TIMEOUT) == 0
+    assert run.stdout.read() == b"the answer\n"
+
+
 def test_with_no_terminal_a_request_of_another_clients_turn_is_left_open(treadle, serve, model):
     _, client = serve(**GUARDED)
     thread = client.start_thread()
