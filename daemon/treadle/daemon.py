@@ -18,6 +18,7 @@ from treadle_config import loader
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
+from treadle_core.ids import ThreadId
 from treadle_core.manager import Manager, Policy
 
 log = structlog.get_logger()
@@ -81,8 +82,13 @@ class Daemon:
     def folders(self) -> Folders:
         return self.setup.folders
 
-    def line_for(self, subject: Hashable) -> trio.StrictFIFOLock:
-        return self._lines.setdefault(subject, trio.StrictFIFOLock())
+    def line_of_requests(self, connection_id: int, thread_id: ThreadId) -> trio.StrictFIFOLock:
+        """Keeps what one client asks of one thread in the order sent."""
+        return self._lines.setdefault((connection_id, thread_id), trio.StrictFIFOLock())
+
+    def line_of_edits(self, thread_id: ThreadId) -> trio.StrictFIFOLock:
+        """Keeps changes to a thread's description, from any client, in the order stored."""
+        return self._lines.setdefault(thread_id, trio.StrictFIFOLock())
 
     async def reload(self) -> None:
         """Read the settings again, for threads loaded from now on. Bad ones change nothing."""

@@ -72,6 +72,10 @@ class Mailbox:
     def __len__(self) -> int:
         return len(self._mail)
 
+    @property
+    def full(self) -> bool:
+        return len(self._mail) >= MAILBOX_SLOTS
+
     def put(self, mail: Input, *, trigger: bool) -> None:
         self._mail.append(mail)
         self.triggered |= trigger

@@ -15,7 +15,7 @@ def record_result(child: Runtime, ending: TurnEnded) -> Input | None:
     """Call this as the ending is recorded, so that no crash can keep one and lose the other."""
     if child.parent is None or ending.resumable:
         return None
-    if len(child.parent.mailbox) >= MAILBOX_SLOTS:
+    if child.parent.mailbox.full:
         log.warning("mail.refused", error=f"the parent has {MAILBOX_SLOTS} unread messages")
         return None
     text = ending.error.message if ending.error else child.last_answer or ""

@@ -73,7 +73,7 @@ class Session:
         mailbox = self._runtime.mailbox
         if trigger and self.closing:
             raise self._closed()
-        if len(mailbox) >= MAILBOX_SLOTS:
+        if mailbox.full:
             raise Refusal(f"the agent has {MAILBOX_SLOTS} unread messages, which is the limit")
         self._runtime.record(InputQueued(turn_id=None, input=mail))
         mailbox.put(mail, trigger=trigger)

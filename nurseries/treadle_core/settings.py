@@ -88,7 +88,11 @@ class ThreadSettings:
     config: Mapping[str, Json] = attrs.field(factory=dict)
 
     def within(self, parent: "ThreadSettings") -> "ThreadSettings":
-        """These settings for a sub-agent, which may be stricter than its parent but no looser."""
+        """These settings for a sub-agent, which may be stricter than its parent but no looser.
+
+        `never` and `on-request` each allow something that the other does not, so between those
+        two the parent's holds.
+        """
         sandbox = _overlap(self.sandbox, parent.sandbox)
         asks_first, asks_user = (
             self.approval_policy == "untrusted",

@@ -66,7 +66,7 @@ async def update_metadata(call: Call, params: MetadataParams) -> object:
 
 async def _describe(call: Call, thread_id: ThreadId, columns: dict[str, Any]) -> Entry:
     daemon = call.daemon
-    async with daemon.line_for(thread_id):
+    async with daemon.line_of_edits(thread_id):
         entry = await daemon.database.write(
             thread_id, lambda db: catalog.updated(db, thread_id, columns, daemon.database.owners)
         )

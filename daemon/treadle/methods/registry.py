@@ -93,7 +93,7 @@ class Method:
         params: Any = call.decode(self.params)
         if not self.in_order:
             return await self.handler(call, params)
-        async with call.daemon.line_for((call.connection.id, params.thread_id)):
+        async with call.daemon.line_of_requests(call.connection.id, params.thread_id):
             return await self.handler(call, params)
 
     def experimental_use(self, params: object) -> str | None:

@@ -23,7 +23,7 @@ log = structlog.get_logger()
 # After the end of input, requests under way get this long, and then their replies as long again.
 GRACE_SECONDS = 5
 URGENT_PLACES = 128  # beyond the cap on requests
-LONG_MESSAGE_CHARACTERS = 2**20
+LONG_MESSAGE_CHARACTERS = 2**20  # a shorter one is parsed too quickly to hold anyone up
 
 
 async def serve_connection(daemon: Daemon, link: Link, transport: str) -> None:
@@ -40,7 +40,7 @@ async def serve_connection(daemon: Daemon, link: Link, transport: str) -> None:
 
 async def _write(connection: Connection, link: Link) -> None:
     await connection.write_to(link)
-    # Nothing more can be said. What the peer sent before it left is still carried out.
+    # Nothing more can be said. What the peer sent before it left still gets its grace.
     connection.scope.relative_deadline = 0 if connection.finishing else GRACE_SECONDS
 
 
