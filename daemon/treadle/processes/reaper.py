@@ -2,26 +2,39 @@
 
 The reaper is a shell that reads session ids from a pipe. However the daemon dies, the pipe closes,
 and the reaper kills the sessions that it was not told to forget.
+
+A child runs before its id is known, and the daemon may die in between. So the reaper is first told
+a mark that the child will be born with: a random value of a resource limit that Linux does not
+enforce. Unlike a variable or a descriptor, that is there from the fork on, and in nobody's way.
 """
 
 import contextlib
 import os
+import resource
+import secrets
 import subprocess
 
 import attrs
 import trio
 
 EXIT_GRACE_SECONDS = 2
+RLIMIT_LOCKS = 10  # which Python does not name
 
 # Several passes, as a process may fork between being listed and being killed.
 _SCRIPT = """
 trap '' HUP INT TERM
-sessions=' '
+daemons_session=$1 sessions=' ' mark=
 while read -r change id; do
     case $change in
-        +) sessions="$sessions$id " ;;
+        mark) mark=$id ;;
+        +) sessions="$sessions$id " mark= ;;
         -) sessions="${sessions%% $id *} ${sessions#* $id }" ;;
     esac
+done
+[ "$mark" ] && for limits in $(grep -l "^Max file locks  *$mark " /proc/[0-9]*/limits); do
+    read -r stat < "${limits%limits}stat" || continue
+    set -- ${stat##*) }
+    [ "$4" = "$daemons_session" ] || sessions="$sessions$4 "
 done
 [ "$sessions" = ' ' ] && exit
 for id in $sessions; do kill -s KILL -- "-$id"; done
@@ -40,23 +53,13 @@ class Reaper:
     _sessions: set[int] = attrs.field(factory=set, init=False)
     _shell: subprocess.Popen[bytes] | None = attrs.field(default=None, init=False)
 
-    def prepare(self) -> None:
-        """Have a reaper running, so that a new child is unwatched for as short a time as can be."""
-        if self._shell is not None and self._shell.poll() is None:
-            return
-        self._hang_up()
-        self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _SCRIPT, "treadle-reaper"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            cwd="/",
-            env={},
-            start_new_session=True,
-        )
-        for session in self._sessions:
-            self._tell("+", session)
+    def expect_child(self) -> None:
+        """Call this just before starting one, and `watch` just after."""
+        self._keep_running()
+        mark = 2**61 + secrets.randbits(61)
+        with contextlib.suppress(ValueError):  # a hard limit leaves no room for a mark
+            resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+        self._tell("mark", mark)
 
     def watch(self, session: int) -> None:
         self._sessions.add(session)
@@ -78,11 +81,28 @@ class Reaper:
         os.close(pidfd)
         self._shell.poll()
 
-    def _tell(self, change: str, session: int) -> None:
+    def _keep_running(self) -> None:
+        if self._shell is not None and self._shell.poll() is None:
+            return
+        self._hang_up()
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _SCRIPT, "treadle-reaper", str(os.getsid(0))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+        for session in self._sessions:
+            self._tell("+", session)
+
+    def _tell(self, change: str, number: int) -> None:
         assert self._shell is not None and self._shell.stdin is not None
         # Someone killed the reaper. The next one is told everything.
         with contextlib.suppress(BrokenPipeError, ValueError):
-            self._shell.stdin.write(f"{change} {session}\n".encode())
+            self._shell.stdin.write(f"{change} {number}\n".encode())
 
     def _hang_up(self) -> None:
         if self._shell is not None and self._shell.stdin is not None:

@@ -102,7 +102,7 @@ class Spawner:
         This runs on Trio's own thread, for under a millisecond. A worker thread will not do: a
         sandbox dies with the thread that started it, and idle workers exit after ten seconds.
         """
-        self._reaper.prepare()
+        self._reaper.expect_child()
         child = subprocess.Popen(
             argv,
             cwd=cwd,

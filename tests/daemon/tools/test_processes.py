@@ -1,9 +1,12 @@
 """Commands in the foreground and the background, and how they end."""
 
+import contextlib
 import json
 import os
 import select
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -81,6 +84,49 @@ def test_no_command_outlives_a_killed_daemon(launch, agent_of):
     for pidfd in watched:
         assert select.select([pidfd], [], [], 5)[0]
         os.close(pidfd)
+
+
+DIES_BEFORE_TELLING_THE_REAPER = """
+import os, signal, subprocess
+from treadle.processes.reaper import Reaper
+from treadle.processes.spawning import Spawner
+
+def die(reaper, child):
+    # Of the daemon's own session, as its terminal is, and marked as the daemon is.
+    subprocess.Popen(["sleep", "100"])
+    print(child, flush=True)
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+Reaper.watch = die
+Spawner().spawn(["sleep", "100"], cwd="/", env=os.environ)
+"""
+
+
+def test_a_command_that_is_just_starting_ends_with_the_daemon_and_its_terminal_does_not():
+    script, pipe = DIES_BEFORE_TELLING_THE_REAPER, subprocess.PIPE
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=pipe, stdout=pipe, start_new_session=True
+    ) as daemon:
+        command = psutil.Process(int(daemon.stdout.readline()))
+        children = psutil.Process(daemon.pid).children()
+        (bystander,) = (each for each in children if os.getsid(each.pid) == daemon.pid)
+        watched = {each: os.pidfd_open(each.pid) for each in children}
+        daemon.stdin.close()
+        try:
+            ended = {
+                each
+                for each, pidfd in watched.items()
+                if select.select([pidfd], [], [], 0.2 if each == bystander else 5)[0]
+            }
+        finally:
+            for pidfd in watched.values():
+                with contextlib.suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                os.close(pidfd)
+
+    assert command in ended
+    assert bystander not in ended
 
 
 @pytest.mark.parametrize("method", ["clean", "terminate", "archive"])
