@@ -53,7 +53,8 @@ class Process:
             return
         signalled = {self.pid} if self.is_wrapper and number != signal.SIGKILL else set()
         while members := _members(self.pid) - signalled:
-            for pid in members:
+            # Oldest first, or a shell might see its child die and go on to its next command.
+            for pid in sorted(members, key=lambda pid: (pid < self.pid, pid)):  # pids wrap round
                 _signal_member(pid, self.pid, number)
             signalled |= members
             # A process may have forked meanwhile. Only the killed are sure to stop doing that.

@@ -59,6 +59,19 @@ def test_an_interrupted_command_gets_to_tidy_up_first(agent, workspace, sandbox)
     assert (workspace / "tidied").exists()
 
 
+@BOTH_WAYS
+def test_no_shell_goes_on_to_its_next_command_after_an_interrupt(agent, workspace, sandbox):
+    thread = agent(sandbox)
+    nested = "echo up; exec sleep 100"
+    for _ in range(40):
+        nested = f"( {nested} ); : >went-on"
+    turn = thread.begin(shell(nested))
+    thread.wait_for_output("up")
+    thread.client.call("turn/interrupt", threadId=thread.id, turnId=turn)
+    thread.client.finish(turn, "interrupted")
+    assert not (workspace / "went-on").exists()
+
+
 def test_a_time_out_ends_the_whole_tree_and_keeps_its_output(connection, workspace, lifeline):
     command = ["bash", "-c", f"trap '' TERM; {STUBBORN}"]
     result = connection.call("command/exec", command=command, cwd=str(workspace), timeoutMs=500)
