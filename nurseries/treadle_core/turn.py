@@ -203,18 +203,20 @@ class ActiveTurn:
         """Run a turn whose start and opening input are already stored."""
         try:
             async with trio.open_nursery() as self._nursery:
-                with self._stopping_on_failure():
-                    log.info("turn.started", kind=self.kind, model=self.settings.model)
-                    self.runtime.announce(self.start)
-                    for given in opening:
-                        self.runtime.announce_input(self.id, given)
-                    on_started()
-                    # A stop that came while the start was being saved found no scope to cancel.
-                    if self.outcome is None:
-                        await task.run(self)
-                        self.stop(outcomes.COMPLETED)
+                try:
+                    with self._stopping_on_failure():
+                        log.info("turn.started", kind=self.kind, model=self.settings.model)
+                        self.runtime.announce(self.start)
+                        for given in opening:
+                            self.runtime.announce_input(self.id, given)
+                        on_started()
+                        # A stop that came while the start was being saved found no scope to cancel.
+                        if self.outcome is None:
+                            await task.run(self)
+                            self.stop(outcomes.COMPLETED)
+                finally:
+                    self.stop(outcomes.SHUT_DOWN)  # if it was cancelled from outside
         finally:
-            self.stop(outcomes.SHUT_DOWN)
             await self._end()
 
     @contextmanager

@@ -14,6 +14,11 @@ def test_every_promise_holds_among_random_clients_faults_and_crashes(first):
     assert failed == {}
 
 
+def test_a_command_that_arrives_as_its_turn_is_cancelled_is_no_crash():
+    with simulating():
+        assert simulate(99176).violations == []
+
+
 def test_a_seed_replays_exactly():
     def story(seed):
         lines = []
