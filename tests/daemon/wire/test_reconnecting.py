@@ -20,6 +20,7 @@ def test_after_an_interrupt_and_a_hang_up_list_read_and_resume_agree(launch, mod
     gate.wait_reached()
     leaver.post("turn/interrupt", {"threadId": thread, "turnId": turn})
     leaver.close()
+    returner.wait_status(thread, IDLE)  # two connections' requests have no order between them
 
     (listed,) = returner.listed()
     read = returner.read(thread, includeTurns=True)
