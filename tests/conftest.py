@@ -1,8 +1,15 @@
-"""With --no-skips, a test that was skipped counts as failed."""
+"""What holds for every run. With --no-skips, a test that was skipped counts as failed."""
+
+import signal
 
 import pytest
 
 EXCUSED = "model download refused"
+
+
+def pytest_configure():
+    # A shell's background jobs ignore Ctrl-C, and so would the commands that tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
