@@ -70,15 +70,15 @@ async def resume(call: Call, params: ResumeParams) -> None:
     daemon, adjust = call.daemon, overrides.adjustment(call)
     thread = await daemon.manager.load(params.thread_id, adjust)
     with thread.in_use():
-        if adjust(thread.settings) != thread.settings:
-            # Behind a turn the channel may be full, and this may be the client to unblock it.
-            if not thread.working.value:
-                await thread.submit(ops.ChangeSettings(adjust))
-            elif params.treadle_insist:
+        # Behind a running turn the channel may be full, and this may be the client to unblock it.
+        busy = thread.working.value
+        if (params.treadle_insist or not busy) and adjust(thread.settings) != thread.settings:
+            if busy:
                 raise Refusal(
                     "the thread's settings cannot change while a turn is running; "
                     "wait for it, interrupt it, or leave the settings out"
                 )
+            await thread.submit(ops.ChangeSettings(adjust))
         extras = await _notes_of(call, thread)
         wants_turns = not (params.exclude_turns or params.treadle_after)
         wanted_page = params.initial_turns_page

@@ -31,6 +31,16 @@ def test_after_an_interrupt_and_a_hang_up_list_read_and_resume_agree(launch, mod
     returner.run_turn(thread)
 
 
+def test_settings_that_a_busy_thread_would_not_take_keep_nobody_from_joining(client, thread, model):
+    gate = model.hold()
+    client.start_turn(thread)
+    gate.wait_reached()
+
+    opened = client.call("thread/resume", threadId=thread, config={"sandbox_mode": "misspelt"})
+
+    assert opened["thread"]["status"]["type"] == "active"
+
+
 def test_every_interrupt_gets_a_reply_and_none_hits_a_later_turn(client, thread, model):
     def interrupt(turn):
         return client.post("turn/interrupt", {"threadId": thread, "turnId": turn})
