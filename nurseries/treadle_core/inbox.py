@@ -69,9 +69,6 @@ class Mailbox:
     setback: str | None = attrs.field(default=None, init=False)
     _mail: list[Input] = attrs.field(factory=list, init=False)
 
-    def __len__(self) -> int:
-        return len(self._mail)
-
     @property
     def full(self) -> bool:
         return len(self._mail) >= MAILBOX_SLOTS
