@@ -3,7 +3,13 @@
 from typing import assert_never
 
 from treadle_config.settings import Settings
-from treadle_core.settings import FullAccess, ReadOnly, SandboxMode, SandboxPolicy, WorkspaceWrite
+from treadle_core.values.settings import (
+    FullAccess,
+    ReadOnly,
+    SandboxMode,
+    SandboxPolicy,
+    WorkspaceWrite,
+)
 
 
 def sandbox_policy(mode: SandboxMode, settings: Settings) -> SandboxPolicy:

@@ -24,7 +24,7 @@ from treadle_config.values import (
     Variable,
     between,
 )
-from treadle_core.settings import ApprovalPolicy, ReasoningSummary, Reviewer, SandboxMode
+from treadle_core.values.settings import ApprovalPolicy, ReasoningSummary, Reviewer, SandboxMode
 
 
 @attrs.frozen(kw_only=True)

@@ -1,5 +1,5 @@
 import sys
 
-from treadle.cli import main
+from treadle.cli.main import main
 
 sys.exit(main())

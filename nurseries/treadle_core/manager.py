@@ -1,7 +1,7 @@
 """The registry of loaded threads, and the nursery that holds them all.
 
 A thread is known from before its first await and forgotten only as it terminates, so an id never
-has two runtimes. Sub-agents are siblings of their parents here: the tree is kept by the handles.
+has two handles. Sub-agents are siblings of their parents here: the tree is kept by the handles.
 """
 
 import contextlib
@@ -11,17 +11,18 @@ import attrs
 import structlog
 import trio
 
-from treadle_core import ops, outcomes
-from treadle_core.context import Entry
-from treadle_core.ephemeral import Unwritten
-from treadle_core.errors import NotLoaded, Refusal, RetryableRefusal, ShuttingDown, first_in
-from treadle_core.ids import ThreadId, session_id_for
-from treadle_core.outcomes import Outcome
 from treadle_core.ports import Ports, Store, StoredThread
-from treadle_core.runtime import Runtime
-from treadle_core.settings import SUB_AGENT, ThreadInfo, ThreadSettings
-from treadle_core.status import StatusTracker
-from treadle_core.thread import Thread
+from treadle_core.state.null_store import NullStore
+from treadle_core.state.thread_state import ThreadState
+from treadle_core.threads import ops
+from treadle_core.threads.status import StatusTracker
+from treadle_core.threads.thread import Thread
+from treadle_core.values import outcomes
+from treadle_core.values.entries import Entry
+from treadle_core.values.errors import NotLoaded, Refusal, RetryableRefusal, ShuttingDown, first_in
+from treadle_core.values.ids import ThreadId, session_id_for
+from treadle_core.values.outcomes import Outcome
+from treadle_core.values.settings import SUB_AGENT, ThreadInfo, ThreadSettings
 
 log = structlog.get_logger()
 
@@ -104,7 +105,7 @@ class Manager:
         parent = await self.find(info.parent_id) if info.parent_id else None
         if parent is None:
             self.admit()
-        store = Unwritten() if info.ephemeral else self.ports.store
+        store = NullStore() if info.ephemeral else self.ports.store
 
         async def create() -> StoredThread:
             store.create(info, settings)
@@ -113,7 +114,7 @@ class Manager:
         thread = await self._open(
             info.id, _Opening(create, store, parent is None, ops.unchanged, parent)
         )
-        thread.runtime.conversation.add(None, *entries)
+        thread.state.conversation.add(None, *entries)
         return thread
 
     async def load(
@@ -126,7 +127,7 @@ class Manager:
     ) -> Thread:
         """The thread's live handle, loaded from the store if need be.
 
-        A workshop is opened for the adjusted settings. Saving those is for `ChangeSettings`.
+        Its resources are opened for the adjusted settings. Saving those is for `ChangeSettings`.
         """
         while True:
             if opening := self._openings.get(thread_id):
@@ -227,10 +228,10 @@ class Manager:
         structlog.contextvars.bind_contextvars(session_id=session_id)
         stored = attrs.evolve(stored, info=attrs.evolve(info, session_id=session_id))
         first_settings = opening.adjust(stored.settings)
-        runtime = Runtime(
-            stored, opening.store, self.ports.clock, parent.runtime if parent else None
+        state = ThreadState(
+            stored, opening.store, self.ports.clock, parent.state if parent else None
         )
-        thread = Thread(self, runtime, parent, first_settings)
+        thread = Thread(self, state, parent, first_settings)
         if parent:
             parent.children.append(thread)
         # Even with an unload delay of zero, it and its ancestors stay until the asker has it.

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 import attrs
 
-from treadle_core.context import Entry, Message, Part, Thought, ToolCall
-from treadle_core.errors import RetryBudget
-from treadle_core.events import Event
-from treadle_core.ids import ThreadId, TurnId
-from treadle_core.items import Json, Tokens, UserInput, UserMessage
-from treadle_core.records import InputQueued, ItemStarted, Record, TurnEnded, TurnStarted
-from treadle_core.settings import ThreadInfo, ThreadSettings
-from treadle_core.status import ThreadStatus
+from treadle_core.threads.status import ThreadStatus
+from treadle_core.values.entries import Entry, Message, Part, Thought, ToolCall
+from treadle_core.values.errors import RetryBudget
+from treadle_core.values.events import Event
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.items import Json, Tokens, UserInput, UserMessage
+from treadle_core.values.records import InputQueued, ItemStarted, Record, TurnEnded, TurnStarted
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 if TYPE_CHECKING:
-    from treadle_core.thread import Thread
-    from treadle_core.turn import ActiveTurn
+    from treadle_core.threads.thread import Thread
+    from treadle_core.turns.turn import ActiveTurn
 
 
 class Clock(Protocol):
@@ -109,18 +109,18 @@ class Tool(Protocol):
 
 
 @attrs.frozen(kw_only=True)
-class Briefing:
+class TurnSetup:
     instructions: str
     tools: Sequence[Tool]
 
 
-class Workshop(Protocol):
+class Resources(Protocol):
     """One loaded thread's share of the outside: its models, tools and files."""
 
     def model(self, settings: ThreadSettings) -> Model:
         """Raises ModelError if these settings name no usable model."""
 
-    async def brief(self, turn: "ActiveTurn") -> Briefing:
+    async def prepare(self, turn: "ActiveTurn") -> TurnSetup:
         """Called at most once in a turn, so the tools may keep that turn's state."""
 
     async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
@@ -195,4 +195,4 @@ class Ports:
     store: Store
     audience: Audience
     # Entered as a thread loads, which fails if this raises Refusal; left once its tasks are gone.
-    open_workshop: Callable[["Thread"], AbstractAsyncContextManager[Workshop]]
+    open_resources: Callable[["Thread"], AbstractAsyncContextManager[Resources]]

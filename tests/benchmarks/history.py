@@ -8,9 +8,9 @@ from statistics import median
 from bench import fresh_server, run, table
 from client import check
 from treadle.store import catalog, recording, schema
-from treadle_core.items import AgentMessage
-from treadle_core.records import ItemCompleted, TurnEnded, TurnStarted
-from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.values.items import AgentMessage
+from treadle_core.values.records import ItemCompleted, TurnEnded, TurnStarted
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
 from workloads import p99, run_command, timed, warm_client
 
 

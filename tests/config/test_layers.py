@@ -10,7 +10,7 @@ from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.policies import sandbox_policy
 from treadle_config.tables import leaves
-from treadle_core.settings import FullAccess, ReadOnly, WorkspaceWrite
+from treadle_core.values.settings import FullAccess, ReadOnly, WorkspaceWrite
 
 EXAMPLE = Path(__file__).parents[2] / "config/treadle.example.toml"
 

@@ -34,8 +34,8 @@ async def host(logs):
 
 
 @pytest.fixture
-def workshop(host):
-    return host.workshop
+def resources(host):
+    return host.resources
 
 
 @pytest.fixture

@@ -4,13 +4,14 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, passes, say, setting
-from core.fakes.workshop import call, never, texts
-from treadle_core import ops, outcomes
-from treadle_core.agents import Agents
-from treadle_core.errors import ModelError, NotLoaded, Refusal
-from treadle_core.events import ShutdownComplete
-from treadle_core.items import AgentStatus
-from treadle_core.settings import FullAccess, ReadOnly
+from core.fakes.resources import call, never, texts
+from treadle_core.subagents import Agents
+from treadle_core.threads import ops
+from treadle_core.values import outcomes
+from treadle_core.values.errors import ModelError, NotLoaded, Refusal
+from treadle_core.values.events import ShutdownComplete
+from treadle_core.values.items import AgentStatus
+from treadle_core.values.settings import FullAccess, ReadOnly
 
 
 def agents_of(thread, max_depth=2, max_working=4):
@@ -18,9 +19,9 @@ def agents_of(thread, max_depth=2, max_working=4):
 
 
 @pytest.fixture
-def spawn(workshop):
+def spawn(resources):
     async def spawn(parent, *responses, **limits):
-        workshop.script(*responses)
+        resources.script(*responses)
         child = await agents_of(parent, **limits).spawn(mail("task"), parent.settings)
         await wait_all_tasks_blocked()
         return child
@@ -28,19 +29,19 @@ def spawn(workshop):
     return spawn
 
 
-async def test_a_childs_result_is_mail_that_starts_no_turn(host, workshop, thread, spawn):
+async def test_a_childs_result_is_mail_that_starts_no_turn(host, resources, thread, spawn):
     child = await spawn(thread, "found it")
     assert (child.info.session_id, child.info.depth) == (thread.id, 1)
     assert host.seen(thread) == []
 
     await host.send(thread, "well?")
 
-    result, _ = texts(workshop.requests[-1])
+    result, _ = texts(resources.requests[-1])
     assert child.id in result
     assert "found it" in result
 
 
-async def test_a_child_never_has_more_permissions_than_its_parent(host, workshop):
+async def test_a_child_never_has_more_permissions_than_its_parent(host, resources):
     parent = await host.new_thread(sandbox=FullAccess())
     wanted = attrs.evolve(parent.settings, approval_policy="never", cwd="/")
     child = await agents_of(parent).spawn(mail("task"), wanted)
@@ -50,7 +51,7 @@ async def test_a_child_never_has_more_permissions_than_its_parent(host, workshop
     await parent.submit(ops.ChangeSettings(setting(sandbox=ReadOnly())))
     await host.send(child, say(adjust=setting(sandbox=FullAccess())))
 
-    assert workshop.settings_used[-1].sandbox == ReadOnly()
+    assert resources.settings_used[-1].sandbox == ReadOnly()
 
 
 async def test_nesting_is_limited(thread, spawn):
@@ -71,8 +72,8 @@ async def test_the_limit_on_working_agents_is_the_trees_and_names_the_holders(th
         await agents_of(thread, max_working=2).send(resting.id, mail("more"))
 
 
-async def test_spawns_at_the_same_time_do_not_pass_the_limit(host, workshop, thread):
-    workshop.script(never(), never(), never())
+async def test_spawns_at_the_same_time_do_not_pass_the_limit(host, resources, thread):
+    resources.script(never(), never(), never())
     for name in "abc":
         host.attempt(agents_of(thread, max_working=1).spawn, mail(name), thread.settings)
     await wait_all_tasks_blocked()
@@ -80,7 +81,7 @@ async def test_spawns_at_the_same_time_do_not_pass_the_limit(host, workshop, thr
     assert len(thread.children) == 1
 
 
-async def test_a_wait_after_sending_is_for_the_new_answer(workshop, thread, spawn):
+async def test_a_wait_after_sending_is_for_the_new_answer(resources, thread, spawn):
     child = await spawn(thread, "old", "new")
 
     await agents_of(thread).send(child.id, mail("again"))
@@ -138,7 +139,7 @@ async def test_a_thread_reaches_only_its_own_children(host, thread, spawn):
             await attempt(thread.id)
 
 
-async def test_a_closed_child_can_be_resumed_with_its_context(host, workshop, thread, spawn):
+async def test_a_closed_child_can_be_resumed_with_its_context(host, resources, thread, spawn):
     child, agents = await spawn(thread, "first"), agents_of(thread)
     assert (await agents.close(child.id)).status == "completed"
     assert (await agents.status(child.id)).status == "shutdown"
@@ -146,7 +147,7 @@ async def test_a_closed_child_can_be_resumed_with_its_context(host, workshop, th
     await agents.send(child.id, mail("more"))
     await agents.wait([child.id])
 
-    assert texts(workshop.requests[-1]) == ["task", "first", "more"]
+    assert texts(resources.requests[-1]) == ["task", "first", "more"]
 
 
 async def test_an_interrupt_stops_the_whole_tree_and_leaves_it_loaded(host, thread, spawn):
@@ -164,11 +165,11 @@ async def test_an_interrupt_stops_the_whole_tree_and_leaves_it_loaded(host, thre
 @pytest.mark.parametrize("delay", range(6))
 @pytest.mark.parametrize("ending", ["interrupt", "close"])
 async def test_a_spawn_that_races_its_parents_end_leaves_nothing_at_work(
-    host, workshop, ending, delay
+    host, resources, ending, delay
 ):
     spawning = trio.lowlevel.ParkingLot()
 
-    @workshop.tool
+    @resources.tool
     async def delegate(call, turn):
         await spawning.park()
         await agents_of(parent).spawn(mail("task"), turn.settings)
@@ -176,7 +177,7 @@ async def test_a_spawn_that_races_its_parents_end_leaves_nothing_at_work(
 
     for _ in range(8):  # the scheduler's order within a pass is random
         parent = await host.new_thread()
-        workshop.responses.clear()
+        resources.responses.clear()
         turn_id = await host.send(parent, "go", call("delegate"), never())
         spawning.unpark()
         await passes(delay)
@@ -209,12 +210,12 @@ async def test_a_closing_parent_is_not_loaded_again_by_its_own_request(host, thr
 
 
 async def test_loading_a_child_loads_its_parent_even_with_no_unload_delay(
-    host, workshop, thread, spawn
+    host, resources, thread, spawn
 ):
     child = await spawn(thread)
     await thread.shutdown_and_wait()
     host.configure(unload_delay_seconds=0)
-    workshop.before_opening = lambda: trio.sleep(5)
+    resources.before_opening = lambda: trio.sleep(5)
 
     child = await host.manager.load(child.id)
 
@@ -235,8 +236,8 @@ async def test_a_working_or_watched_descendant_keeps_its_ancestors_loaded(host, 
     assert not host.manager.threads
 
 
-async def test_a_drain_lets_a_tree_finish_its_work(host, workshop, thread):
-    @workshop.tool
+async def test_a_drain_lets_a_tree_finish_its_work(host, resources, thread):
+    @resources.tool
     async def delegate(call, turn):
         await trio.sleep(1)
         child = await agents_of(thread).spawn(mail("task"), turn.settings)
@@ -246,5 +247,5 @@ async def test_a_drain_lets_a_tree_finish_its_work(host, workshop, thread):
 
     await host.manager.drain()
 
-    assert "found it" in texts(workshop.requests[-1])
+    assert "found it" in texts(resources.requests[-1])
     assert (await host.finished(thread)).status == "completed"

@@ -1,23 +1,24 @@
 import pytest
 import trio
 
-from core.fakes.workshop import call, never, texts
-from treadle_core import ops, outcomes, questions
-from treadle_core.errors import Refusal
-from treadle_core.events import Asked
-from treadle_core.items import CommandExecution
-from treadle_core.records import TurnStarted
-from treadle_core.session import MAX_CONTINUATIONS
+from core.fakes.resources import call, never, texts
+from treadle_core.threads import ops
+from treadle_core.threads.submissions import MAX_CONTINUATIONS
+from treadle_core.values import outcomes, questions
+from treadle_core.values.errors import Refusal
+from treadle_core.values.events import Asked
+from treadle_core.values.items import CommandExecution
+from treadle_core.values.records import TurnStarted
 
 either_way = pytest.mark.parametrize("crash", [False, True], ids=["stop", "crash"])
 
 
 @pytest.fixture
-def runs(workshop):
+def runs(resources):
     """The runs of a tool that needs approval, and then never finishes."""
     runs = []
 
-    @workshop.tool
+    @resources.tool
     async def deploy(call, turn):
         await turn.ask(questions.PatchApproval(item_id="i"), holding=call)
         runs.append(call)
@@ -33,7 +34,7 @@ async def approve(host, thread):
 
 
 @either_way
-async def test_cut_off_work_says_why_and_is_taken_up_in_a_new_turn(host, workshop, thread, crash):
+async def test_cut_off_work_says_why_and_is_taken_up_in_a_new_turn(host, resources, thread, crash):
     cut_off = await host.occupy(thread)
     await host.send(thread, "acknowledged")
 
@@ -43,7 +44,7 @@ async def test_cut_off_work_says_why_and_is_taken_up_in_a_new_turn(host, worksho
     reason = outcomes.CRASHED if crash else outcomes.SHUT_DOWN
     assert (first.status, first.error, second.status) == ("interrupted", reason.error, "completed")
     assert host.events(thread, TurnStarted)[-1].parent_turn_id == cut_off
-    assert texts(workshop.requests[-1])[:2] == ["work", "acknowledged"]
+    assert texts(resources.requests[-1])[:2] == ["work", "acknowledged"]
 
 
 @either_way
@@ -59,7 +60,7 @@ async def test_an_open_approval_is_asked_again(host, thread, runs, crash):
 
 @either_way
 async def test_a_call_whose_outcome_is_unknown_is_not_run_again(
-    host, workshop, thread, runs, crash
+    host, resources, thread, runs, crash
 ):
     await host.send(thread, "go", call("deploy"))
     await approve(host, thread)
@@ -67,7 +68,7 @@ async def test_a_call_whose_outcome_is_unknown_is_not_run_again(
     await host.send(await host.restart(thread, crash=crash), ops.Continue())
 
     assert (len(host.events(thread, Asked)), len(runs)) == (1, 1)
-    assert "outcome unknown" in texts(workshop.requests[-1])[1]
+    assert "outcome unknown" in texts(resources.requests[-1])[1]
 
 
 async def test_work_that_a_crash_left_open_is_stored_as_failed(host, thread, runs):

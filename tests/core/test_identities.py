@@ -4,12 +4,12 @@ import structlog
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, say, setting
-from core.fakes.workshop import call
-from treadle_core import ops
-from treadle_core.agents import Agents
-from treadle_core.errors import NotStored
-from treadle_core.ids import session_id_for
-from treadle_core.records import ItemCompleted, SettingsChanged, TurnEnded, TurnStarted
+from core.fakes.resources import call
+from treadle_core.subagents import Agents
+from treadle_core.threads import ops
+from treadle_core.values.errors import NotStored
+from treadle_core.values.ids import session_id_for
+from treadle_core.values.records import ItemCompleted, SettingsChanged, TurnEnded, TurnStarted
 
 
 async def test_a_resumed_thread_keeps_its_id_in_a_new_runtime(host, thread):
@@ -20,7 +20,7 @@ async def test_a_resumed_thread_keeps_its_id_in_a_new_runtime(host, thread):
     resumed = await host.manager.load(thread.id)
 
     assert resumed.id == thread.id != (await host.new_thread()).id
-    assert resumed.runtime is not thread.runtime
+    assert resumed.state is not thread.state
 
 
 @pytest.mark.parametrize(
@@ -80,13 +80,13 @@ async def test_a_change_of_settings_makes_no_turn(host, thread):
     assert host.seen(thread) == []
 
 
-async def test_log_lines_carry_every_id_that_applies(host, workshop, thread, logs):
-    @workshop.tool
+async def test_log_lines_carry_every_id_that_applies(host, resources, thread, logs):
+    @resources.tool
     async def slow(call, turn):
         with turn.waiting("tool", "slow"):
             return "done"
 
-    workshop.script(call("slow", "call-1"))
+    resources.script(call("slow", "call-1"))
     turn_id = await thread.submit(say(), traceparent="00-trace")
     await wait_all_tasks_blocked()
 

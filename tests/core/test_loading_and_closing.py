@@ -3,11 +3,12 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import passes, say
-from core.fakes.workshop import never
-from treadle_core import ops, outcomes
-from treadle_core.errors import NotLoaded, Refusal, ShuttingDown
-from treadle_core.events import ShutdownComplete
-from treadle_core.records import TurnEnded
+from core.fakes.resources import never
+from treadle_core.threads import ops
+from treadle_core.values import outcomes
+from treadle_core.values.errors import NotLoaded, Refusal, ShuttingDown
+from treadle_core.values.events import ShutdownComplete
+from treadle_core.values.records import TurnEnded
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ async def unloaded(host, thread):
     return thread.id
 
 
-async def test_closing_ends_the_turn_and_then_everything_else(host, workshop, thread):
+async def test_closing_ends_the_turn_and_then_everything_else(host, resources, thread):
     jobs = []
 
     async def background():
@@ -37,7 +38,7 @@ async def test_closing_ends_the_turn_and_then_everything_else(host, workshop, th
 
     ending, last = host.events(thread, TurnEnded | ShutdownComplete)
     assert (ending.error, last) == (outcomes.THREAD_CLOSED.error, ShutdownComplete())
-    assert (workshop.streams, workshop.opened, jobs) == (0, 0, ["stopped"])
+    assert (resources.streams, resources.opened, jobs) == (0, 0, ["stopped"])
     assert host.store.owned == set()
 
 
@@ -65,8 +66,10 @@ async def test_a_closed_thread_refuses_input_and_may_be_closed_again(thread):
 
 
 @pytest.mark.parametrize("delay", range(16))
-async def test_a_close_at_any_point_of_a_start_refuses_it_or_ends_it(host, workshop, thread, delay):
-    workshop.script(never())
+async def test_a_close_at_any_point_of_a_start_refuses_it_or_ends_it(
+    host, resources, thread, delay
+):
+    resources.script(never())
     result = host.attempt(thread.submit, say())
     await passes(delay)
 
@@ -77,8 +80,8 @@ async def test_a_close_at_any_point_of_a_start_refuses_it_or_ends_it(host, works
     assert [(turn.id, turn.status) for turn in host.seen(thread)] == started
 
 
-async def test_input_still_being_read_at_a_close_starts_no_turn(host, workshop, thread):
-    workshop.before_reading = lambda: trio.sleep(1)
+async def test_input_still_being_read_at_a_close_starts_no_turn(host, resources, thread):
+    resources.before_reading = lambda: trio.sleep(1)
     result = host.attempt(thread.submit, say())
     await wait_all_tasks_blocked()
 
@@ -104,19 +107,19 @@ async def test_a_load_waits_out_a_closing_thread_and_loads_afresh(host, thread):
     assert not again.closing
 
 
-async def test_a_thread_outlives_the_request_that_loaded_it(host, workshop, unloaded):
-    workshop.before_opening = lambda: trio.sleep(2)
+async def test_a_thread_outlives_the_request_that_loaded_it(host, resources, unloaded):
+    resources.before_opening = lambda: trio.sleep(2)
     with trio.move_on_after(1):
         await host.manager.load(unloaded)
 
     assert await host.send(await host.manager.find(unloaded))
 
 
-async def test_a_failed_load_gives_its_reason_and_its_claim_back(host, workshop, unloaded):
+async def test_a_failed_load_gives_its_reason_and_its_claim_back(host, resources, unloaded):
     async def refuse():
         raise Refusal("a required server did not start")
 
-    workshop.before_opening = refuse
+    resources.before_opening = refuse
 
     with pytest.raises(Refusal, match="required server"):
         await host.manager.load(unloaded)
@@ -125,8 +128,8 @@ async def test_a_failed_load_gives_its_reason_and_its_claim_back(host, workshop,
     assert host.store.owned == set()
 
 
-async def test_stopping_does_not_wait_for_a_load_that_hangs(host, workshop, unloaded):
-    workshop.before_opening = trio.sleep_forever
+async def test_stopping_does_not_wait_for_a_load_that_hangs(host, resources, unloaded):
+    resources.before_opening = trio.sleep_forever
     load = host.attempt(host.manager.load, unloaded)
     await wait_all_tasks_blocked()
 

@@ -1,12 +1,13 @@
 import pytest
 from trio.testing import wait_all_tasks_blocked
 
-from core.fakes.workshop import call, never
-from treadle_core import ops, questions
-from treadle_core.errors import Refusal
-from treadle_core.events import Asked, Resolved, Warned
-from treadle_core.records import TurnEnded
-from treadle_core.status import Active
+from core.fakes.resources import call, never
+from treadle_core.threads import ops
+from treadle_core.threads.status import Active
+from treadle_core.values import questions
+from treadle_core.values.errors import Refusal
+from treadle_core.values.events import Asked, Resolved, Warned
+from treadle_core.values.records import TurnEnded
 
 APPROVAL = questions.CommandApproval(item_id="i", command="rm", cwd="/")
 PERMISSION = questions.PermissionRequest(item_id="i", cwd="/", permissions=questions.Permissions())
@@ -17,13 +18,13 @@ ACCEPT = questions.Verdict(decision="accept")
 
 
 @pytest.fixture
-def ask(host, workshop, thread):
+def ask(host, resources, thread):
     """Starts a turn that asks a question. Returns the request's id, and a list for the reply."""
 
     async def start(question):
         replies = []
 
-        @workshop.tool
+        @resources.tool
         async def inquire(call, turn):
             replies.append(await turn.ask(question))
             turn.emit(Warned(turn_id=turn.id, message="acted"))
@@ -63,7 +64,7 @@ async def test_an_answer_is_announced_before_it_is_acted_on(host, thread, ask):
     assert [type(event) for event in host.events(thread, Resolved | Warned)] == [Resolved, Warned]
 
 
-async def test_an_answer_lowers_the_flag_while_the_turn_goes_on(host, workshop, thread, ask):
+async def test_an_answer_lowers_the_flag_while_the_turn_goes_on(host, resources, thread, ask):
     request_id, _ = await ask(APPROVAL)
 
     await host.send(thread, ops.Answer(request_id, ACCEPT), never())

@@ -2,15 +2,15 @@ import pytest
 import trio
 
 from core.fakes.host import say
-from core.fakes.workshop import never
-from treadle_core import outcomes
-from treadle_core.errors import ModelError
-from treadle_core.events import Delta, Errored, ItemAbandoned
-from treadle_core.history import History, as_cut_off
-from treadle_core.items import AgentMessage, AgentStatus, CommandExecution, TurnError
-from treadle_core.reading import filled_in, shown_status
-from treadle_core.records import ItemStarted, TurnEnded, TurnStarted
-from treadle_core.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active, Inactive
+from core.fakes.resources import never
+from treadle_core.shown_status import filled_in, shown_status
+from treadle_core.threads.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active, Inactive
+from treadle_core.values import outcomes
+from treadle_core.values.errors import ModelError
+from treadle_core.values.events import Delta, Errored, ItemAbandoned
+from treadle_core.values.history import History, as_cut_off
+from treadle_core.values.items import AgentMessage, AgentStatus, CommandExecution, TurnError
+from treadle_core.values.records import ItemStarted, TurnEnded, TurnStarted
 
 START = TurnStarted(turn_id="t", at_ms=1000)
 WAITING = Active(("waitingOnApproval",))

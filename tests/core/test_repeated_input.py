@@ -3,7 +3,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import say
-from treadle_core.errors import Refusal, StoreFailure
+from treadle_core.values.errors import Refusal, StoreFailure
 
 ONCE = say("once", client_id="key")
 
@@ -38,15 +38,15 @@ async def test_the_same_id_with_other_text_is_a_conflict(host, thread):
 
 
 async def test_refused_input_sent_again_is_new_although_it_reached_the_disk_late(
-    host, workshop, thread
+    host, resources, thread
 ):
     async def stall():
         host.stall_disk()
 
-    workshop.before_reading = stall
+    resources.before_reading = stall
     with pytest.raises(StoreFailure):
         await thread.submit(ONCE)
-    workshop.before_reading = trio.lowlevel.checkpoint
+    resources.before_reading = trio.lowlevel.checkpoint
     host.release_disk()
 
     turn_id = await host.send(thread, ONCE)

@@ -1,13 +1,13 @@
 import pytest
 import trio
 
-from core.fakes.workshop import call, texts
-from treadle_core import ops
-from treadle_core.errors import ModelError
-from treadle_core.events import Errored
+from core.fakes.resources import call, texts
 from treadle_core.ports import Fragment
-from treadle_core.sampling import MAX_RETRY_AFTER_SECONDS
-from treadle_core.status import IDLE, Active, Inactive
+from treadle_core.tasks.sampling import MAX_RETRY_AFTER_SECONDS
+from treadle_core.threads import ops
+from treadle_core.threads.status import IDLE, Active, Inactive
+from treadle_core.values.errors import ModelError
+from treadle_core.values.events import Errored
 
 BUSY = ModelError("busy", retry="request")
 CUT = ModelError("cut", retry="stream")
@@ -42,12 +42,12 @@ async def test_the_providers_delay_is_kept_up_to_a_limit(host, thread, asked, wa
     assert trio.current_time() == waited
 
 
-async def test_nothing_of_a_broken_response_is_run_or_kept(host, workshop, thread):
+async def test_nothing_of_a_broken_response_is_run_or_kept(host, resources, thread):
     await host.send(thread, "go", [call("rm"), Fragment("message", "hal"), CUT], "whole")
 
     assert [item.text for item in (await host.finished(thread)).items] == ["go", "whole"]
     await host.send(thread, "next")
-    assert texts(workshop.requests[-1]) == ["go", "whole", "next"]
+    assert texts(resources.requests[-1]) == ["go", "whole", "next"]
 
 
 async def test_an_interrupt_cuts_a_back_off_short(host, thread):

@@ -3,35 +3,36 @@ import json
 import pytest
 
 from core.fakes.host import say
-from core.fakes.workshop import never, texts
-from treadle_core import ops, review
-from treadle_core.errors import ContextOverflow
-from treadle_core.settings import FullAccess, ReadOnly
-from treadle_core.tasks import Review
+from core.fakes.resources import never, texts
+from treadle_core.tasks.kinds import Review
+from treadle_core.threads import ops
+from treadle_core.values import review
+from treadle_core.values.errors import ContextOverflow
+from treadle_core.values.settings import FullAccess, ReadOnly
 
 REVIEW = Review(review.BaseBranch(branch="main"), model="reviewer")
 
 
-async def test_a_review_is_a_restricted_conversation_of_its_own(host, workshop):
+async def test_a_review_is_a_restricted_conversation_of_its_own(host, resources):
     thread = await host.new_thread(sandbox=FullAccess())
     await host.send(thread, "private")
 
     await host.send(thread, REVIEW, "looks fine")
 
-    used = workshop.settings_used[-1]
+    used = resources.settings_used[-1]
     assert (used.model, used.sandbox, used.approval_policy) == ("reviewer", ReadOnly(), "never")
-    [prompt] = texts(workshop.requests[-1])
+    [prompt] = texts(resources.requests[-1])
     assert "'main'" in prompt
     assert thread.settings.sandbox == FullAccess()
 
 
-async def test_only_a_reviews_report_is_shown_and_remembered(host, workshop, thread):
+async def test_only_a_reviews_report_is_shown_and_remembered(host, resources, thread):
     await host.send(thread, REVIEW, "looks fine")
     await host.send(thread, "fix it")
 
     kinds = [item.type for item in host.stored(thread)[0].items]
     assert kinds == ["enteredReviewMode", "exitedReviewMode", "agentMessage"]
-    report, _ = texts(workshop.requests[-1])
+    report, _ = texts(resources.requests[-1])
     assert "looks fine" in report
 
 
@@ -50,13 +51,13 @@ async def test_input_during_a_review_starts_the_next_turn(host, thread):
     assert [turn.id for turn in host.seen(thread)] == [review_id, *result]
 
 
-async def test_a_reviews_overflow_does_not_compact_the_thread(host, workshop, thread):
+async def test_a_reviews_overflow_does_not_compact_the_thread(host, resources, thread):
     await host.send(thread, "one")
     await host.send(thread, REVIEW, ContextOverflow("too long"))
 
     await host.send(await host.restart(thread), "two")
 
-    assert texts(workshop.requests[-1]) == ["one", "ok", "two"]
+    assert texts(resources.requests[-1]) == ["one", "ok", "two"]
 
 
 def test_a_verdict_is_put_into_words():

@@ -2,7 +2,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from treadle_core.status import (
+from treadle_core.threads.status import (
     IDLE,
     NOT_LOADED,
     SYSTEM_ERROR,

@@ -3,11 +3,11 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import say, setting
-from core.fakes.workshop import call, texts
-from treadle_core import ops
-from treadle_core.context import host_says
-from treadle_core.errors import StoreFailure
-from treadle_core.records import TurnEnded
+from core.fakes.resources import call, texts
+from treadle_core.threads import ops
+from treadle_core.values.entries import host_says
+from treadle_core.values.errors import StoreFailure
+from treadle_core.values.records import TurnEnded
 
 
 @pytest.fixture(params=["full", "stalled"])
@@ -39,7 +39,7 @@ async def test_input_is_not_acknowledged_before_it_is_on_disk(host, thread):
         ops.ChangeSettings(setting(model="refused")),
     ],
 )
-async def test_what_was_refused_is_never_stored(host, workshop, thread, break_disk, op, running):
+async def test_what_was_refused_is_never_stored(host, resources, thread, break_disk, op, running):
     await host.send(thread, "first", [gate := trio.Event(), "done"] if running else "done")
     break_disk()
 
@@ -52,7 +52,7 @@ async def test_what_was_refused_is_never_stored(host, workshop, thread, break_di
     thread = await host.restart(thread)
     await host.send(thread, "next")
 
-    assert texts(workshop.requests[-1]) == ["first", "done", "next"]
+    assert texts(resources.requests[-1]) == ["first", "done", "next"]
     assert host.stored(thread) == host.seen(thread)
     assert thread.settings.model == "m"
 
@@ -70,11 +70,11 @@ async def test_nothing_piles_up_for_a_store_that_is_known_to_fail(host, thread):
 
 @pytest.mark.parametrize("last", ["answer", call("act")], ids=["answer", "call"])
 async def test_a_turn_that_cannot_be_saved_fails_within_ten_seconds_and_is_stored_later(
-    host, workshop, thread, break_disk, last
+    host, resources, thread, break_disk, last
 ):
     ran = []
 
-    @workshop.tool
+    @resources.tool
     async def act(call, turn):
         ran.append(call)
 

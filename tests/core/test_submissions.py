@@ -3,15 +3,15 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import say
-from core.fakes.workshop import answer, texts
-from treadle_core import ops
-from treadle_core.errors import ModelError, Refusal, RetryableRefusal
-from treadle_core.events import Delta
-from treadle_core.inbox import INBOX_SLOTS
-from treadle_core.items import AgentStatus
+from core.fakes.resources import answer, texts
 from treadle_core.ports import Fragment
-from treadle_core.records import TurnEnded, TurnStarted
-from treadle_core.session import SUBMISSION_SLOTS
+from treadle_core.state.inbox import INBOX_SLOTS
+from treadle_core.threads import ops
+from treadle_core.threads.submissions import SUBMISSION_SLOTS
+from treadle_core.values.errors import ModelError, Refusal, RetryableRefusal
+from treadle_core.values.events import Delta
+from treadle_core.values.items import AgentStatus
+from treadle_core.values.records import TurnEnded, TurnStarted
 from treadle_core.watch import Watch
 
 
@@ -19,14 +19,14 @@ async def flood(host, thread):
     """Fill the inbox, the loop's hands and the channel, and leave one more sender waiting."""
     turn_id = await host.occupy(thread)
     count = INBOX_SLOTS + 1 + SUBMISSION_SLOTS + 1
-    results = [host.attempt(thread.submit, say("more", only_into=turn_id)) for _ in range(count)]
+    results = [host.attempt(thread.submit, say("more", steer_turn=turn_id)) for _ in range(count)]
     await wait_all_tasks_blocked()
     return turn_id, results
 
 
 async def test_past_512_submissions_a_sender_waits_but_an_interrupt_does_not(host, thread):
     turn_id, results = await flood(host, thread)
-    assert thread.session.queued == 512
+    assert thread.submissions.queued == 512
     assert sum(map(len, results)) == INBOX_SLOTS
 
     await host.send(thread, ops.Interrupt(turn_id))
@@ -55,7 +55,7 @@ async def test_cancelling_the_manager_answers_everyone_in_the_channel(host, thre
     assert host.stored(thread) == host.seen(thread)
 
 
-async def test_submissions_are_served_in_order(host, workshop, thread):
+async def test_submissions_are_served_in_order(host, resources, thread):
     await host.send(thread, "first", [gate := trio.Event(), "done"])
     for text in "abc":
         host.attempt(thread.submit, say(text))
@@ -63,7 +63,7 @@ async def test_submissions_are_served_in_order(host, workshop, thread):
     gate.set()
     await host.finished(thread)
 
-    assert texts(workshop.requests[-1]) == ["first", "done", "a", "b", "c"]
+    assert texts(resources.requests[-1]) == ["first", "done", "a", "b", "c"]
 
 
 async def test_acceptance_comes_before_the_turns_first_event(host, thread):

@@ -1,24 +1,24 @@
 import pytest
 import trio
 
-from core.fakes.workshop import call, texts
-from treadle_core import ops
-from treadle_core.context import ToolResult, result_of, user_says
-from treadle_core.conversation import paired
-from treadle_core.errors import ToolError
+from core.fakes.resources import call, texts
+from treadle_core.state.conversation import paired
+from treadle_core.threads import ops
+from treadle_core.values.entries import ToolResult, result_of, user_says
+from treadle_core.values.errors import ToolError
 
 
-async def test_a_call_is_on_disk_before_it_runs_and_its_result_goes_back(host, workshop, thread):
-    @workshop.tool
+async def test_a_call_is_on_disk_before_it_runs_and_its_result_goes_back(host, resources, thread):
+    @resources.tool
     async def look(call, turn):
         return f"saved: {call in host.disk[thread.id].entries()}"
 
     await host.send(thread, "go", call("look"))
 
-    assert texts(workshop.requests[-1]) == ["go", "saved: True"]
+    assert texts(resources.requests[-1]) == ["go", "saved: True"]
 
 
-async def test_calls_run_side_by_side_except_for_those_that_run_alone(host, workshop, thread):
+async def test_calls_run_side_by_side_except_for_those_that_run_alone(host, resources, thread):
     started = {}
 
     async def shared(call, turn):
@@ -29,8 +29,8 @@ async def test_calls_run_side_by_side_except_for_those_that_run_alone(host, work
     async def alone(call, turn):
         return await shared(call, turn)
 
-    workshop.tool(shared)
-    workshop.tool(alone, runs_alone=True)
+    resources.tool(shared)
+    resources.tool(alone, runs_alone=True)
     calls = [call("shared", "a"), call("shared", "b"), call("alone", "c"), call("shared", "d")]
 
     await host.send(thread, "go", calls)
@@ -47,23 +47,23 @@ async def test_calls_run_side_by_side_except_for_those_that_run_alone(host, work
         ("other", None, "There is no tool named 'other'. The tools are: broken."),
     ],
 )
-async def test_a_failed_call_is_told_to_the_model(host, workshop, thread, name, failure, told):
-    @workshop.tool
+async def test_a_failed_call_is_told_to_the_model(host, resources, thread, name, failure, told):
+    @resources.tool
     async def broken(call, turn):
         raise failure
 
     await host.send(thread, "go", call(name))
 
-    assert texts(workshop.requests[-1]) == ["go", told]
+    assert texts(resources.requests[-1]) == ["go", told]
     assert host.seen(thread)[0].status == "completed"
 
 
 async def test_an_interrupted_call_gets_a_result_even_if_its_id_was_used_before(
-    host, workshop, thread
+    host, resources, thread
 ):
     durations = [0, float("inf")]
 
-    @workshop.tool
+    @resources.tool
     async def wait(call, turn):
         await trio.sleep(durations.pop(0))
         return "waited"
@@ -72,11 +72,11 @@ async def test_an_interrupted_call_gets_a_result_even_if_its_id_was_used_before(
     await host.send(thread, ops.Interrupt(turn_id))
     await host.send(thread)
 
-    results = [entry for entry in workshop.requests[-1].entries if isinstance(entry, ToolResult)]
+    results = [entry for entry in resources.requests[-1].entries if isinstance(entry, ToolResult)]
     assert [result.failed for result in results] == [False, True]
 
 
-async def test_no_call_starts_once_the_turn_is_stopped(host, workshop, thread):
+async def test_no_call_starts_once_the_turn_is_stopped(host, resources, thread):
     ran = []
 
     async def stop(call, turn):
@@ -84,7 +84,7 @@ async def test_no_call_starts_once_the_turn_is_stopped(host, workshop, thread):
         await thread.submit(ops.Interrupt(turn.id))
         return ""
 
-    workshop.tool(stop, runs_alone=True)
+    resources.tool(stop, runs_alone=True)
 
     await host.send(thread, "go", [call("stop", "first"), call("stop", "second")])
 

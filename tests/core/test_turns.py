@@ -3,14 +3,16 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import passes, say, setting
-from core.fakes.workshop import call, never, texts
-from treadle_core import ops, outcomes, review, tasks
-from treadle_core.context import host_says
-from treadle_core.errors import ModelError, Refusal
-from treadle_core.events import Errored
-from treadle_core.items import CommandExecution
+from core.fakes.resources import call, never, texts
 from treadle_core.ports import Fragment
-from treadle_core.records import ItemCompleted, TurnEnded, TurnStarted
+from treadle_core.tasks import kinds
+from treadle_core.threads import ops
+from treadle_core.values import outcomes, review
+from treadle_core.values.entries import host_says
+from treadle_core.values.errors import ModelError, Refusal
+from treadle_core.values.events import Errored
+from treadle_core.values.items import CommandExecution
+from treadle_core.values.records import ItemCompleted, TurnEnded, TurnStarted
 
 
 def words(turn):
@@ -29,7 +31,7 @@ async def test_a_turn_is_stored_as_it_was_seen(host, thread):
 async def test_input_during_a_turn_joins_it(host, thread):
     first = await host.send(thread, "one", [gate := trio.Event(), "a"], "b")
     assert await host.send(thread, "two") == first
-    assert await host.send(thread, say("three", only_into=first)) == first
+    assert await host.send(thread, say("three", steer_turn=first)) == first
     gate.set()
 
     assert words(await host.finished(thread)) == ["one", "a", "two", "three", "b"]
@@ -46,15 +48,15 @@ async def test_a_turn_keeps_the_settings_that_it_started_with(host, thread):
     assert thread.turn.settings.model == host.disk[thread.id].settings.model == "other"
 
 
-async def test_an_output_schema_holds_for_its_own_turn_only(host, workshop, thread):
+async def test_an_output_schema_holds_for_its_own_turn_only(host, resources, thread):
     await host.send(thread, say(output_schema={"type": "object"}))
     await host.send(thread)
 
-    assert [request.output_schema for request in workshop.requests] == [{"type": "object"}, None]
+    assert [request.output_schema for request in resources.requests] == [{"type": "object"}, None]
 
 
 async def test_the_slot_is_taken_before_the_task_runs_and_can_be_stopped_then(
-    host, workshop, thread
+    host, resources, thread
 ):
     host.stall_disk()
     result = host.attempt(thread.submit, say())
@@ -65,12 +67,12 @@ async def test_the_slot_is_taken_before_the_task_runs_and_can_be_stopped_then(
     await host.mend_disk()
 
     turn = await host.finished(thread)
-    assert ([turn.id], turn.status, workshop.requests) == (result, "interrupted", [])
+    assert ([turn.id], turn.status, resources.requests) == (result, "interrupted", [])
 
 
 async def test_steering_without_a_turn_is_refused_and_reserves_nothing(host, thread):
     with pytest.raises(Refusal, match="no active turn"):
-        await thread.submit(say(only_into="gone"))
+        await thread.submit(say(steer_turn="gone"))
 
     assert (thread.turn, thread.working.value, host.disk) == (None, False, {})
 
@@ -78,16 +80,16 @@ async def test_steering_without_a_turn_is_refused_and_reserves_nothing(host, thr
 async def test_steering_and_interrupting_another_turn_hits_nothing(host, thread):
     await host.occupy(thread)
 
-    for late in say(only_into="earlier"), ops.Interrupt("earlier"):
+    for late in say(steer_turn="earlier"), ops.Interrupt("earlier"):
         with pytest.raises(Refusal, match="expected active turn id"):
             await thread.submit(late)
     assert thread.turn.outcome is None
 
 
-async def test_steering_that_is_slow_to_read_does_not_join_the_next_turn(host, workshop, thread):
+async def test_steering_that_is_slow_to_read_does_not_join_the_next_turn(host, resources, thread):
     turn_id = await host.send(thread, "go", [gate := trio.Event(), "done"])
-    workshop.before_reading = lambda: trio.sleep(1)
-    result = host.attempt(thread.submit, say(only_into=turn_id))
+    resources.before_reading = lambda: trio.sleep(1)
+    result = host.attempt(thread.submit, say(steer_turn=turn_id))
     await wait_all_tasks_blocked()
 
     gate.set()
@@ -98,19 +100,21 @@ async def test_steering_that_is_slow_to_read_does_not_join_the_next_turn(host, w
 
 
 @pytest.mark.parametrize("delay", range(14))
-async def test_input_that_races_a_turns_end_is_answered_exactly_once(host, workshop, thread, delay):
+async def test_input_that_races_a_turns_end_is_answered_exactly_once(
+    host, resources, thread, delay
+):
     await host.send(thread, "first", [gate := trio.Event(), "done"])
     result = host.attempt(thread.submit, say("late"))
     await passes(delay)
     gate.set()
     await wait_all_tasks_blocked()
 
-    assert texts(workshop.requests[-1]) == ["first", "done", "late"]
+    assert texts(resources.requests[-1]) == ["first", "done", "late"]
     assert [turn.id for turn in host.stored(thread) if "late" in words(turn)] == result
 
 
 async def test_an_interrupt_keeps_what_was_read_and_said_and_tells_the_model(
-    host, workshop, thread
+    host, resources, thread
 ):
     turn_id = await host.send(thread, "go", [Fragment("message", "half"), never()])
     await host.send(thread, "unread")
@@ -120,7 +124,7 @@ async def test_an_interrupt_keeps_what_was_read_and_said_and_tells_the_model(
 
     turn = host.stored(thread)[0]
     assert (turn.status, turn.error, words(turn)) == ("interrupted", None, ["go", "half", "unread"])
-    *said, marker, _ = texts(workshop.requests[-1])
+    *said, marker, _ = texts(resources.requests[-1])
     assert said == ["go", "half", "unread"]
     assert "turn_interrupted" in marker
 
@@ -165,7 +169,7 @@ async def test_a_bug_fails_its_turn_alone(host, thread):
     assert (failed.error, next_one.status) == (outcomes.BUG.error, "completed")
 
 
-async def test_a_failure_while_being_cancelled_stays_inside_the_turn(host, workshop, thread):
+async def test_a_failure_while_being_cancelled_stays_inside_the_turn(host, resources, thread):
     async def fail_in_cleanup():
         try:
             await trio.sleep_forever()
@@ -177,16 +181,16 @@ async def test_a_failure_while_being_cancelled_stays_inside_the_turn(host, works
             nursery.start_soon(fail_in_cleanup)
             await trio.sleep_forever()
 
-    workshop.in_shell = messy
-    turn_id = await host.send(thread, tasks.UserShell("mess"))
+    resources.in_shell = messy
+    turn_id = await host.send(thread, kinds.UserShell("mess"))
     await host.send(thread, ops.Interrupt(turn_id))
     await host.send(thread)
 
     assert [turn.status for turn in host.seen(thread)] == ["interrupted", "completed"]
 
 
-async def test_work_left_open_is_closed_as_failed(host, workshop, thread):
-    @workshop.tool
+async def test_work_left_open_is_closed_as_failed(host, resources, thread):
+    @resources.tool
     async def endless(call, turn):
         turn.start_item(CommandExecution(id="command", command="sleep", cwd="/"))
         await trio.sleep_forever()
@@ -198,7 +202,7 @@ async def test_work_left_open_is_closed_as_failed(host, workshop, thread):
     assert host.stored(thread) == host.seen(thread)
 
 
-@pytest.mark.parametrize("task", [tasks.Compact(), tasks.Review(review.UncommittedChanges())])
+@pytest.mark.parametrize("task", [kinds.Compact(), kinds.Review(review.UncommittedChanges())])
 async def test_a_replaced_turn_gets_its_ending_and_its_successor_cannot_be_steered(
     host, thread, task
 ):
@@ -208,30 +212,30 @@ async def test_a_replaced_turn_gets_its_ending_and_its_successor_cannot_be_steer
 
     assert host.stored(thread)[0].error == outcomes.REPLACED.error
     with pytest.raises(Refusal, match=f"cannot steer a {task.kind} turn"):
-        await thread.submit(say(only_into=turn_id))
+        await thread.submit(say(steer_turn=turn_id))
 
 
-async def test_injected_entries_reach_the_model_and_ask_for_no_answer(host, workshop, thread):
+async def test_injected_entries_reach_the_model_and_ask_for_no_answer(host, resources, thread):
     await host.send(thread, ops.Inject((host_says("before"),)))
     await host.send(thread, "go", [gate := trio.Event(), "done"])
     await host.send(thread, ops.Inject((host_says("during"),)))
     gate.set()
     await host.finished(thread)
-    assert len(workshop.requests) == 1
+    assert len(resources.requests) == 1
 
     await host.send(await host.restart(thread), "again")
 
-    assert texts(workshop.requests[-1]) == ["before", "go", "done", "during", "again"]
+    assert texts(resources.requests[-1]) == ["before", "go", "done", "during", "again"]
 
 
-async def test_a_revert_takes_turns_out_of_the_models_context(host, workshop, thread):
+async def test_a_revert_takes_turns_out_of_the_models_context(host, resources, thread):
     await host.send(thread, "kept")
     dropped = await host.send(thread, "dropped")
 
     await host.send(thread, ops.Revert(dropped))
     await host.send(thread, "next", never())
 
-    assert texts(workshop.requests[-1]) == ["kept", "ok", "next"]
+    assert texts(resources.requests[-1]) == ["kept", "ok", "next"]
     with pytest.raises(Refusal, match="interrupt it first"):
         await thread.submit(ops.Revert(thread.turn.id))
 

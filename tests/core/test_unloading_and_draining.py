@@ -6,12 +6,13 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import passes, say
-from core.fakes.workshop import call, never
-from treadle_core import outcomes, questions, tasks
-from treadle_core.errors import Refusal, ShuttingDown
-from treadle_core.events import ShutdownComplete
-from treadle_core.idle import IdleTimer
-from treadle_core.status import IDLE, NOT_LOADED, Active
+from core.fakes.resources import call, never
+from treadle_core.tasks import kinds
+from treadle_core.threads.idle import IdleTimer
+from treadle_core.threads.status import IDLE, NOT_LOADED, Active
+from treadle_core.values import outcomes, questions
+from treadle_core.values.errors import Refusal, ShuttingDown
+from treadle_core.values.events import ShutdownComplete
 from treadle_core.watch import Watch
 
 DELAY = 1800
@@ -30,7 +31,7 @@ async def test_an_unwatched_idle_thread_unloads_after_thirty_minutes(host, threa
 async def test_a_thread_is_freed_as_it_unloads_without_the_garbage_collector(host):
     thread = await host.new_thread()
     await host.send(thread)
-    parts = [weakref.ref(part) for part in (thread, thread.session, thread.runtime)]
+    parts = [weakref.ref(part) for part in (thread, thread.session, thread.state)]
     gc.disable()
     try:
         await thread.terminated.wait()
@@ -61,8 +62,8 @@ async def test_a_turn_too_short_to_be_seen_still_restarts_the_delay(host, thread
     assert await unloaded_at(thread) == 1000 + DELAY
 
 
-async def test_a_pending_question_keeps_a_thread_loaded(host, workshop, thread):
-    @workshop.tool
+async def test_a_pending_question_keeps_a_thread_loaded(host, resources, thread):
+    @resources.tool
     async def inquire(call, turn):
         await turn.ask(questions.UserInputRequest(item_id="i", questions=()))
 
@@ -74,8 +75,8 @@ async def test_a_pending_question_keeps_a_thread_loaded(host, workshop, thread):
 
 
 @pytest.mark.parametrize("delay", range(6))
-async def test_input_at_the_very_deadline_is_refused_or_runs_on(host, workshop, thread, delay):
-    workshop.script(never())
+async def test_input_at_the_very_deadline_is_refused_or_runs_on(host, resources, thread, delay):
+    resources.script(never())
     await trio.sleep_until(DELAY)
     await passes(delay)
     result = host.attempt(thread.submit, say())
@@ -85,9 +86,9 @@ async def test_input_at_the_very_deadline_is_refused_or_runs_on(host, workshop, 
     assert turns == ([] if isinstance(result[0], Refusal) else ["inProgress"])
 
 
-async def test_a_request_under_way_defers_the_unload_and_says_so(host, workshop, thread):
+async def test_a_request_under_way_defers_the_unload_and_says_so(host, resources, thread):
     await trio.sleep_until(DELAY - 1)
-    workshop.before_reading = lambda: trio.sleep(2)
+    resources.before_reading = lambda: trio.sleep(2)
 
     await host.send(thread)
 
@@ -174,16 +175,16 @@ async def test_a_drain_refuses_new_work_but_not_steering(host, thread):
     host.attempt(host.manager.drain)
     await wait_all_tasks_blocked()
 
-    for op in say(), tasks.Compact(), tasks.UserShell("true"):
+    for op in say(), kinds.Compact(), kinds.UserShell("true"):
         with pytest.raises(ShuttingDown):
             await thread.submit(op)
     with pytest.raises(ShuttingDown):
         await host.new_thread()
-    assert await thread.submit(say(only_into=turn_id)) == turn_id
+    assert await thread.submit(say(steer_turn=turn_id)) == turn_id
 
 
-async def test_input_still_being_read_when_a_drain_ends_starts_no_turn(host, workshop, thread):
-    workshop.before_reading = lambda: trio.sleep(1)
+async def test_input_still_being_read_when_a_drain_ends_starts_no_turn(host, resources, thread):
+    resources.before_reading = lambda: trio.sleep(1)
     result = host.attempt(thread.submit, say())
     await wait_all_tasks_blocked()
 

@@ -3,25 +3,25 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import passes
-from core.fakes.workshop import texts
-from treadle_core import ops
-from treadle_core.errors import ModelError
-from treadle_core.records import TurnStarted
-from treadle_core.tasks import UserShell
+from core.fakes.resources import texts
+from treadle_core.tasks.kinds import UserShell
+from treadle_core.threads import ops
+from treadle_core.values.errors import ModelError
+from treadle_core.values.records import TurnStarted
 
 
-async def test_a_command_is_a_regular_turn_that_asks_no_model(host, workshop, thread):
+async def test_a_command_is_a_regular_turn_that_asks_no_model(host, resources, thread):
     await host.send(thread, UserShell("ls"))
-    assert workshop.settings_used == []
+    assert resources.settings_used == []
     assert host.events(thread, TurnStarted)[0].kind == "regular"
 
     await host.send(thread, "what was that?")
 
-    assert texts(workshop.requests[0]) == ["ran ls", "what was that?"]
+    assert texts(resources.requests[0]) == ["ran ls", "what was that?"]
 
 
-async def test_a_command_during_a_turn_is_part_of_it_and_keeps_it_open(host, workshop, thread):
-    workshop.in_shell = lambda: trio.sleep(5)
+async def test_a_command_during_a_turn_is_part_of_it_and_keeps_it_open(host, resources, thread):
+    resources.in_shell = lambda: trio.sleep(5)
     turn_id = await host.send(thread, "go", [gate := trio.Event(), "done"])
 
     assert await host.send(thread, UserShell("ls")) == turn_id
@@ -29,21 +29,21 @@ async def test_a_command_during_a_turn_is_part_of_it_and_keeps_it_open(host, wor
 
     turn = await host.finished(thread)
     assert (turn.items[1].status, turn.duration_ms) == ("completed", 5000)
-    assert len(workshop.requests) == 1
+    assert len(resources.requests) == 1
 
 
-async def test_input_during_a_command_is_answered_after_it(host, workshop, thread):
-    workshop.in_shell = lambda: trio.sleep(5)
+async def test_input_during_a_command_is_answered_after_it(host, resources, thread):
+    resources.in_shell = lambda: trio.sleep(5)
     turn_id = await host.send(thread, UserShell("ls"))
 
     assert await host.send(thread, "explain") == turn_id
 
     assert (await host.finished(thread)).answer.text == "ok"
-    assert sorted(texts(workshop.requests[0])) == ["explain", "ran ls"]
+    assert sorted(texts(resources.requests[0])) == ["explain", "ran ls"]
 
 
-async def test_an_interrupt_stops_a_command(host, workshop, thread):
-    workshop.in_shell = trio.sleep_forever
+async def test_an_interrupt_stops_a_command(host, resources, thread):
+    resources.in_shell = trio.sleep_forever
 
     await host.send(thread, ops.Interrupt(await host.send(thread, UserShell("sleep"))))
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import treadle
-from treadle.methods import METHODS
+from treadle.app_server.methods import METHODS
 
 PAGE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 
@@ -26,7 +26,7 @@ def test_the_page_lists_the_methods_served_and_marks_the_experimental_ones():
 
 def test_the_page_lists_each_message_of_the_protocol_that_the_source_names(schema):
     package = Path(treadle.__file__).parent
-    files = [*package.glob("wire/*.py"), *package.glob("methods/*.py")]
+    files = package.glob("app_server/**/*.py")
     strings = set(re.findall(r'"([\w/]+)"', "".join(file.read_text() for file in files)))
 
     # The generated schema leaves raw events out.

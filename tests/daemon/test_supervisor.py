@@ -7,7 +7,7 @@ import pytest
 import trio
 from structlog.testing import capture_logs
 
-from treadle.systemd import Supervisor, credentials
+from treadle.service.systemd import Supervisor, credentials
 
 
 @pytest.fixture

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import trio
 
-from treadle import codec
-from treadle.methods import METHODS, overrides
+from treadle.app_server.methods import METHODS, overrides
 from treadle.models.endpoint import resolve
 from treadle.models.failures import Rejection, explain
-from treadle.models.lenient import obj, parse
 from treadle.models.model import FORMATS
 from treadle.models.sse import EventSplitter
 from treadle.models.toolbox import Toolbox
+from treadle.rpc import jsonrpc
+from treadle.rpc.transports import http
 from treadle.store import direct
+from treadle.text import codec
+from treadle.text.lenient import obj, parse
 from treadle.tools import patch_format
 from treadle.transfer import codex_home, importing
-from treadle.transports import http
-from treadle.wire import jsonrpc
 from treadle_config.settings import ProviderSettings
-from treadle_core.errors import Refusal
 from treadle_core.ports import ToolSpec
+from treadle_core.values.errors import Refusal
 
 
 def request_head(data):
@@ -76,15 +76,15 @@ def model_events(data):
 
 
 _SCRATCH = tempfile.TemporaryDirectory(prefix="treadle-fuzz-")
-_VISITOR = direct.Visitor(Path(_SCRATCH.name))
-_VISITOR.db.execute("PRAGMA synchronous = OFF")
+_WRITER = direct.DirectWriter(Path(_SCRATCH.name))
+_WRITER.db.execute("PRAGMA synchronous = OFF")
 
 
 def rollout(data):
     path = Path(_SCRATCH.name, "rollout.jsonl")
     path.write_bytes(data)
-    importing.import_file(_VISITOR, path, codex_home.Home(path.parent), importing.Report())
-    _VISITOR.db.execute("DELETE FROM threads")
+    importing.import_file(_WRITER, path, codex_home.Home(path.parent), importing.Report())
+    _WRITER.db.execute("DELETE FROM threads")
 
 
 def _lines(*values, before="", after="\n"):

@@ -13,10 +13,18 @@ import trio
 
 from treadle.models.providers import open_providers
 from treadle_config.settings import ProviderSettings, Settings
-from treadle_core.context import Image, Message, Text, ToolCall, result_of, text_of, user_says
-from treadle_core.errors import ContextOverflow
 from treadle_core.ports import Fragment, ModelRequest, Notice, ToolSpec
-from treadle_core.settings import ThreadSettings
+from treadle_core.values.entries import (
+    Image,
+    Message,
+    Text,
+    ToolCall,
+    result_of,
+    text_of,
+    user_says,
+)
+from treadle_core.values.errors import ContextOverflow
+from treadle_core.values.settings import ThreadSettings
 
 from .local_ollama import local_ollama, model_and_url
 

@@ -8,7 +8,7 @@ import psutil
 from websockets.sync.client import unix_connect
 
 from harness.model import say
-from treadle.wire.limits import MAX_OUTBOX_BYTES, STALL_SECONDS
+from treadle.rpc.limits import MAX_OUTBOX_BYTES, STALL_SECONDS
 
 WORDS = [f"word-{number} " for number in range(20_000)]
 

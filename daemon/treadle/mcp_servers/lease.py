@@ -5,16 +5,16 @@ from collections.abc import AsyncIterator, Mapping
 
 import trio
 
-from treadle.mcp_servers.consent import Consent
+from treadle.mcp_servers.approvals import McpApprovals
 from treadle.mcp_servers.pool import Pool
 from treadle.mcp_servers.supervisor import Supervisor
 from treadle.mcp_servers.tools import ListResources, ReadResource, ServerTool
 from treadle_config.settings import McpServerSettings
-from treadle_core.errors import Refusal
-from treadle_core.events import McpServerChanged, Warned
 from treadle_core.ports import Tool
-from treadle_core.thread import Thread
-from treadle_core.turn import ActiveTurn
+from treadle_core.threads.thread import Thread
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.errors import Refusal
+from treadle_core.values.events import McpServerChanged, Warned
 
 
 @contextlib.asynccontextmanager
@@ -22,7 +22,7 @@ async def open_lease(
     pool: Pool, wanted: Mapping[str, McpServerSettings], thread: Thread
 ) -> AsyncIterator["Lease"]:
     """Waits only for the servers that are required, and raises Refusal if one fails."""
-    with pool.hold(wanted, lambda server: thread.runtime.announce(_news_of(server))) as servers:
+    with pool.hold(wanted, lambda server: thread.state.announce(_status_of(server))) as servers:
         if required := [server for server in servers.values() if server.settings.required]:
             await _settle(required)
             if errors := [server.error for server in required if server.error]:
@@ -30,10 +30,10 @@ async def open_lease(
                     f"required MCP servers failed to initialize: {'; '.join(errors)}",
                     {"reason": "mcpServerFailed"},
                 )
-        yield Lease(servers, Consent(thread.halt))
+        yield Lease(servers, McpApprovals(thread.halt))
 
 
-def _news_of(server: Supervisor) -> McpServerChanged:
+def _status_of(server: Supervisor) -> McpServerChanged:
     return McpServerChanged(name=server.name, status=server.state, error=server.error)
 
 
@@ -44,13 +44,13 @@ async def _settle(servers: list[Supervisor]) -> None:
 
 
 class Lease:
-    def __init__(self, servers: Mapping[str, Supervisor], consent: Consent) -> None:
+    def __init__(self, servers: Mapping[str, Supervisor], approvals: McpApprovals) -> None:
         self._servers = servers
-        self._consent = consent
+        self._approvals = approvals
 
-    def news(self) -> list[McpServerChanged]:
+    def statuses(self) -> list[McpServerChanged]:
         """How each server stands, for a client that has missed the changes so far."""
-        return [_news_of(server) for server in self._servers.values()]
+        return [_status_of(server) for server in self._servers.values()]
 
     async def tools(self, turn: ActiveTurn) -> list[Tool]:
         if turn.kind == "review":  # which is read-only, and only a server's word says what is
@@ -65,7 +65,7 @@ class Lease:
             if server.state == "starting":
                 message = f"MCP server `{name}` is still starting, so this turn lacks its tools."
                 turn.emit(Warned(turn_id=turn.id, message=message))
-            tools += (ServerTool(server, each, self._consent) for each in server.tools.values())
+            tools += (ServerTool(server, each, self._approvals) for each in server.tools.values())
         if readable := {name: each for name, each in self._servers.items() if each.has_resources}:
             tools += [ListResources(readable), ReadResource(readable)]
         return tools

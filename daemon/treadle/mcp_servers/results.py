@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from treadle import codec
-from treadle.models.lenient import parse
-from treadle.processes.output import shortened
+from treadle.text import codec
+from treadle.text.excerpt import shortened
+from treadle.text.lenient import parse
 from treadle.tools.images import as_image
-from treadle_core.context import Image, Part, Text, text_of
-from treadle_core.items import Json
+from treadle_core.values.entries import Image, Part, Text, text_of
+from treadle_core.values.items import Json
 
 MAX_TEXT_BYTES = 48 * 2**10
 MAX_IMAGES_BYTES = 5 * 2**20  # all of one result's together, in base64

@@ -14,8 +14,8 @@ from mcp.types import jsonrpc_message_adapter
 from trio.lowlevel import FdStream
 
 from treadle.mcp_servers.failures import MAX_MESSAGE_BYTES, Exited, Failure, TooLarge, quoted
-from treadle.processes.output import Excerpt
 from treadle.processes.spawning import Process, Spawner
+from treadle.text.excerpt import Excerpt
 from treadle_config.settings import McpServerSettings
 
 EXIT_GRACE_SECONDS = 0.5  # between the end of its input and the first signal

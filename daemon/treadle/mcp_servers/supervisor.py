@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import structlog
 import trio
 
+from treadle.mcp_servers.elicitations import Elicitations
 from treadle.mcp_servers.failures import Exited, Failure, SessionExpired
-from treadle.mcp_servers.switchboard import Switchboard
 from treadle.processes.spawning import Spawner
 from treadle_config.settings import McpServerSettings
-from treadle_core.errors import first_in
-from treadle_core.turn import ActiveTurn
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.errors import first_in
 from treadle_core.watch import Watch
 
 if TYPE_CHECKING:
-    from treadle.mcp_servers.link import Link
+    from treadle.mcp_servers.client import Link
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class Supervisor:
         self.lifetime = trio.CancelScope()
         self._environ = environ
         self._spawner = spawner
-        self._switchboard = Switchboard(name)
+        self._elicitations = Elicitations(name)
         self._reports = Watch(0)
         self._grace_deadline = Watch(math.inf)
         self._backoff = trio.CancelScope()
@@ -110,7 +110,7 @@ class Supervisor:
             raise Failure(self.failure.cause, self.failure.said)
         assert self.link is not None
         try:
-            async with self._switchboard.attending(turn, clock):
+            async with self._elicitations.attending(turn, clock):
                 return await send(self.link)
         except* Failure as failures:
             failure = first_in(failures)
@@ -123,7 +123,7 @@ class Supervisor:
         with self.lifetime:
             try:
                 await trio.to_thread.run_sync(
-                    importlib.import_module, "treadle.mcp_servers.link", abandon_on_cancel=True
+                    importlib.import_module, "treadle.mcp_servers.client", abandon_on_cancel=True
                 )
                 self._grace_deadline.set(trio.current_time() + GRACE_SECONDS)
                 await self._keep_connected()
@@ -153,14 +153,16 @@ class Supervisor:
 
     async def _connect(self, *, probe: bool) -> Failure:
         """Returns what ended the connection, or kept it from being made."""
-        from treadle.mcp_servers.link import Link
+        from treadle.mcp_servers.client import Link
 
         def on_tools() -> None:
             self.link = link
             self._report(None)
 
         try:
-            link = Link(self.settings, self._environ, self._spawner, self._switchboard, probe=probe)
+            link = Link(
+                self.settings, self._environ, self._spawner, self._elicitations, probe=probe
+            )
             await link.run(on_tools)
         except Failure as failure:
             return failure

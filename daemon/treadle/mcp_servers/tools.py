@@ -7,29 +7,31 @@ from typing import Any
 
 import attrs
 
-from treadle import codec
 from treadle.mcp_servers import results
-from treadle.mcp_servers.consent import Consent, is_read_only, needs_approval
+from treadle.mcp_servers.approvals import McpApprovals, is_read_only, needs_approval
 from treadle.mcp_servers.failures import Failure
 from treadle.mcp_servers.supervisor import Supervisor
-from treadle.processes.output import shortened
+from treadle.text import codec
+from treadle.text.excerpt import shortened
 from treadle.tools.calls import choice, record, scalar
-from treadle_core.context import Part, ToolCall, text_of
-from treadle_core.errors import ToolError
-from treadle_core.events import ToolProgressed
-from treadle_core.items import Json, McpToolCall
 from treadle_core.ports import ToolSpec
-from treadle_core.turn import ActiveTurn
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Part, ToolCall, text_of
+from treadle_core.values.errors import ToolError
+from treadle_core.values.events import ToolProgressed
+from treadle_core.values.items import Json, McpToolCall
 
 MAX_DESCRIPTION_BYTES = 8 * 2**10
 MAX_PROGRESS_BYTES = 1024
 
 
 class ServerTool:
-    def __init__(self, server: Supervisor, tool: Mapping[str, Any], consent: Consent) -> None:
+    def __init__(
+        self, server: Supervisor, tool: Mapping[str, Any], approvals: McpApprovals
+    ) -> None:
         self._server = server
         self._tool = tool
-        self._consent = consent
+        self._approvals = approvals
         self.runs_alone = not is_read_only(tool)
         self.spec = ToolSpec(
             name=tool["name"],
@@ -43,7 +45,7 @@ class ServerTool:
 
         async def work(item: McpToolCall) -> Mapping[str, Any]:
             if needs_approval(self._tool, turn.settings):
-                await self._consent.require(item, call, turn)
+                await self._approvals.require(item, call, turn)
             with contextlib.closing(_Progress(turn, item)) as progress, _waiting(turn, item):
                 return await self._server.request(
                     lambda link: link.call_tool(name, arguments, progress.report), turn

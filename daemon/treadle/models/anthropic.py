@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
-from treadle.models.lenient import Object, count, obj, text
 from treadle.models.toolbox import (
     KEPT_ENCODINGS,
     Toolbox,
@@ -19,9 +17,11 @@ from treadle.models.toolbox import (
     object_schema,
 )
 from treadle.models.transcript import Transcriber, split_preamble, with_arrays
-from treadle_core.context import Entry, Message, Part, Text, Thought, ToolCall
-from treadle_core.items import Tokens
+from treadle.text import codec
+from treadle.text.lenient import Object, count, obj, text
 from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
+from treadle_core.values.entries import Entry, Message, Part, Text, Thought, ToolCall
+from treadle_core.values.items import Tokens
 
 PATH = "messages"
 

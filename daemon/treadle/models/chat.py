@@ -11,10 +11,8 @@ from typing import NamedTuple
 
 import attrs
 
-from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
-from treadle.models.lenient import Object, count, obj, objects, parse, text
 from treadle.models.toolbox import (
     KEPT_ENCODINGS,
     Toolbox,
@@ -23,9 +21,11 @@ from treadle.models.toolbox import (
     object_schema,
 )
 from treadle.models.transcript import Transcriber, split_preamble, with_arrays
-from treadle_core.context import Entry, Image, Message, Text, Thought, ToolCall
-from treadle_core.items import Tokens
+from treadle.text import codec
+from treadle.text.lenient import Object, count, obj, objects, parse, text
 from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
+from treadle_core.values.entries import Entry, Image, Message, Text, Thought, ToolCall
+from treadle_core.values.items import Tokens
 
 PATH = "chat/completions"
 

@@ -5,8 +5,8 @@ from typing import Literal, Protocol, TypeAlias
 
 import attrs
 
-from treadle.models.lenient import Object
 from treadle.models.toolbox import Toolbox
+from treadle.text.lenient import Object
 from treadle_core.ports import ModelOutput, ModelRequest, ModelResponse, Notice
 
 Emit: TypeAlias = Callable[[ModelOutput], None]

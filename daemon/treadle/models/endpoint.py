@@ -9,7 +9,7 @@ import attrs
 
 import treadle
 from treadle_config.settings import ProviderSettings
-from treadle_core.errors import ModelError
+from treadle_core.values.errors import ModelError
 
 ANTHROPIC_VERSION = "2023-06-01"
 MAX_QUOTED_CHARS = 600

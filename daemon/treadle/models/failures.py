@@ -7,8 +7,8 @@ import re
 
 from treadle.models.dialect import Feature
 from treadle.models.endpoint import Endpoint
-from treadle.models.lenient import count, obj, objects, text
-from treadle_core.errors import ContextOverflow, ModelError, RetryBudget
+from treadle.text.lenient import count, obj, objects, text
+from treadle_core.values.errors import ContextOverflow, ModelError, RetryBudget
 
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|request_too_large|maximum context length"

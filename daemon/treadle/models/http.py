@@ -16,10 +16,10 @@ import trio
 
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection, cut_short
-from treadle.models.lenient import parse
 from treadle.models.sse import EventSplitter
 from treadle.models.transport import DirectTransport
-from treadle_core.errors import ModelError
+from treadle.text.lenient import parse
+from treadle_core.values.errors import ModelError
 
 MAX_RESPONSE_BYTES = 128 * 2**20  # framing included, which is some 200 bytes for each token
 MAX_ERROR_BYTES = 64 * 2**10

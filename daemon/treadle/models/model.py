@@ -8,18 +8,18 @@ import attrs
 import structlog
 import trio
 
-from treadle import codec
 from treadle.models import anthropic, chat, responses
 from treadle.models.dialect import Dialect, Emit, Feature, Format, Options, stopped_early
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection, cut_short, explain
-from treadle.models.lenient import obj
 from treadle.models.server import Server, is_local, is_ollama
 from treadle.models.toolbox import Toolbox
+from treadle.text import codec
+from treadle.text.lenient import obj
 from treadle_config.settings import Settings
-from treadle_core.errors import RetryBudget
-from treadle_core.items import Tokens
 from treadle_core.ports import ModelRequest, ModelResponse, Notice
+from treadle_core.values.errors import RetryBudget
+from treadle_core.values.items import Tokens
 
 if TYPE_CHECKING:
     from treadle.models.http import Http

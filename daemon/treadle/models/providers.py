@@ -13,10 +13,10 @@ from treadle.models.endpoint import Endpoint, resolve
 from treadle.models.model import ProviderModel
 from treadle.models.server import Server
 from treadle_config.settings import Settings
-from treadle_core.context import user_says
-from treadle_core.errors import ModelError
 from treadle_core.ports import Model, ModelRequest
-from treadle_core.settings import ThreadSettings
+from treadle_core.values.entries import user_says
+from treadle_core.values.errors import ModelError
+from treadle_core.values.settings import ThreadSettings
 
 if TYPE_CHECKING:
     from treadle.models.http import Http

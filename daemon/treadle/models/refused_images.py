@@ -4,8 +4,8 @@ import weakref
 
 import attrs
 
-from treadle_core.context import Entry, Image, Message, Text, ToolResult
 from treadle_core.ports import ModelRequest
+from treadle_core.values.entries import Entry, Image, Message, Text, ToolResult
 
 _NOTE = Text(text="[An image is left out here: the provider refused it, or another beside it.]")
 

@@ -4,10 +4,8 @@ import functools
 
 import attrs
 
-from treadle import codec
 from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
 from treadle.models.failures import Rejection
-from treadle.models.lenient import Object, count, obj, objects, text
 from treadle.models.responses_items import phase_from, thought_from, to_item
 from treadle.models.toolbox import (
     KEPT_ENCODINGS,
@@ -18,9 +16,11 @@ from treadle.models.toolbox import (
     object_schema,
 )
 from treadle.models.transcript import Transcriber, split_preamble, with_arrays
-from treadle_core.context import Entry, Message, Text, Thought, ToolCall
-from treadle_core.items import Tokens
+from treadle.text import codec
+from treadle.text.lenient import Object, count, obj, objects, text
 from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
+from treadle_core.values.entries import Entry, Message, Text, Thought, ToolCall
+from treadle_core.values.items import Tokens
 
 PATH = "responses"
 

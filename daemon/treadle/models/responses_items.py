@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, assert_never, get_args
 
-from treadle import codec
-from treadle.models.lenient import objects, text
-from treadle_core.context import (
+from treadle.text import codec
+from treadle.text.lenient import objects, text
+from treadle_core.values.entries import (
     Entry,
     Image,
     Message,
@@ -16,8 +16,8 @@ from treadle_core.context import (
     ToolResult,
     text_of,
 )
-from treadle_core.ids import CallId
-from treadle_core.items import Phase
+from treadle_core.values.ids import CallId
+from treadle_core.values.items import Phase
 
 
 def to_item(entry: Entry) -> dict[str, Any]:

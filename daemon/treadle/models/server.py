@@ -9,9 +9,9 @@ import trio
 from treadle.models.dialect import Feature
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection
-from treadle.models.lenient import Object, count, obj, objects, text
 from treadle.models.refused_images import RefusedImages
-from treadle_core.errors import ModelError
+from treadle.text.lenient import Object, count, obj, objects, text
+from treadle_core.values.errors import ModelError
 
 if TYPE_CHECKING:
     from treadle.models.http import Http

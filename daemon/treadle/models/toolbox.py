@@ -5,11 +5,11 @@ import uuid
 import zlib
 from collections.abc import Sequence
 
-from treadle import codec
-from treadle.models.lenient import Object, obj, objects, parse
-from treadle_core.context import ToolCall
-from treadle_core.ids import CallId
+from treadle.text import codec
+from treadle.text.lenient import Object, obj, objects, parse
 from treadle_core.ports import ToolSpec
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.ids import CallId
 
 MAX_NAME_CHARS = 64
 # Nearly every request offers the same tools, so each format keeps the encoding of so many.

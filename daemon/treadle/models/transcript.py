@@ -12,10 +12,11 @@ from typing import Generic, TypeVar
 
 import attrs
 
-from treadle import codec
 from treadle.models.dialect import Dialect
 from treadle.models.toolbox import flat_name, identifier
-from treadle_core.context import (
+from treadle.text import codec
+from treadle_core.ports import ModelRequest
+from treadle_core.values.entries import (
     Entry,
     Image,
     Message,
@@ -25,8 +26,7 @@ from treadle_core.context import (
     ToolResult,
     text_of,
 )
-from treadle_core.ids import CallId
-from treadle_core.ports import ModelRequest
+from treadle_core.values.ids import CallId
 
 Piece = TypeVar("Piece")
 

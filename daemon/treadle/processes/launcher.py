@@ -11,10 +11,10 @@ import trio
 
 from treadle.processes.environment import without_likely_secrets
 from treadle.processes.jobs import Job, Wiring
-from treadle.processes.output import Excerpt
 from treadle.processes.spawning import Spawner
 from treadle.sandbox.boundary import Boundary
 from treadle.sandbox.bubblewrap import Bubblewrap, SandboxUnavailable, fix_for
+from treadle.text.excerpt import Excerpt
 
 TIMED_OUT = 124  # the exit code that `timeout` gives
 

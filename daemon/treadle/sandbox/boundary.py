@@ -13,8 +13,8 @@ from typing import Literal, TypeAlias
 import attrs
 
 from treadle_config.folders import Folders
-from treadle_core.questions import Permissions
-from treadle_core.settings import ReadOnly, SandboxPolicy, WorkspaceWrite
+from treadle_core.values.questions import Permissions
+from treadle_core.values.settings import ReadOnly, SandboxPolicy, WorkspaceWrite
 
 Access: TypeAlias = Literal["write", "read", "hidden"]
 

@@ -7,11 +7,11 @@ from typing import Any
 import attrs
 import structlog
 
-from treadle import codec
 from treadle.store.owners import Owners
-from treadle_core.errors import NotStored, Refusal
-from treadle_core.ids import ThreadId
-from treadle_core.settings import GitInfo, ThreadInfo, ThreadSettings
+from treadle.text import codec
+from treadle_core.values.errors import NotStored, Refusal
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.settings import GitInfo, ThreadInfo, ThreadSettings
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ COLUMNS = ", ".join((*_DESCRIPTION, "archived", "owner"))
 
 
 @attrs.frozen(kw_only=True)
-class Entry:
+class ThreadRow:
     """What the catalog knows of a thread."""
 
     info: ThreadInfo
@@ -40,7 +40,7 @@ class Entry:
     owner: int | None = None
 
     @classmethod
-    def from_row(cls, row: Sequence[Any]) -> "Entry":
+    def from_row(cls, row: Sequence[Any]) -> "ThreadRow":
         """`row` begins with COLUMNS."""
         count = len(_INFO_COLUMNS)
         branch, origin_url, sha, cwd, model, provider, effort, archived, owner, *_ = row[count:]
@@ -57,7 +57,7 @@ class Entry:
         )
 
     @classmethod
-    def of(cls, info: ThreadInfo, settings: ThreadSettings) -> "Entry":
+    def of(cls, info: ThreadInfo, settings: ThreadSettings) -> "ThreadRow":
         return cls(info=info, **_summary(settings))
 
 
@@ -86,7 +86,7 @@ def update(db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, ob
 
 def updated(
     db: sqlite3.Connection, thread_id: ThreadId, columns: Mapping[str, object], owners: Owners
-) -> Entry:
+) -> ThreadRow:
     require_unowned(get(db, thread_id), owners)
     update(db, thread_id, columns)
     return get(db, thread_id)
@@ -100,18 +100,18 @@ def save_settings(db: sqlite3.Connection, thread_id: ThreadId, settings: ThreadS
     )
 
 
-def find(db: sqlite3.Connection, thread_id: ThreadId) -> Entry | None:
+def find(db: sqlite3.Connection, thread_id: ThreadId) -> ThreadRow | None:
     row = db.execute(f"SELECT {COLUMNS} FROM threads WHERE id = ?", (thread_id,)).fetchone()
-    return Entry.from_row(row) if row else None
+    return ThreadRow.from_row(row) if row else None
 
 
-def get(db: sqlite3.Connection, thread_id: ThreadId) -> Entry:
+def get(db: sqlite3.Connection, thread_id: ThreadId) -> ThreadRow:
     if entry := find(db, thread_id):
         return entry
     raise NotStored(thread_id)
 
 
-def settings_of(db: sqlite3.Connection, entry: Entry) -> ThreadSettings:
+def settings_of(db: sqlite3.Connection, entry: ThreadRow) -> ThreadSettings:
     row = db.execute(
         f"SELECT CAST(body AS BLOB) FROM settings WHERE thread = {KEY}", {"id": entry.info.id}
     ).fetchone()
@@ -128,16 +128,16 @@ def settings_of(db: sqlite3.Connection, entry: Entry) -> ThreadSettings:
         )
 
 
-def family(db: sqlite3.Connection, thread_id: ThreadId) -> list[Entry]:
+def family(db: sqlite3.Connection, thread_id: ThreadId) -> list[ThreadRow]:
     """A thread, and then its sub-agents at every depth."""
     members = [get(db, thread_id)]
     for member in members:
         rows = db.execute(f"SELECT {COLUMNS} FROM threads WHERE parent_id = ?", (member.info.id,))
-        members += map(Entry.from_row, rows)
+        members += map(ThreadRow.from_row, rows)
     return members
 
 
-def require_unowned(entry: Entry, owners: Owners) -> None:
+def require_unowned(entry: ThreadRow, owners: Owners) -> None:
     if pid := owners.other_pid(entry.owner):
         raise Refusal(
             f"thread {entry.info.id} already has an active writer: the treadle process with id "

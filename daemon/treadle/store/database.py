@@ -1,4 +1,4 @@
-"""The store as the event loop sees it: the core's port, and two doors for everything else."""
+"""The store as the event loop sees it: the core's port, and `read` and `write` for the rest."""
 
 import contextlib
 import sqlite3
@@ -13,12 +13,12 @@ import trio
 from treadle.store import catalog, editing, listing, recording, replay, schema
 from treadle.store.owners import Owners
 from treadle.store.writer import Writer
-from treadle_core.errors import Refusal, RetryableRefusal, StoreFailure
-from treadle_core.ids import ThreadId, TurnId
-from treadle_core.items import UserMessage
 from treadle_core.ports import StoredThread
-from treadle_core.records import Record, TurnEnded
-from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.values.errors import Refusal, RetryableRefusal, StoreFailure
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.items import UserMessage
+from treadle_core.values.records import Record, TurnEnded
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 log = structlog.get_logger()
 

@@ -30,7 +30,7 @@ def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-class Visitor:
+class DirectWriter:
     """A writer that shares the lock fairly. Creates the store if there is none."""
 
     def __init__(self, folder: Path) -> None:

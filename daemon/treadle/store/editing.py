@@ -8,9 +8,9 @@ from treadle.store import catalog
 from treadle.store.catalog import KEY
 from treadle.store.owners import Owners
 from treadle.store.replay import END_OF_TIME
-from treadle_core.errors import Refusal, RetryableRefusal
-from treadle_core.ids import ThreadId, TurnId
-from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.values.errors import Refusal, RetryableRefusal
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 
 @attrs.frozen(kw_only=True)

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 import attrs
 
-from treadle import codec
 from treadle.store import replay
-from treadle.store.catalog import COLUMNS, Entry
+from treadle.store.catalog import COLUMNS, ThreadRow
 from treadle.store.paging import Page, Window, invalid_cursor
 from treadle.store.schema import KEPT_MOVES
-from treadle_core.errors import Refusal
-from treadle_core.ids import ThreadId
+from treadle.text import codec
+from treadle_core.values.errors import Refusal
+from treadle_core.values.ids import ThreadId
 
 SNIPPET_CHARACTERS = 160
 _CURSOR = re.compile(r"(created|updated):(past|from):([0-9]{1,18}):(-?[0-9]{1,18}):([0-9]{1,18})")
@@ -58,7 +58,7 @@ def add_functions(db: sqlite3.Connection) -> None:
 
 def threads(
     db: sqlite3.Connection, wanted: Filter, window: Window, *, by_update: bool
-) -> Page[Entry]:
+) -> Page[ThreadRow]:
     sort = "updated" if by_update else "created"
     order, beyond = ("DESC", "<") if window.descending else ("ASC", ">")
     (as_of,) = db.execute("SELECT coalesce(max(seq), 0) FROM moves").fetchone()
@@ -91,13 +91,13 @@ def threads(
         return f"{sort}:{mode}:{as_of}:{row[-2]}:{row[-1]}"
 
     return Page(
-        data=[Entry.from_row(row) for row in page],
+        data=[ThreadRow.from_row(row) for row in page],
         next_cursor=cursor("past", page[-1]) if len(rows) > len(page) else None,
         backwards_cursor=cursor("from", page[0]) if page else None,
     )
 
 
-def snippet(db: sqlite3.Connection, entry: Entry, term: str) -> str:
+def snippet(db: sqlite3.Connection, entry: ThreadRow, term: str) -> str:
     """The first place where a search found its term."""
     matching = "kind = 'item' AND tag = 'message' AND message_holds(CAST(body AS BLOB), :term)"
     found = replay.records(db, entry.info.id, f"{matching} ORDER BY seq LIMIT 1", term=term)

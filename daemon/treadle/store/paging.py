@@ -12,11 +12,11 @@ import attrs
 
 from treadle.store import editing, replay
 from treadle.store.catalog import KEY
-from treadle_core.errors import Refusal
-from treadle_core.history import History
-from treadle_core.ids import ThreadId, TurnId
-from treadle_core.items import Turn
-from treadle_core.records import ItemCompleted, ItemStarted
+from treadle_core.values.errors import Refusal
+from treadle_core.values.history import History
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.items import Turn
+from treadle_core.values.records import ItemCompleted, ItemStarted
 
 T = TypeVar("T")
 U = TypeVar("U")

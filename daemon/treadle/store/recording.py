@@ -3,12 +3,13 @@
 import sqlite3
 from typing import assert_never
 
-from treadle import codec
 from treadle.store import catalog
 from treadle.store.catalog import KEY
-from treadle_core.ids import ThreadId
-from treadle_core.items import AgentMessage, Item, UserMessage, WorkItem
-from treadle_core.records import (
+from treadle.text import codec
+from treadle_core.state.thread_state import preview_of
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import AgentMessage, Item, UserMessage, WorkItem
+from treadle_core.values.records import (
     CallHeld,
     CallReleased,
     InputDequeued,
@@ -22,7 +23,6 @@ from treadle_core.records import (
     TurnRetracted,
     TurnStarted,
 )
-from treadle_core.runtime import preview_of
 
 _Row = TurnStarted | ItemStarted | ItemCompleted | TurnEnded | Remembered | InputQueued | CallHeld
 

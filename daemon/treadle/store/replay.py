@@ -9,14 +9,14 @@ from typing import Any
 
 import structlog
 
-from treadle import codec
 from treadle.store import catalog
 from treadle.store.catalog import KEY
-from treadle_core.history import History
-from treadle_core.ids import ThreadId, TurnId
-from treadle_core.items import Turn, TurnError, UserMessage
+from treadle.text import codec
 from treadle_core.ports import StoredThread
-from treadle_core.records import (
+from treadle_core.values.history import History
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.items import Turn, TurnError, UserMessage
+from treadle_core.values.records import (
     CallHeld,
     InputQueued,
     ItemCompleted,

@@ -14,7 +14,7 @@ import structlog
 import trio
 
 from treadle.store.schema import transaction
-from treadle_core.errors import Refusal, StoreFailure
+from treadle_core.values.errors import Refusal, StoreFailure
 
 log = structlog.get_logger()
 

@@ -7,18 +7,18 @@ from typing import Any
 import attrs
 import trio
 
-from treadle import codec
+from treadle.text import codec
 from treadle.tools.calls import arguments_of, array, record, scalar
 from treadle_config.settings import AgentSettings
-from treadle_core.agents import Agents
-from treadle_core.context import Message, ToolCall, user_says
-from treadle_core.errors import Refusal, ToolError
-from treadle_core.ids import ThreadId
-from treadle_core.items import AgentStatus, AgentToolCall, TextInput, UserMessage
 from treadle_core.ports import Tool, ToolSpec
-from treadle_core.records import Input
-from treadle_core.thread import Thread
-from treadle_core.turn import ActiveTurn
+from treadle_core.subagents import Agents
+from treadle_core.threads.thread import Thread
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Message, ToolCall, user_says
+from treadle_core.values.errors import Refusal, ToolError
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import AgentStatus, AgentToolCall, TextInput, UserMessage
+from treadle_core.values.records import Input
 
 DEFAULT_WAIT_MS = 5 * 60_000
 MAX_WAIT_MS = 60 * 60_000
@@ -76,7 +76,7 @@ class _Use:
             model=given.model or settings.model,
             effort=given.reasoning_effort or settings.effort,
         )
-        entries = self.turn.runtime.conversation.entries if given.fork_context else ()
+        entries = self.turn.state.conversation.entries if given.fork_context else ()
         said = [entry for entry in entries if isinstance(entry, Message)]
         child = await self.agents.spawn(self._mail(), settings, said)
         self.item = attrs.evolve(self.item, receiver_thread_ids=(child.id,), model=settings.model)

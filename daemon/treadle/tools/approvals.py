@@ -6,13 +6,13 @@ import attrs
 
 from treadle.tools import auto_review
 from treadle.tools.policy import Ruling
-from treadle_core import outcomes
-from treadle_core.context import ToolCall
-from treadle_core.errors import ToolError
-from treadle_core.items import Json
-from treadle_core.outcomes import Outcome
-from treadle_core.questions import CommandApproval, PatchApproval, Permissions
-from treadle_core.turn import ActiveTurn
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values import outcomes
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.errors import ToolError
+from treadle_core.values.items import Json
+from treadle_core.values.outcomes import Outcome
+from treadle_core.values.questions import CommandApproval, PatchApproval, Permissions
 
 BY_THE_USER = "The user declined this. Do not try to do it another way."
 

@@ -6,17 +6,17 @@ from typing import Literal
 import attrs
 import trio
 
-from treadle import codec
-from treadle.processes.output import shortened
+from treadle.text import codec
+from treadle.text.excerpt import shortened
 from treadle.tools.calls import choice, scalar
-from treadle_core.context import Message, ToolCall, host_says, text_of
-from treadle_core.errors import ModelError
-from treadle_core.events import AutoReviewed
-from treadle_core.ids import ItemId
-from treadle_core.items import Json
 from treadle_core.ports import ModelRequest
-from treadle_core.sampling import consult
-from treadle_core.turn import ActiveTurn
+from treadle_core.tasks.sampling import consult
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Message, ToolCall, host_says, text_of
+from treadle_core.values.errors import ModelError
+from treadle_core.values.events import AutoReviewed
+from treadle_core.values.ids import ItemId
+from treadle_core.values.items import Json
 
 TIMEOUT_SECONDS = 120
 # A reviewer must see the whole of what it allows, so a longer call is denied, not shortened.
@@ -80,7 +80,7 @@ async def _judge(action: Json, call: ToolCall, turn: ActiveTurn) -> _Answer:
     # Tool output is left out: it is where text that poses as the user would come from.
     said = [
         entry
-        for entry in turn.runtime.conversation.entries
+        for entry in turn.state.conversation.entries
         if isinstance(entry, Message) and entry.role == "user" and not entry.from_host
     ]
     evidence = {
@@ -97,7 +97,7 @@ async def _judge(action: Json, call: ToolCall, turn: ActiveTurn) -> _Answer:
         output_schema=_ANSWER_SCHEMA,
     )
     try:
-        text = await consult(turn, turn.runtime.workshop.model(turn.settings), request)
+        text = await consult(turn, turn.state.resources.model(turn.settings), request)
         return codec.structure(codec.loads(_CODE_FENCE.sub("", text.strip())), _Answer)
     except (ModelError, codec.DecodeError) as error:
         return _Answer(outcome="deny", rationale=f"the review failed: {error}")

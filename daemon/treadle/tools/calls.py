@@ -3,10 +3,10 @@
 from pathlib import PurePath
 from typing import TypeVar
 
-from treadle import codec
-from treadle_core.context import ToolCall
-from treadle_core.errors import ToolError
-from treadle_core.items import Json
+from treadle.text import codec
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.errors import ToolError
+from treadle_core.values.items import Json
 
 T = TypeVar("T")
 

@@ -12,17 +12,17 @@ import trio
 from treadle.processes.launcher import Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
 from treadle.tools.approvals import Declined, Proposal
-from treadle.tools.bench import Bench
 from treadle.tools.calls import arguments_of, choice, path_in, record, scalar
+from treadle.tools.context import ToolContext
 from treadle.tools.policy import decide, is_harmless
 from treadle.tools.terminals import Terminal
-from treadle_core.context import ToolCall
-from treadle_core.errors import ToolError
-from treadle_core.events import StdinWritten
-from treadle_core.items import CommandExecution, CommandSource
 from treadle_core.ports import ToolSpec
-from treadle_core.questions import CommandApproval
-from treadle_core.turn import ActiveTurn
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.errors import ToolError
+from treadle_core.values.events import StdinWritten
+from treadle_core.values.items import CommandExecution, CommandSource
+from treadle_core.values.questions import CommandApproval
 
 MIN_YIELD_MS = 100
 MAX_YIELD_MS = 600_000
@@ -79,7 +79,7 @@ class _Keys:
 
 @attrs.frozen
 class ExecCommand:
-    _bench: Bench
+    _context: ToolContext
     _may_escalate: bool
     runs_alone: ClassVar[bool] = False
 
@@ -88,43 +88,43 @@ class ExecCommand:
         return _ESCALATING_EXEC_SPEC if self._may_escalate else _EXEC_SPEC
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
-        bench, command = self._bench, arguments_of(call, _Command)
-        with bench.terminals.room_for_one():
+        context, command = self._context, arguments_of(call, _Command)
+        with context.terminals.room_for_one():
             terminal = await self._start_if_approved(command, call, turn)
         async with _attending(terminal, turn):
-            await bench.terminals.wait(terminal, _seconds(command.yield_time_ms))
-        return _collect(bench, terminal, command.max_output_tokens)
+            await context.terminals.wait(terminal, _seconds(command.yield_time_ms))
+        return _collect(context, terminal, command.max_output_tokens)
 
     async def _start_if_approved(
         self, command: _Command, call: ToolCall, turn: ActiveTurn
     ) -> Terminal:
-        bench = self._bench
+        context = self._context
         sandboxed = is_sandboxed(turn.settings.sandbox)
         escalated = sandboxed and command.sandbox_permissions == "require_escalated"
         launch = Launch(
-            argv=_shell_argv(bench, command.cmd, login=command.login),
+            argv=_shell_argv(context, command.cmd, login=command.login),
             cwd=path_in(turn.settings.cwd, command.workdir),
-            env=bench.environment(bench.settings),
+            env=context.environment(context.settings),
             wiring="terminal" if command.tty else "merged",
-            boundary=bench.boundary_for(turn) if sandboxed and not escalated else None,
+            boundary=context.boundary_for(turn) if sandboxed and not escalated else None,
         )
-        item = _start_item(bench, launch, turn, "unifiedExecStartup")
+        item = _start_item(context, launch, turn, "unifiedExecStartup")
         ruling = decide(
             turn.settings.approval_policy,
             leaves_sandbox=escalated,
             harmless=is_harmless(command.cmd),
         )
         try:
-            await bench.approvals.require(ruling, _proposal(item, command, launch), call, turn)
+            await context.approvals.require(ruling, _proposal(item, command, launch), call, turn)
         except Declined:
             turn.complete_item(attrs.evolve(item, status="declined"))
             raise
-        return await _start(bench, launch, item, turn)
+        return await _start(context, launch, item, turn)
 
 
 @attrs.frozen
 class WriteStdin:
-    _bench: Bench
+    _context: ToolContext
     runs_alone: ClassVar[bool] = False
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="write_stdin",
@@ -138,13 +138,13 @@ class WriteStdin:
     )
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
-        keys, terminals = arguments_of(call, _Keys), self._bench.terminals
+        keys, terminals = arguments_of(call, _Keys), self._context.terminals
         process_id = str(keys.session_id)
         if (terminal := terminals.get(process_id)) is None:
             running = ", ".join(str(each.item.process_id) for each in terminals.running())
             raise ToolError(f"There is no session {process_id}. Running: {running or 'none'}.")
         if terminal.finished.is_set():
-            return _collect(self._bench, terminal, keys.max_output_tokens)
+            return _collect(self._context, terminal, keys.max_output_tokens)
         if keys.chars and not terminal.is_confined_like(turn):
             raise ToolError("This command was started under other permissions. Start it again.")
         turn.emit(
@@ -160,35 +160,35 @@ class WriteStdin:
                 if typing.cancelled_caught:
                     raise ToolError("The command is not reading: only part of the input was sent.")
             await terminals.wait(terminal, seconds)
-        return _collect(self._bench, terminal, keys.max_output_tokens)
+        return _collect(self._context, terminal, keys.max_output_tokens)
 
 
 async def run_user_shell(
-    bench: Bench, turn: ActiveTurn, command: str, timeout_ms: int | None
+    context: ToolContext, turn: ActiveTurn, command: str, timeout_ms: int | None
 ) -> str:
     """The user typed this themselves, so it needs no approval and gets no sandbox."""
     launch = Launch(
-        argv=_shell_argv(bench, command, login=True),
+        argv=_shell_argv(context, command, login=True),
         cwd=turn.settings.cwd,
-        env=bench.environment(bench.settings),
+        env=context.environment(context.settings),
     )
     heading = f"The user ran this command:\n{command}\n"
-    item = _start_item(bench, launch, turn, "userShell")
+    item = _start_item(context, launch, turn, "userShell")
     await turn.save()  # or a crash could leave no trace of a command that ran
     try:
-        terminal = await _start(bench, launch, item, turn)
+        terminal = await _start(context, launch, item, turn)
     except ToolError as error:
         return f"{heading}{error}"
     async with _attending(terminal, turn):
         with trio.move_on_after(math.inf if timeout_ms is None else max(0, timeout_ms) / 1000):
             await terminal.finished.wait()
     await terminal.end()
-    return heading + _collect(bench, terminal, DEFAULT_OUTPUT_TOKENS)
+    return heading + _collect(context, terminal, DEFAULT_OUTPUT_TOKENS)
 
 
-def _shell_argv(bench: Bench, command: str, *, login: bool) -> tuple[str, str, str]:
-    flags = "-lc" if login and bench.settings.allow_login_shell else "-c"
-    return bench.launcher.shell, flags, command
+def _shell_argv(context: ToolContext, command: str, *, login: bool) -> tuple[str, str, str]:
+    flags = "-lc" if login and context.settings.allow_login_shell else "-c"
+    return context.launcher.shell, flags, command
 
 
 def _forgetting(secrets: Set[str], launch: Launch) -> Launch:
@@ -203,7 +203,7 @@ def _seconds(yield_time_ms: float) -> float:
 
 
 def _start_item(
-    bench: Bench, launch: Launch, turn: ActiveTurn, source: CommandSource
+    context: ToolContext, launch: Launch, turn: ActiveTurn, source: CommandSource
 ) -> CommandExecution:
     item = CommandExecution(
         id=turn.new_item_id(),
@@ -211,7 +211,7 @@ def _start_item(
         cwd=launch.cwd,
         command_actions=({"type": "unknown", "command": launch.argv[-1]},),
         source=source,
-        process_id=bench.terminals.new_id(turn.now_ms()),
+        process_id=context.terminals.new_id(turn.now_ms()),
     )
     turn.start_item(item)
     return item
@@ -233,14 +233,14 @@ def _proposal(item: CommandExecution, command: _Command, launch: Launch) -> Prop
 
 
 async def _start(
-    bench: Bench, launch: Launch, item: CommandExecution, turn: ActiveTurn
+    context: ToolContext, launch: Launch, item: CommandExecution, turn: ActiveTurn
 ) -> Terminal:
     try:
-        job = await bench.launcher.start(_forgetting(bench.secrets(bench.settings), launch))
+        job = await context.launcher.start(_forgetting(context.secrets(context.settings), launch))
     except LaunchError as error:
         turn.complete_item(attrs.evolve(item, status="failed", aggregated_output=str(error)))
         raise ToolError(str(error)) from None
-    return bench.terminals.adopt(item, job, turn, sandboxed=launch.boundary is not None)
+    return context.terminals.adopt(item, job, turn, sandboxed=launch.boundary is not None)
 
 
 @contextlib.asynccontextmanager
@@ -254,8 +254,8 @@ async def _attending(terminal: Terminal, turn: ActiveTurn) -> AsyncIterator[None
         raise
 
 
-def _collect(bench: Bench, terminal: Terminal, max_tokens: float) -> str:
+def _collect(context: ToolContext, terminal: Terminal, max_tokens: float) -> str:
     if terminal.finished.is_set():
-        bench.terminals.forget(terminal)
+        context.terminals.forget(terminal)
     tokens = max_tokens if max_tokens >= 1 else DEFAULT_OUTPUT_TOKENS
     return terminal.report(int(tokens) * BYTES_PER_TOKEN)

@@ -10,13 +10,13 @@ import trio
 
 from treadle.sandbox import files
 from treadle.sandbox.boundary import Boundary
-from treadle.tools.bench import Bench
 from treadle.tools.calls import arguments_of, path_in, record, scalar
-from treadle_core.context import Image, Part, ToolCall
-from treadle_core.errors import ToolError
-from treadle_core.items import ImageView
+from treadle.tools.context import ToolContext
 from treadle_core.ports import ToolSpec
-from treadle_core.turn import ActiveTurn
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Image, Part, ToolCall
+from treadle_core.values.errors import ToolError
+from treadle_core.values.items import ImageView
 
 MAX_IMAGE_BYTES = 10 * 2**20
 
@@ -50,7 +50,7 @@ class _Picture:
 
 @attrs.frozen
 class ViewImage:
-    _bench: Bench
+    _context: ToolContext
     runs_alone: ClassVar[bool] = False
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="view_image",
@@ -60,7 +60,7 @@ class ViewImage:
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> tuple[Part, ...]:
         path = path_in(turn.settings.cwd, arguments_of(call, _Picture).path)
-        draw = self._bench.boundary_for(turn)
+        draw = self._context.boundary_for(turn)
         try:
             image = await trio.to_thread.run_sync(
                 lambda: load_image(path, draw()), abandon_on_cancel=True

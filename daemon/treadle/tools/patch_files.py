@@ -14,11 +14,11 @@ from collections.abc import Sequence
 
 import attrs
 
-from treadle.processes.output import shortened
 from treadle.sandbox import files
 from treadle.sandbox.boundary import Boundary, lineage
+from treadle.text.excerpt import shortened
 from treadle.tools.patch_format import FilePatch, PatchError, apply, split_lines
-from treadle_core.items import ChangeKind, FileUpdate
+from treadle_core.values.items import ChangeKind, FileUpdate
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_DIFF_BYTES = 256 * 1024

@@ -6,7 +6,7 @@ from typing import Literal
 
 import attrs
 
-from treadle_core.errors import ToolError
+from treadle_core.values.errors import ToolError
 
 _BEGIN, _END, _END_OF_FILE = "*** Begin Patch", "*** End Patch", "*** End of File"
 _MOVE = "*** Move to:"

@@ -8,17 +8,17 @@ import trio
 
 from treadle.tools import patch_files, patch_format
 from treadle.tools.approvals import Declined, Proposal
-from treadle.tools.bench import Bench
 from treadle.tools.calls import arguments_of, record, scalar
+from treadle.tools.context import ToolContext
 from treadle.tools.patch_files import Plan, Version
 from treadle.tools.patch_format import PatchError
 from treadle.tools.policy import decide
-from treadle_core.context import ToolCall
-from treadle_core.events import DiffUpdated
-from treadle_core.items import FileChange
 from treadle_core.ports import ToolSpec
-from treadle_core.questions import PatchApproval
-from treadle_core.turn import ActiveTurn
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.events import DiffUpdated
+from treadle_core.values.items import FileChange
+from treadle_core.values.questions import PatchApproval
 
 _DESCRIPTION = """\
 Add, change, move or delete files. Give each change a few unchanged lines around it. Example:
@@ -44,7 +44,7 @@ class _Patch:
 class ApplyPatch:
     """Made anew for each turn, whose net effect on files it keeps."""
 
-    _bench: Bench
+    _context: ToolContext
     _originals: dict[str, Version | None] = attrs.field(factory=dict, init=False)
     _diffs: dict[str, str] = attrs.field(factory=dict, init=False)
     runs_alone: ClassVar[bool] = True
@@ -57,7 +57,7 @@ class ApplyPatch:
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
         text = call.arguments if call.free_text else arguments_of(call, _Patch).input
-        cwd, draw = turn.settings.cwd, self._bench.boundary_for(turn)
+        cwd, draw = turn.settings.cwd, self._context.boundary_for(turn)
 
         def prepare() -> tuple[Plan, list[str]]:
             boundary = draw()
@@ -70,7 +70,7 @@ class ApplyPatch:
         ruling = decide(turn.settings.approval_policy, leaves_sandbox=bool(outside))
         proposal = _proposal(item, plan, outside, cwd)
         try:
-            await self._bench.approvals.require(ruling, proposal, call, turn)
+            await self._context.approvals.require(ruling, proposal, call, turn)
             await trio.to_thread.run_sync(self._commit, plan, cwd)
         except (Declined, PatchError) as error:
             declined = isinstance(error, Declined)

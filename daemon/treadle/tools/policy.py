@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import Literal, TypeAlias
 
-from treadle_core.settings import ApprovalPolicy
+from treadle_core.values.settings import ApprovalPolicy
 
 Ruling: TypeAlias = Literal["run", "ask", "refuse"]
 

@@ -11,15 +11,15 @@ import structlog
 import trio
 
 from treadle.processes.jobs import Job
-from treadle.processes.output import Excerpt
 from treadle.processes.spawning import KILL_GRACE_SECONDS, TERM_GRACE_SECONDS
 from treadle.sandbox.bubblewrap import fix_for
-from treadle_core.errors import ToolError
-from treadle_core.events import Delta
-from treadle_core.ids import TurnId
-from treadle_core.items import CommandExecution
-from treadle_core.thread import Thread
-from treadle_core.turn import ActiveTurn
+from treadle.text.excerpt import Excerpt
+from treadle_core.threads.thread import Thread
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.errors import ToolError
+from treadle_core.values.events import Delta
+from treadle_core.values.ids import TurnId
+from treadle_core.values.items import CommandExecution
 
 log = structlog.get_logger()
 

@@ -1,14 +1,14 @@
 """What Codex's model was shown, as entries of a context.
 
-Codex's own briefing is left out. It describes other tools and other rules, and treadle gives its
-own with every request.
+Codex's own instructions are left out. They describe other tools and other rules, and treadle
+gives its own with every request.
 """
 
 import attrs
 
 from treadle.models import responses_items
-from treadle.models.lenient import Object, obj, objects, text
-from treadle_core.context import Entry, Message, host_says, text_of
+from treadle.text.lenient import Object, obj, objects, text
+from treadle_core.values.entries import Entry, Message, host_says, text_of
 
 # A provider ran these by itself, or Codex kept them for itself.
 _NOT_FOR_OTHERS = (

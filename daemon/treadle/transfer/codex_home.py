@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from treadle.models.lenient import text
+from treadle.text.lenient import text
 from treadle.transfer import lines
 
 ARCHIVED = "archived_sessions"

@@ -8,10 +8,10 @@ import shlex
 from typing import Any
 from urllib.parse import unquote
 
-from treadle import codec
-from treadle.models.lenient import Object, count, obj, objects, text
-from treadle_core import review
-from treadle_core.items import Item
+from treadle.text import codec
+from treadle.text.lenient import Object, count, obj, objects, text
+from treadle_core.values import review
+from treadle_core.values.items import Item
 
 _ITEM: Any = Item
 _COMMAND_SOURCES = {"user_shell": "userShell", "unified_exec_startup": "unifiedExecStartup"}

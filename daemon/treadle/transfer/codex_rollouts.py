@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle.models.lenient import Object, count, obj, text
-from treadle.store.limbo import WholeThread
+from treadle.store.staging import WholeThread
+from treadle.text.lenient import Object, count, obj, text
 from treadle.transfer import codex_context, codex_settings, lines
 from treadle.transfer.codex_home import ARCHIVED, Home
 from treadle.transfer.codex_turns import Turns
 from treadle.transfer.lines import Line, Problem
-from treadle.transfer.mending import coherent
-from treadle_core.ids import SessionId, ThreadId
-from treadle_core.settings import SUB_AGENT, GitInfo, ThreadInfo
+from treadle.transfer.repair import coherent
+from treadle_core.values.ids import SessionId, ThreadId
+from treadle_core.values.settings import SUB_AGENT, GitInfo, ThreadInfo
 
 _SOURCES = {"cli": "cli", "vscode": "vscode", "exec": "exec", "mcp": "appServer"}
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from treadle import codec
-from treadle.models.lenient import Object, obj, objects, text
-from treadle_core.settings import (
+from treadle.text import codec
+from treadle.text.lenient import Object, obj, objects, text
+from treadle_core.values.settings import (
     DynamicFunction,
     DynamicNamespace,
     ExternalSandbox,

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import attrs
 
-from treadle.models.lenient import Object, count, obj, text
+from treadle.text.lenient import Object, count, obj, text
 from treadle.transfer import codex_items
-from treadle.transfer.mending import lost_ending
-from treadle_core.context import Entry, Message
-from treadle_core.errors import OVERFLOW
-from treadle_core.ids import TurnId
-from treadle_core.items import Item, Tokens, TokenUsage, TurnError, UserMessage
-from treadle_core.records import ItemCompleted, Record, Remembered, TurnEnded, TurnStarted
+from treadle.transfer.repair import lost_ending
+from treadle_core.values.entries import Entry, Message
+from treadle_core.values.errors import OVERFLOW
+from treadle_core.values.ids import TurnId
+from treadle_core.values.items import Item, Tokens, TokenUsage, TurnError, UserMessage
+from treadle_core.values.records import ItemCompleted, Record, Remembered, TurnEnded, TurnStarted
 
 
 @attrs.define(eq=False)

@@ -15,13 +15,13 @@ from typing import Any
 
 import attrs
 
-from treadle import codec
-from treadle.models.lenient import text
 from treadle.store import catalog, replay
-from treadle.store.limbo import WholeThread
+from treadle.store.staging import WholeThread
+from treadle.text import codec
+from treadle.text.lenient import text
 from treadle.transfer.lines import Line, Problem, reporting
-from treadle.transfer.mending import coherent
-from treadle_core.records import (
+from treadle.transfer.repair import coherent
+from treadle_core.values.records import (
     CallHeld,
     InputQueued,
     ItemCompleted,
@@ -31,7 +31,7 @@ from treadle_core.records import (
     TurnEnded,
     TurnStarted,
 )
-from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 FORMAT = "treadle-export"
 VERSION = 1
@@ -48,7 +48,7 @@ class _Heading:
     archived: bool = False
 
 
-def write(db: sqlite3.Connection, family: Iterable[catalog.Entry]) -> Iterator[str]:
+def write(db: sqlite3.Connection, family: Iterable[catalog.ThreadRow]) -> Iterator[str]:
     yield codec.dumps({"format": FORMAT, "version": VERSION})
     for entry in family:
         settings = catalog.settings_of(db, entry)

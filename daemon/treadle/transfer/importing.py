@@ -7,14 +7,14 @@ from pathlib import Path
 
 import attrs
 
-from treadle.store import catalog, limbo, replay
-from treadle.store.direct import Visitor
-from treadle.store.limbo import WholeThread
+from treadle.store import catalog, replay, staging
+from treadle.store.direct import DirectWriter
+from treadle.store.staging import WholeThread
 from treadle.transfer import codex_rollouts, exports, lines
 from treadle.transfer.codex_home import Home
 from treadle.transfer.lines import Problem
-from treadle_core.ids import SessionId, ThreadId
-from treadle_core.settings import ThreadInfo
+from treadle_core.values.ids import SessionId, ThreadId
+from treadle_core.values.settings import ThreadInfo
 
 _THREAD_ID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -26,17 +26,17 @@ class Report:
     problems: list[Problem] = attrs.field(factory=list)
 
 
-def import_file(visitor: Visitor, path: Path, home: Home, report: Report) -> None:
+def import_file(writer: DirectWriter, path: Path, home: Home, report: Report) -> None:
     def complain(message: str) -> None:
         report.problems.append(Problem(file=str(path), message=message))
 
     try:
         for thread in _threads_in(path, home, report.problems):
-            if remark := _store(visitor, thread, report):
+            if remark := _store(writer, thread, report):
                 complain(f"thread {thread.info.id:.60} {remark}")
     except RecursionError:
         complain("not imported: its JSON is nested too deeply")
-        limbo.sweep(visitor)
+        staging.sweep(writer)
 
 
 def _threads_in(path: Path, home: Home, problems: list[Problem]) -> Iterator[WholeThread]:
@@ -55,9 +55,9 @@ def _threads_in(path: Path, home: Home, problems: list[Problem]) -> Iterator[Who
             problems.append(first.problem(f"not imported: {cause}"))
 
 
-def _store(visitor: Visitor, thread: WholeThread, report: Report) -> str | None:
+def _store(writer: DirectWriter, thread: WholeThread, report: Report) -> str | None:
     """What the user should know, if anything."""
-    db, info = visitor.db, thread.info
+    db, info = writer.db, thread.info
     if not _THREAD_ID.fullmatch(info.id):
         return "was not imported: its id is not a UUID"
     if catalog.find(db, info.id):
@@ -68,9 +68,9 @@ def _store(visitor: Visitor, thread: WholeThread, report: Report) -> str | None:
         return None
     parent = catalog.find(db, info.parent_id) if info.parent_id else None
     placed = attrs.evolve(thread, info=_in_tree(info, parent.info if parent else None))
-    if not limbo.admit(visitor, placed):  # another import was quicker
+    if not staging.insert(writer, placed):  # another import was quicker
         report.already_there.append(info.id)
-        limbo.sweep(visitor)
+        staging.sweep(writer)
         return None
     report.imported.append(info.id)
     if info.parent_id and not parent:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import attrs
 
-from treadle import codec
-from treadle.models.lenient import Object
+from treadle.text import codec
+from treadle.text.lenient import Object
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from treadle import codec
-from treadle.store.catalog import Entry
-from treadle_core import items
-from treadle_core.items import Item, Turn, UserInput
+from treadle.store.catalog import ThreadRow
+from treadle.text import codec
+from treadle_core.values import items
+from treadle_core.values.items import Item, Turn, UserInput
 
 
-def blocks(entry: Entry, turns: Sequence[Turn]) -> Iterator[str]:
+def blocks(entry: ThreadRow, turns: Sequence[Turn]) -> Iterator[str]:
     info = entry.info
     title = " ".join((info.name or info.nickname or info.preview or "Untitled").split())[:80]
     yield f"# {'Sub-agent: ' if info.parent_id else ''}{_literal(title)}"

@@ -5,23 +5,23 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.clock import FakeClock
+from core.fakes.resources import FakeResources, never
 from core.fakes.store import FakeStore
-from core.fakes.workshop import FakeWorkshop, never
-from treadle_core import ops
-from treadle_core.context import user_says
-from treadle_core.errors import StoreFailure
-from treadle_core.history import History
-from treadle_core.items import TextInput
 from treadle_core.manager import Policy, open_manager
 from treadle_core.ports import Ports
-from treadle_core.records import Input
-from treadle_core.settings import ThreadSettings
+from treadle_core.threads import ops
+from treadle_core.values.entries import user_says
+from treadle_core.values.errors import StoreFailure
+from treadle_core.values.history import History
+from treadle_core.values.items import TextInput
+from treadle_core.values.records import Input
+from treadle_core.values.settings import ThreadSettings
 
 SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/work")
 
 
 def say(text="hello", **options):
-    return ops.Say(content=(TextInput(text=text),), **options)
+    return ops.SendInput(content=(TextInput(text=text),), **options)
 
 
 def mail(text):
@@ -41,7 +41,7 @@ async def passes(count):
 class Host:
     def __init__(self, nursery):
         self._nursery = nursery
-        self.clock, self.workshop, self.disk = FakeClock(), FakeWorkshop(), {}
+        self.clock, self.resources, self.disk = FakeClock(), FakeResources(), {}
         self.heard = []  # (thread id, event or status), in the order that clients hear them
         self.on_event = lambda thread, event: None
         self.disk_is_full = False
@@ -76,7 +76,7 @@ class Host:
 
     async def _live(self, policy, task_status):
         ports = Ports(
-            clock=self.clock, store=self.store, audience=self, open_workshop=self.workshop.open
+            clock=self.clock, store=self.store, audience=self, open_resources=self.resources.open
         )
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.store.run)
@@ -137,7 +137,7 @@ class Host:
 
     async def send(self, thread, op="hello", *responses):
         """Submit, and let everything run that can run without time passing."""
-        self.workshop.script(*responses)
+        self.resources.script(*responses)
         turn_id = await thread.submit(say(op) if isinstance(op, str) else op)
         await wait_all_tasks_blocked()
         return turn_id

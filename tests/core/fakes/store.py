@@ -6,13 +6,13 @@ import math
 import attrs
 import trio
 
-from treadle_core import records
-from treadle_core.context import Message, text_of
-from treadle_core.errors import NotStored, Refusal, StoreFailure
-from treadle_core.history import History
-from treadle_core.items import UserMessage, WorkItem
 from treadle_core.ports import StoredThread
-from treadle_core.records import (
+from treadle_core.values import records
+from treadle_core.values.entries import Message, text_of
+from treadle_core.values.errors import NotStored, Refusal, StoreFailure
+from treadle_core.values.history import History
+from treadle_core.values.items import UserMessage, WorkItem
+from treadle_core.values.records import (
     CallHeld,
     InputQueued,
     ItemCompleted,

@@ -22,7 +22,7 @@ class Chance(random.Random):
         # Each seed has its own weather, since a mix of everything hides what calm would show.
         self._slowness = self.choice((0, 0.1, 0.3))
         self._faultiness = {
-            port: self.choice((0, 0, 0.05, 0.2)) for port in ("store", "model", "tool", "workshop")
+            port: self.choice((0, 0, 0.05, 0.2)) for port in ("store", "model", "tool", "resources")
         }
 
     def happens(self, probability):

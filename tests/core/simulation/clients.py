@@ -6,11 +6,13 @@ import attrs
 import trio
 
 from core.simulation.oracle import Said
-from treadle_core import ops, questions, review, tasks
-from treadle_core.context import host_says
-from treadle_core.errors import Refusal
-from treadle_core.items import TextInput
-from treadle_core.settings import ThreadSettings
+from treadle_core.tasks import kinds
+from treadle_core.threads import ops
+from treadle_core.values import questions, review
+from treadle_core.values.entries import host_says
+from treadle_core.values.errors import Refusal
+from treadle_core.values.items import TextInput
+from treadle_core.values.settings import ThreadSettings
 
 SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/")
 
@@ -93,7 +95,9 @@ class Client:
         self._oracle.expect(replies == [turn_id], "a request did not get exactly one reply")
 
     async def _send(self, thread, said, **options):
-        op = ops.Say(content=(TextInput(text=said.text),), client_id=said.client_id, **options)
+        op = ops.SendInput(
+            content=(TextInput(text=said.text),), client_id=said.client_id, **options
+        )
         said.tries += 1
         await self._submit(thread, op, said)
 
@@ -107,7 +111,7 @@ class Client:
 
     async def _steer(self, thread):
         turn_id = thread.turn.id if thread.turn else "none"
-        await self._send(thread, self._new_words(thread, repeatable=False), only_into=turn_id)
+        await self._send(thread, self._new_words(thread, repeatable=False), steer_turn=turn_id)
 
     async def _repeat(self, thread):
         if earlier := [s for s in self._oracle.said if s.client_id and s.thread_id == thread.id]:
@@ -122,10 +126,10 @@ class Client:
         await thread.submit(ops.Interrupt(thread.turn.id if thread.turn else "none"))
 
     async def _shell(self, thread):
-        await self._submit(thread, tasks.UserShell("true"))
+        await self._submit(thread, kinds.UserShell("true"))
 
     async def _replace(self, thread):
-        task = self._chance.choice((tasks.Compact(), tasks.Review(review.UncommittedChanges())))
+        task = self._chance.choice((kinds.Compact(), kinds.Review(review.UncommittedChanges())))
         await self._submit(thread, task)
 
     async def _change_settings(self, thread):

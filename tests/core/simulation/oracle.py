@@ -5,12 +5,12 @@ import contextlib
 
 import attrs
 
-from treadle_core import events, outcomes, records
-from treadle_core.context import ToolCall, ToolResult
-from treadle_core.history import History
-from treadle_core.reading import shown_status
-from treadle_core.session import MAX_CONTINUATIONS
-from treadle_core.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active
+from treadle_core.shown_status import shown_status
+from treadle_core.threads.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active
+from treadle_core.threads.submissions import MAX_CONTINUATIONS
+from treadle_core.values import events, outcomes, records
+from treadle_core.values.entries import ToolCall, ToolResult
+from treadle_core.values.history import History
 
 _FLAGS = {"approval": "waitingOnApproval", "userInput": "waitingOnUserInput"}
 

@@ -15,12 +15,12 @@ from core.scheduling import run_seeded
 from core.simulation.chance import Chance, Injected
 from core.simulation.clients import Client
 from core.simulation.oracle import Oracle
-from core.simulation.workshop import open_workshop
-from treadle_core import outcomes
-from treadle_core.errors import StoreFailure
+from core.simulation.resources import open_resources
 from treadle_core.manager import Policy, open_manager
 from treadle_core.ports import Ports
-from treadle_core.session import MAX_CONTINUATIONS
+from treadle_core.threads.submissions import MAX_CONTINUATIONS
+from treadle_core.values import outcomes
+from treadle_core.values.errors import StoreFailure
 
 HANG_SECONDS = 3600  # of virtual time
 
@@ -56,7 +56,7 @@ class Life:
             clock=self.clock,
             store=self._store,
             audience=self.oracle,
-            open_workshop=functools.partial(open_workshop, self),
+            open_resources=functools.partial(open_resources, self),
         )
         delay = self.chance.choice((0, 1, 2, 60)) if script is not Life.inspect else 60
         policy = Policy(unload_delay_seconds=delay, continue_after_restart=True)
@@ -105,7 +105,7 @@ class Life:
         for thread_id in list(self.disk):
             thread = await self.manager.load(thread_id)
             await self._store.flush()
-            entries = thread.runtime.conversation.entries
+            entries = thread.state.conversation.entries
             self.oracle.expect(entries == self.disk[thread_id].entries(), "context needed mending")
 
     def asked(self, thread, event):

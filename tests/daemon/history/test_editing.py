@@ -8,7 +8,7 @@ import pytest
 from harness.client import IDLE, ids, spoken
 from harness.model import failed, say, shell
 from treadle.store import recording
-from treadle_core.records import TurnStarted
+from treadle_core.values.records import TurnStarted
 
 
 def converse(client, *questions, **params):

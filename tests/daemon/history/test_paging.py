@@ -6,10 +6,10 @@ import pytest
 
 from treadle.store import catalog, editing, listing, paging, recording, replay, schema
 from treadle.store.paging import Window
-from treadle_core.context import user_says
-from treadle_core.items import AgentMessage
-from treadle_core.records import ItemCompleted, Remembered, TurnStarted
-from treadle_core.settings import ThreadInfo, ThreadSettings
+from treadle_core.values.entries import user_says
+from treadle_core.values.items import AgentMessage
+from treadle_core.values.records import ItemCompleted, Remembered, TurnStarted
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/")
 

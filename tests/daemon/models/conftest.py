@@ -3,9 +3,9 @@ import pytest
 
 from treadle.models.providers import open_providers
 from treadle_config.settings import ProviderSettings, Settings
-from treadle_core.context import user_says
 from treadle_core.ports import ModelRequest
-from treadle_core.settings import ThreadSettings
+from treadle_core.values.entries import user_says
+from treadle_core.values.settings import ThreadSettings
 
 from .scripted import ScriptedServer
 

@@ -8,9 +8,9 @@ import threading
 import pytest
 import trio
 
-from treadle_core.context import Message, user_says
-from treadle_core.errors import ModelError
 from treadle_core.ports import ModelRequest
+from treadle_core.values.entries import Message, user_says
+from treadle_core.values.errors import ModelError
 
 from .scripted import HANG_UP, ScriptedServer, head, opening, saying, stream
 

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from treadle.models.http import MAX_RESPONSE_BYTES
-from treadle_core.context import Message
-from treadle_core.errors import ContextOverflow, ModelError
+from treadle_core.values.entries import Message
+from treadle_core.values.errors import ContextOverflow, ModelError
 
 from .scripted import HANG_UP, answer, chunk, opening, refusal, saying, stream
 

@@ -4,8 +4,8 @@ import pytest
 import trio
 
 from treadle.models.providers import secret_variables
-from treadle_core.errors import ContextOverflow, ModelError
 from treadle_core.ports import Notice
+from treadle_core.values.errors import ContextOverflow, ModelError
 
 from .scripted import answer, chat_delta, completed, refusal, saying, stream
 

@@ -6,11 +6,12 @@ import re
 
 import pytest
 
-from treadle import codec
 from treadle.models.dialect import Dialect
 from treadle.models.responses_items import from_item, parts_from, to_item
 from treadle.models.transcript import Transcriber
-from treadle_core.context import (
+from treadle.text import codec
+from treadle_core.ports import Notice, ToolSpec
+from treadle_core.values.entries import (
     Image,
     Message,
     Text,
@@ -20,7 +21,6 @@ from treadle_core.context import (
     result_of,
     user_says,
 )
-from treadle_core.ports import Notice, ToolSpec
 
 from .scripted import chat_call, chat_delta, completed, item_done, refusal, saying, stream
 

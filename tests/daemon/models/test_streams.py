@@ -4,17 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from treadle import codec
 from treadle.models.endpoint import resolve
 from treadle.models.failures import Rejection, explain
 from treadle.models.model import FORMATS
 from treadle.models.sse import EventSplitter
 from treadle.models.toolbox import Toolbox
+from treadle.text import codec
 from treadle_config.settings import ProviderSettings
-from treadle_core.context import Message, Text, Thought, ToolCall, result_of, user_says
-from treadle_core.errors import ModelError
-from treadle_core.items import Tokens
 from treadle_core.ports import Fragment, ModelResponse, Notice, ToolSpec
+from treadle_core.values.entries import Message, Text, Thought, ToolCall, result_of, user_says
+from treadle_core.values.errors import ModelError
+from treadle_core.values.items import Tokens
 
 from .scripted import (
     block,

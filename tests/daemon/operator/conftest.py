@@ -9,8 +9,9 @@ import structlog
 
 from harness import TIMEOUT
 from harness.server import Server, environment, executable, overrides
-from treadle import logs, service
-from treadle_core.settings import ThreadSettings
+from treadle import logs
+from treadle.service import main as service
+from treadle_core.values.settings import ThreadSettings
 
 
 class _AnyShape:

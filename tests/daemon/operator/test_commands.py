@@ -13,9 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from harness import TIMEOUT
 from harness.client import COMMAND_APPROVAL, FILE_APPROVAL, active
 from harness.model import HttpError, call, completed, escalated, patch, say, shell
-from treadle.commands import layout, terminal
-from treadle.commands.doctor import check_units
-from treadle.wire.limits import MAX_PAGE_SIZE
+from treadle.cli import layout, terminal
+from treadle.cli.doctor import check_units
+from treadle.rpc.limits import MAX_PAGE_SIZE
 
 GUARDED = {"approvalPolicy": "on-request", "sandbox": "read-only"}
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x08\u202e"
@@ -194,7 +194,7 @@ def test_attach_fails_once_the_daemon_has_gone(treadle, serve):
 
 
 def test_the_command_line_and_attach_import_nothing_heavy():
-    script = "import sys, treadle.cli, treadle.commands.attach; print(*sys.modules)"
+    script = "import sys, treadle.cli.main, treadle.cli.attach; print(*sys.modules)"
 
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 

@@ -4,9 +4,9 @@ import trio
 
 from harness.client import COMMAND_APPROVAL
 from harness.model import escalated, patch, say, think
-from treadle.metrics import Metrics
-from treadle_core import ops
-from treadle_core.items import TextInput
+from treadle.service.metrics import Metrics
+from treadle_core.threads import ops
+from treadle_core.values.items import TextInput
 
 MAX_LINES_OF_A_PLAIN_TURN = 8
 
@@ -40,7 +40,7 @@ async def test_an_idle_daemon_logs_nothing_and_sets_no_timer(within, mock_clock)
     mock_clock.rate = 1
     async with within() as (daemon, thread, lines), trio.open_nursery() as nursery:
         nursery.start_soon(Metrics(daemon).probe_lag)
-        await thread.submit(ops.Say(content=(TextInput(text="go"),)))
+        await thread.submit(ops.SendInput(content=(TextInput(text="go"),)))
         await thread.working.until(lambda working: not working)
         await trio.testing.wait_all_tasks_blocked()
         lines.clear()

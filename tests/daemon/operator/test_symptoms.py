@@ -4,15 +4,15 @@ import trio
 
 from harness.client import COMMAND_APPROVAL, SYSTEM_ERROR
 from harness.model import HttpError, escalated, shell
-from treadle import codec
-from treadle.commands.explain import draw
-from treadle.methods.operator_reports import explanation
-from treadle_core import ops
-from treadle_core.events import Asked
-from treadle_core.items import TextInput
+from treadle.app_server.methods.operator_reports import explanation
+from treadle.cli.explain import draw
+from treadle.text import codec
+from treadle_core.threads import ops
+from treadle_core.values.events import Asked
+from treadle_core.values.items import TextInput
 
 GUARDED = {"approvalPolicy": "on-request", "sandbox": "read-only"}
-GO = ops.Say(content=(TextInput(text="go"),))
+GO = ops.SendInput(content=(TextInput(text="go"),))
 
 
 def explained(report, capsys):

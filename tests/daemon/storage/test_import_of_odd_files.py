@@ -9,10 +9,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from treadle.store import catalog, checking, direct, limbo, replay
+from treadle.store import catalog, checking, direct, replay, staging
 from treadle.transfer import codex_home, exports, importing, markdown
-from treadle_core.context import text_of
-from treadle_core.settings import FullAccess, ReadOnly, WorkspaceWrite
+from treadle_core.values.entries import text_of
+from treadle_core.values.settings import FullAccess, ReadOnly, WorkspaceWrite
 
 THREAD = "01900000-0000-7000-8000-000000000001"
 OTHER = "01900000-0000-7000-8000-000000000002"
@@ -62,15 +62,15 @@ ROLLOUT = [meta(), *turn("é"), *turn("b")]
 
 
 class Importer:
-    def __init__(self, visitor, folder):
-        self.visitor, self.db, self.path = visitor, visitor.db, folder / "rollout.jsonl"
+    def __init__(self, writer, folder):
+        self.writer, self.db, self.path = writer, writer.db, folder / "rollout.jsonl"
 
     def __call__(self, content):
         """The line and message of each problem."""
         self.path.write_bytes(content)
         self.report = importing.Report()
         home = codex_home.Home(self.path.parent)
-        importing.import_file(self.visitor, self.path, home, self.report)
+        importing.import_file(self.writer, self.path, home, self.report)
         assert list(checking.damage(self.db)) == []
         assert all(problem.file == str(self.path) for problem in self.report.problems)
         return [(problem.line, problem.message) for problem in self.report.problems]
@@ -89,9 +89,9 @@ class Importer:
 
 @pytest.fixture
 def load(tmp_path):
-    with contextlib.closing(direct.Visitor(tmp_path / "data")) as visitor:
-        visitor.db.execute("PRAGMA synchronous = OFF")
-        yield Importer(visitor, tmp_path)
+    with contextlib.closing(direct.DirectWriter(tmp_path / "data")) as writer:
+        writer.db.execute("PRAGMA synchronous = OFF")
+        yield Importer(writer, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_an_import_that_dies_half_way_shows_nothing_and_is_swept_up(load, monkey
         load(encoded(*ROLLOUT))
     load.db.set_trace_callback(None)
     assert load.db.execute("SELECT listed, id = ? FROM threads", [THREAD]).fetchall() == [(0, 0)]
-    limbo.sweep(load.visitor)
+    staging.sweep(load.writer)
     assert load.db.execute("SELECT count(*) FROM records").fetchone() == (0,)
     assert load(encoded(*ROLLOUT)) == [] and len(load.shown()) == 2
 

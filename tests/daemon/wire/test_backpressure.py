@@ -8,18 +8,18 @@ import pytest
 import trio
 from structlog.testing import capture_logs
 
-from treadle import codec
-from treadle.methods import METHODS
-from treadle.transports.writing import write_all
-from treadle.wire.connection import BATCH_BYTES, Client, Connection, Stalled
-from treadle.wire.dispatch import serve_connection
-from treadle.wire.hub import Hub
-from treadle.wire.limits import (
+from treadle.app_server.dispatch import serve_connection
+from treadle.app_server.hub import Hub
+from treadle.app_server.methods import METHODS
+from treadle.rpc.connection import BATCH_BYTES, Client, Connection, Stalled
+from treadle.rpc.limits import (
     IN_FLIGHT_WAIT_SECONDS,
     MAX_OUTBOX_BYTES,
     MAX_REQUESTS_IN_FLIGHT,
     STALL_SECONDS,
 )
+from treadle.rpc.transports.writing import write_all
+from treadle.text import codec
 
 MEGABYTE = b"x" * 2**20
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from harness.server import environment, executable, free_port
-from treadle.transports import peers
-from treadle.wire.limits import MAX_CONNECTIONS, MAX_REQUEST_HEAD_BYTES
+from treadle.rpc.limits import MAX_CONNECTIONS, MAX_REQUEST_HEAD_BYTES
+from treadle.rpc.transports import peers
 
 UPGRADE = (
     b"GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"

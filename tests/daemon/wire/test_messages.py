@@ -8,7 +8,7 @@ import pytest
 from harness.client import spoken, text
 from harness.model import call
 from harness.server import environment, executable
-from treadle.wire.limits import MAX_INPUT_CHARACTERS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from treadle.rpc.limits import MAX_INPUT_CHARACTERS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
 
 TOOL = {"type": "function", "name": "lookup", "description": "Finds.", "inputSchema": {}}
 UNREADABLE_ANSWERS = {

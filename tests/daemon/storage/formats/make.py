@@ -13,8 +13,8 @@ import attrs
 
 from treadle.store import catalog, recording, schema
 from treadle.transfer import exports
-from treadle_core import context, items, records, settings
-from treadle_core.waits import Span
+from treadle_core.values import entries, items, records, settings
+from treadle_core.values.waits import Span
 
 HERE = Path(__file__).parent
 ROOT, CHILD, FORK = (f"01900000-0000-7000-8000-00000000000{n}" for n in (1, 2, 3))
@@ -86,13 +86,13 @@ OTHER_ITEMS = (
     items.ImageView(id="view", path="/srv/a.png"),
     items.AgentMessage(id="answer", text="hi", phase="final_answer"),
 )
-CALL = context.ToolCall(call_id="call", name="lookup", namespace="kit", arguments="{}")
-HELD = context.ToolCall(call_id="held", name="apply_patch", arguments="patch", free_text=True)
+CALL = entries.ToolCall(call_id="call", name="lookup", namespace="kit", arguments="{}")
+HELD = entries.ToolCall(call_id="held", name="apply_patch", arguments="patch", free_text=True)
 ENTRIES = (
-    context.user_says("after the summary"),
-    context.Thought(summary=("hmm",), content=("hmm, hmm",), id="r", opaque="x", origin="other"),
+    entries.user_says("after the summary"),
+    entries.Thought(summary=("hmm",), content=("hmm, hmm",), id="r", opaque="x", origin="other"),
     CALL,
-    context.result_of(CALL, (context.Text(text="found"), context.Image(url=PICTURE))),
+    entries.result_of(CALL, (entries.Text(text="found"), entries.Image(url=PICTURE))),
     HELD,
 )
 TOKENS = items.Tokens(input_tokens=3, cached_input_tokens=1, output_tokens=2, total_tokens=5)
@@ -117,7 +117,7 @@ def story():
     usage = items.TokenUsage(last=TOKENS, total=TOKENS, model_context_window=100_000)
     spent = {"tokens": TOKENS, "usage": usage, "timeline": (SPAN,)}
     yield from turn("work", QUESTION, *WORK, *OTHER_ITEMS, status="completed", **spent)
-    yield records.Remembered(turn_id="work", entries=(context.user_says("before the summary"),))
+    yield records.Remembered(turn_id="work", entries=(entries.user_says("before the summary"),))
     markers = [
         items.ReviewMarker(type=kind, id=kind, review="all of it")
         for kind in ("enteredReviewMode", "exitedReviewMode")
@@ -125,16 +125,16 @@ def story():
     error = items.TurnError(message="it broke", additional_details="badly")
     yield from turn("review", *markers, kind="review", status="failed", error=error)
     yield from turn("compact", items.ContextCompaction(id="c"), kind="compact", status="completed")
-    summary = (context.host_says("the summary"),)
+    summary = (entries.host_says("the summary"),)
     yield records.Remembered(turn_id="compact", entries=summary, replaces_all=True)
     # A crash cuts this one off, with a command running, a call held and input not yet read.
     yield from turn("cut off", said("after the summary"))
     yield records.Remembered(turn_id="cut off", entries=ENTRIES)
     yield records.ItemStarted(turn_id="cut off", item=COMMAND, at_ms=NOW)
     yield records.CallHeld(turn_id="cut off", call=HELD)
-    steer = records.Input(id="steer", entries=(context.user_says("steer"),), item=said("steer"))
+    steer = records.Input(id="steer", entries=(entries.user_says("steer"),), item=said("steer"))
     yield records.InputQueued(turn_id="cut off", input=steer)
-    mail = records.Input(id="mail", entries=(context.host_says("you have mail"),))
+    mail = records.Input(id="mail", entries=(entries.host_says("you have mail"),))
     yield records.InputQueued(turn_id=None, input=mail)
 
 

@@ -1,0 +1,1 @@
+"""The running daemon and what can be done to its threads, in no protocol's terms."""

@@ -1,0 +1,107 @@
+"""The parts of a running daemon that a request can reach."""
+
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from weakref import WeakValueDictionary
+
+import attrs
+import structlog
+import trio
+import uuid_utils
+
+from treadle.app_server.hub import Hub
+from treadle.logs import Logs
+from treadle.models.providers import Providers
+from treadle.resources import SharedResources
+from treadle.store.database import Database
+from treadle_config import loader
+from treadle_config.errors import SettingsError
+from treadle_config.folders import Folders
+from treadle_config.loader import Configuration
+from treadle_core.manager import Manager, Policy
+from treadle_core.values.ids import ThreadId
+
+log = structlog.get_logger()
+
+
+class SystemClock:
+    def now_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def new_id(self) -> str:
+        return str(uuid_utils.uuid7())
+
+
+@attrs.define(eq=False, kw_only=True)
+class Setup:
+    """What the daemon was started with, and the settings as they were last read."""
+
+    folders: Folders
+    environ: Mapping[str, str] = attrs.field(repr=False)  # with systemd's credentials
+    overrides: Sequence[str] = attrs.field(repr=False)
+    cwd: str
+    is_service: bool
+    configuration: Configuration
+
+    @property
+    def policy(self) -> Policy:
+        settings = self.configuration.settings
+        continues = settings.continue_after_restart
+        return Policy(
+            unload_delay_seconds=settings.thread_unload_delay_secs,
+            max_loaded_threads=settings.max_loaded_threads,
+            continue_after_restart=self.is_service if continues is None else continues,
+        )
+
+    def log_warnings(self) -> None:
+        for warning in self.configuration.warnings:
+            log.warning("settings.ignored", problem=warning)
+
+
+@attrs.define(eq=False, kw_only=True)
+class Daemon:
+    setup: Setup
+    logs: Logs
+    database: Database
+    providers: Providers
+    resources: SharedResources
+    hub: Hub
+    manager: Manager
+    drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
+    # Requests that wait for one load or commit would wake in any order, so they stand in line.
+    _lines: WeakValueDictionary[Hashable, trio.StrictFIFOLock] = attrs.field(
+        factory=WeakValueDictionary, init=False
+    )
+    _reloading: trio.Lock = attrs.field(factory=trio.Lock, init=False)
+
+    @property
+    def configuration(self) -> Configuration:
+        return self.setup.configuration
+
+    @property
+    def folders(self) -> Folders:
+        return self.setup.folders
+
+    def request_lock(self, connection_id: int, thread_id: ThreadId) -> trio.StrictFIFOLock:
+        """Keeps what one client asks of one thread in the order sent."""
+        return self._lines.setdefault((connection_id, thread_id), trio.StrictFIFOLock())
+
+    def edit_lock(self, thread_id: ThreadId) -> trio.StrictFIFOLock:
+        """Keeps changes to a thread's description, from any client, in the order stored."""
+        return self._lines.setdefault(thread_id, trio.StrictFIFOLock())
+
+    async def reload(self) -> None:
+        """Read the settings again, for threads loaded from now on. Bad ones change nothing."""
+        setup = self.setup
+        async with self._reloading:
+            try:
+                setup.configuration = await trio.to_thread.run_sync(
+                    loader.load, setup.folders, setup.environ, setup.overrides
+                )
+            except SettingsError as error:
+                log.error("settings.rejected", problem=str(error))
+                return
+        self.manager.policy = setup.policy
+        self.logs.set_level(self.configuration.settings.log_level)
+        log.info("settings.reloaded")
+        setup.log_warnings()

@@ -1,0 +1,1 @@
+"""Codex's app-server protocol: its methods, and who is told what about threads."""

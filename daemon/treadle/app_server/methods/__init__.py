@@ -1,0 +1,36 @@
+"""The methods served: a module for each noun of the wire, with params beside their handlers."""
+
+from treadle.app_server.methods import (
+    background_terminals,
+    command,
+    config,
+    editing,
+    history,
+    initialize,
+    mcp,
+    menus,
+    models,
+    operator,
+    operator_reports,
+    skills,
+    threads,
+    turns,
+)
+from treadle.app_server.methods.registry import table_of
+
+METHODS = table_of(
+    background_terminals,
+    menus,
+    command,
+    config,
+    skills,
+    editing,
+    history,
+    mcp,
+    models,
+    operator,
+    operator_reports,
+    initialize,
+    threads,
+    turns,
+)

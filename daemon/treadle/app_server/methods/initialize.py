@@ -1,0 +1,61 @@
+"""The handshake."""
+
+import attrs
+import structlog
+
+from treadle import PROTOCOL_VERSION, __version__
+from treadle.app_server import notifications
+from treadle.app_server.methods.client_config import thread_config
+from treadle.app_server.methods.registry import Call, method
+from treadle.rpc.connection import Client
+
+log = structlog.get_logger()
+
+
+@attrs.frozen(kw_only=True)
+class ClientInfo:
+    name: str
+
+
+@attrs.frozen(kw_only=True)
+class Capabilities:
+    experimental_api: bool | None = None
+    opt_out_notification_methods: tuple[str, ...] | None = None
+    treadle_positions: bool | None = None
+    treadle_cwd: str | None = None
+    treadle_config: tuple[str, ...] | None = None
+
+
+@attrs.frozen(kw_only=True)
+class InitializeParams:
+    client_info: ClientInfo
+    capabilities: Capabilities | None = None
+
+
+@method("initialize", urgent=True)
+async def initialize(call: Call, params: InitializeParams) -> object:
+    wishes = params.capabilities or Capabilities()
+    opted_out = frozenset(wishes.opt_out_notification_methods or ())
+    flags, cwd = wishes.treadle_config, wishes.treadle_cwd or call.cwd
+    call.connection.client = client = Client(
+        name=params.client_info.name[:200],
+        experimental=bool(wishes.experimental_api),
+        opted_out=opted_out if wishes.experimental_api else opted_out | notifications.EXPERIMENTAL,
+        wants_positions=bool(wishes.treadle_positions),
+        cwd=wishes.treadle_cwd,
+        config=thread_config(call.daemon.configuration, flags, cwd) if flags else {},
+    )
+    log.info(
+        "connection.opened",
+        transport=call.connection.transport,
+        client=client.name,
+        experimental=client.experimental,
+        opted_out=sorted(opted_out),
+    )
+    return {
+        # Clients read the first version as the protocol's, and refuse to work with a low one.
+        "userAgent": f"treadle/{PROTOCOL_VERSION} (treadle {__version__})",
+        "codexHome": str(call.daemon.folders.config),
+        "platformFamily": "unix",
+        "platformOs": "linux",
+    }

@@ -1,0 +1,116 @@
+"""How MCP servers stand, and their resources: a thread's, or those of the daemon's settings."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+import trio
+
+from treadle.app_server import notifications
+from treadle.app_server.methods.registry import Call, method, page_size
+from treadle.mcp_servers.failures import Failure, Unauthorized
+from treadle.mcp_servers.supervisor import Supervisor
+from treadle.rpc import jsonrpc
+from treadle.rpc.limits import MAX_PAGE_SIZE
+from treadle_config.settings import McpServerSettings
+from treadle_core.threads.thread import Thread
+from treadle_core.values.errors import Refusal
+from treadle_core.values.ids import ThreadId
+
+LISTING_SECONDS = 5  # for a server's resources, which are not worth holding up its status
+
+
+@attrs.frozen(kw_only=True)
+class ListParams:
+    thread_id: ThreadId | None = None
+    server_name: str | None = None
+    detail: Literal["full", "toolsAndAuthOnly"] | None = None
+    cursor: str | None = None
+    limit: int | None = None
+
+
+@attrs.frozen(kw_only=True)
+class ReadParams:
+    thread_id: ThreadId | None = None
+    server: str
+    uri: str
+
+
+@method("mcpServerStatus/list")
+async def list_servers(call: Call, params: ListParams) -> object:
+    async def fill_in(name: str, server: Supervisor) -> None:
+        # One that was started for this request alone has nothing to show until it is up.
+        if params.thread_id is None and server.state == "starting":
+            await server.settled()
+        entries[name] |= _status(server)
+        if params.detail != "toolsAndAuthOnly" and server.state == "ready" and server.has_resources:
+            with contextlib.suppress(Failure), trio.move_on_after(LISTING_SECONDS):
+                entries[name] |= await server.request(lambda link: link.list_resources())
+
+    configured = await _configured(call, params.thread_id)
+    rest = sorted(
+        name
+        for name in configured
+        if params.server_name in (None, name) and (not params.cursor or name > params.cursor)
+    )
+    page = {name: configured[name] for name in rest[: page_size(params.limit, MAX_PAGE_SIZE)]}
+    entries = {name: _disabled(name, settings) for name, settings in page.items()}
+    with call.daemon.resources.mcp_pool.hold(page) as servers:
+        async with trio.open_nursery() as nursery:
+            for name, server in servers.items():
+                nursery.start_soon(fill_in, name, server)
+    cursor = max(page) if len(page) < len(rest) else None
+    return {"data": list(entries.values()), "nextCursor": cursor}
+
+
+@method("mcpServer/resource/read")
+async def read_resource(call: Call, params: ReadParams) -> object:
+    name = params.server
+    configured = await _configured(call, params.thread_id)
+    if name not in configured or not configured[name].enabled:
+        raise Refusal(f"there is no enabled MCP server named `{name}`")
+    with call.daemon.resources.mcp_pool.hold({name: configured[name]}) as servers:
+        try:
+            contents = await servers[name].request(lambda link: link.read_resource(params.uri))
+        except Failure as failure:
+            raise Refusal(failure.about(name)) from None
+    return {"contents": contents}
+
+
+def introduce_servers(call: Call, thread: Thread) -> None:
+    """Tell a new subscriber how the thread's servers stand."""
+    for status in call.daemon.resources.of(thread.id).mcp.statuses():
+        for name, params in notifications.for_event(thread, status):
+            call.connection.notify(name, jsonrpc.notification(name, params))
+
+
+async def _configured(call: Call, thread_id: ThreadId | None) -> Mapping[str, McpServerSettings]:
+    if thread_id is None:
+        return call.daemon.configuration.settings.mcp_servers
+    thread = await call.daemon.manager.find(thread_id)
+    return call.daemon.resources.of(thread.id).context.settings.mcp_servers
+
+
+def _disabled(name: str, settings: McpServerSettings) -> dict[str, Any]:
+    return {
+        "name": name,
+        "runtimeStatus": "disabled",
+        "authStatus": "bearerToken" if settings.bearer_token_env_var else "unsupported",
+        "tools": {},
+        "resources": [],
+        "resourceTemplates": [],
+    }
+
+
+def _status(server: Supervisor) -> dict[str, Any]:
+    state: str = "connected" if server.state == "ready" else server.state
+    if isinstance(server.failure, Unauthorized):
+        state = "authenticationRequired"
+    return {
+        "runtimeStatus": state,
+        "tools": server.tools,
+        "toolsError": server.error,
+        "serverInfo": server.link and server.link.info,
+        "serverCapabilities": server.link and server.link.capabilities,
+    }

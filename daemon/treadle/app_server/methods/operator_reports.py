@@ -1,0 +1,269 @@
+"""What an operator can read. Nothing here loads a thread or changes one.
+
+Each report on live state is made without an await, so all its parts are of one moment. As on the
+rest of the wire, times are Unix seconds unless their name ends in `Ms`.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+
+import attrs
+import trio
+
+from treadle import __version__
+from treadle.app.daemon import Daemon
+from treadle.app_server import notifications, snapshots
+from treadle.app_server.methods import history
+from treadle.app_server.methods.operator import Target, resolve
+from treadle.app_server.methods.registry import Call, NoParams, method, page_size
+from treadle.rpc.connection import Connection
+from treadle.store import catalog, listing, replay
+from treadle.store.paging import Window
+from treadle.text import codec
+from treadle_core.shown_status import shown_status
+from treadle_core.threads.thread import Thread
+from treadle_core.values.events import Asked
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import FileChange
+from treadle_core.values.records import TurnEnded, TurnStarted
+from treadle_core.values.waits import Span, Wait
+
+Report = dict[str, object]
+
+
+@method("treadle/status")
+async def status(call: Call, params: NoParams) -> Report:
+    daemon = call.daemon
+    return {
+        **_of_daemon(daemon),
+        "clients": len(daemon.hub.connections) - 1,
+        "threads": [_summary(daemon, thread) for thread in daemon.manager.threads],
+    }
+
+
+@method("treadle/logs")
+async def where_logs_go(call: Call, params: NoParams) -> Report:
+    return {"file": call.daemon.logs.file, "journal": call.daemon.logs.to_journal}
+
+
+@method("treadle/approvals")
+async def approvals(call: Call, params: NoParams) -> Report:
+    waiting = call.daemon.hub.questions.values()
+    wanted = [(thread, asked) for thread, asked in waiting if asked.question.kind == "approval"]
+    return {"approvals": [_question(*each) for each in wanted]}
+
+
+@attrs.frozen(kw_only=True)
+class ExplainParams:
+    thread: str
+    tasks: bool = False
+
+
+@method("treadle/explain")
+async def explain(call: Call, params: ExplainParams) -> Report:
+    daemon = call.daemon
+    thread_id = await resolve(daemon, params.thread)
+    if thread := daemon.manager.peek(thread_id):
+        tasks = _task_tree(thread.task) if params.tasks and thread.task else None
+        return explanation(daemon, thread, asker=call.connection) | {"tasks": tasks}
+
+    def read(db: sqlite3.Connection) -> Report:
+        entry = catalog.get(db, thread_id)
+        endings = replay.records(db, thread_id, "kind = 'end' ORDER BY seq DESC LIMIT 1")
+        return {
+            "archived": entry.archived,
+            "ownerPid": daemon.database.owners.other_pid(entry.owner),
+            "lastEnding": endings[0] if endings else None,
+        }
+
+    stored = await daemon.database.read(read)
+    return {"id": thread_id, "status": {"type": "notLoaded"}, **_of_daemon(daemon), **stored}
+
+
+def explanation(daemon: Daemon, thread: Thread, asker: Connection | None = None) -> Report:
+    tracked = daemon.manager.tracker.tracked(thread.id)
+    assert tracked is not None  # a thread is tracked for as long as it can be found
+    still_open = thread.pump.open_questions
+    return {
+        **_of_daemon(daemon),
+        **_summary(daemon, thread),
+        "waits": [_wait(thread, wait) for wait in _waits(thread)],
+        "firstOutputAtMs": thread.turn and thread.turn.first_output_ms,
+        "questions": [_question(thread, asked) for asked in still_open.values()],
+        "guards": [
+            {"id": each.request_id, "flag": each.flag, "releaseScheduled": each.release_scheduled}
+            for each in tracked.guards
+        ],
+        "error": tracked.error,
+        "watchedStatus": tracked.status,
+        "agentStatus": thread.agent_status.value.status,
+        "liveTurn": bool(thread.pump.live),
+        "clients": [
+            _client(connection, thread)
+            for connection in daemon.hub.connections.values()
+            if connection is not asker
+        ],
+        "idle": thread.idle.statistics(),
+        "queuedSubmissions": thread.submissions.queued,
+        "transitions": list(tracked.transitions),
+    }
+
+
+@attrs.frozen(kw_only=True)
+class ListParams:
+    limit: int
+    cursor: str | None = None
+
+
+@method("treadle/threads")
+async def list_threads(call: Call, params: ListParams) -> Report:
+    window = Window(cursor=params.cursor, limit=page_size(params.limit, 1), descending=True)
+    page = await call.daemon.database.read(
+        lambda db: listing.threads(db, listing.Filter(), window, by_update=True)
+    )
+    threads = [snapshots.thread_object(call.daemon, entry) for entry in page.data]
+    return {"threads": threads, "nextCursor": page.next_cursor}
+
+
+@method("treadle/show")
+async def show(call: Call, params: Target) -> Report:
+    daemon = call.daemon
+    thread_id = await resolve(daemon, params.thread)
+    read = await history.read.handler(
+        call, history.ReadParams(thread_id=thread_id, include_turns=True)
+    )
+    timelines = await daemon.database.read(lambda db: _timelines(db, thread_id))
+    if (thread := daemon.manager.peek(thread_id)) and (turn := thread.turn):
+        now_ms = turn.now_ms()
+        unfinished = (
+            Span(
+                kind=w.kind, subject=w.subject, start_ms=w.since_ms, duration_ms=now_ms - w.since_ms
+            )
+            for w in turn.waits.current()
+        )
+        timelines[turn.id] = {
+            "startedAtMs": turn.start.at_ms,
+            "endedAtMs": now_ms,
+            "tokens": turn.tokens,
+            "spans": [*turn.waits.timeline(), *unfinished],
+        }
+    return {**codec.as_object(read), "timelines": timelines}
+
+
+def _timelines(db: sqlite3.Connection, thread_id: ThreadId) -> dict[str, Report]:
+    timelines: dict[str, Report] = {}
+    for record in replay.records(db, thread_id, "kind IN ('start', 'end') ORDER BY seq"):
+        if isinstance(record, TurnStarted):
+            timelines[record.turn_id] = {"startedAtMs": record.at_ms, "endedAtMs": None}
+        elif isinstance(record, TurnEnded) and record.turn_id in timelines:
+            ending = {"endedAtMs": record.at_ms, "tokens": record.tokens, "spans": record.timeline}
+            timelines[record.turn_id] |= ending
+    return timelines
+
+
+def _of_daemon(daemon: Daemon) -> Report:
+    deadline, drain = daemon.drain_deadline, None
+    if deadline is not None:
+        drain = {
+            "secondsLeft": round(max(deadline - trio.current_time(), 0), 1),
+            "turns": [
+                {"threadId": thread.id, "turnId": thread.turn and thread.turn.id}
+                for thread in daemon.manager.threads
+                if thread.working.value
+            ],
+        }
+    return {
+        "version": __version__,
+        "pid": os.getpid(),
+        "now": daemon.manager.ports.clock.now_ms() / 1000,
+        "draining": daemon.manager.draining,
+        "drain": drain,
+        "storeFailure": daemon.database.writer.failure,
+    }
+
+
+def _summary(daemon: Daemon, thread: Thread) -> Report:
+    waits, unload_ms = _waits(thread), thread.idle.statistics().unload_at_ms
+    return {
+        "id": thread.id,
+        "parentId": thread.info.parent_id,
+        "title": thread.info.name or thread.info.nickname or thread.info.preview,
+        "cwd": thread.settings.cwd,
+        "model": thread.settings.model,
+        "status": shown_status(daemon.manager, thread.id),
+        "turnId": thread.turn and thread.turn.id,
+        "turnStartedAt": thread.turn and thread.turn.start.at_ms / 1000,
+        "waitingOn": _wait(thread, waits[0]) if waits else None,
+        "subscribers": thread.subscribers,
+        "loadedBecause": _why_loaded(thread),
+        "unloadAt": unload_ms and unload_ms / 1000,
+    }
+
+
+def _why_loaded(thread: Thread) -> str:
+    if thread.closing:
+        return "it is still closing"
+    if thread.pump.open_questions:
+        return "a request is unanswered"
+    if thread.turn:
+        return "a turn is running"
+    if count := thread.subscribers:
+        return "a client is subscribed" if count == 1 else f"{count} clients are subscribed"
+    return thread.reason_to_stay() or "the unload delay has not run out"
+
+
+def _waits(thread: Thread) -> tuple[Wait, ...]:
+    return thread.turn.waits.current() if thread.turn else ()
+
+
+def _wait(thread: Thread, wait: Wait) -> Report:
+    asked = next(
+        (a for a in thread.pump.open_questions.values() if a.request_id == wait.subject), None
+    )
+    return {
+        "kind": wait.kind,
+        "since": wait.since_ms / 1000,
+        "subject": wait.subject,
+        "detail": wait.detail,
+        "request": asked and _question(thread, asked),
+    }
+
+
+def _question(thread: Thread, asked: Asked) -> Report:
+    name, params = notifications.for_question(thread.id, asked)
+    question = {"id": asked.request_id, "method": name, **codec.as_object(params)}
+    for item in thread.pump.live.turn(asked.turn_id).items:
+        if isinstance(item, FileChange) and item.id == question.get("itemId"):
+            question["changes"] = item.changes
+    return question
+
+
+def _client(connection: Connection, thread: Thread) -> Report:
+    client = connection.client
+    opted_out = client.opted_out if client else frozenset()
+    if client and not client.experimental:
+        opted_out -= notifications.EXPERIMENTAL
+    return {
+        "id": connection.id,
+        "name": client and client.name,
+        "subscribed": any(each.id in connection.subscriptions for each in thread.lineage()),
+        "optedOut": sorted(opted_out),
+        "unsentBytes": connection.unsent_notification_bytes + connection.unsent_reply_bytes.value,
+    }
+
+
+def _task_tree(task: trio.lowlevel.Task) -> Report:
+    children = [child for nursery in task.child_nurseries for child in nursery.child_tasks]
+    return {
+        "name": task.name,
+        "at": next(reversed(list(_own_frames(task))), None),
+        "children": [_task_tree(child) for child in sorted(children, key=lambda c: c.name)],
+    }
+
+
+def _own_frames(task: trio.lowlevel.Task) -> Iterator[str]:
+    """Where the task is parked, from the outside in, leaving out libraries."""
+    for frame, line in task.iter_await_frames():
+        if (module := frame.f_globals.get("__name__", "")).startswith("treadle"):
+            yield f"{module}:{line} in {frame.f_code.co_qualname}"

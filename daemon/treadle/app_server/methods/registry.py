@@ -1,0 +1,139 @@
+"""What a method is, and what its handler is given."""
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeVar
+
+import attrs
+
+from treadle.app.daemon import Daemon
+from treadle.rpc import jsonrpc
+from treadle.rpc.connection import Connection
+from treadle.rpc.limits import MAX_PAGE_SIZE
+from treadle.text import codec
+from treadle_core.threads import ops
+from treadle_core.values.errors import Refusal
+from treadle_core.values.ids import ThreadId, TurnId
+
+T = TypeVar("T")
+Handler = Callable[["Call", Any], Awaitable[object]]
+
+
+@attrs.frozen
+class NoParams:
+    pass
+
+
+@attrs.frozen(kw_only=True)
+class ThreadParams:
+    thread_id: ThreadId
+
+
+@attrs.define(eq=False)
+class Call:
+    """One request. Its first answer is the one that is sent, so a handler may reply early."""
+
+    daemon: Daemon
+    connection: Connection
+    request: jsonrpc.Request
+    answered: bool = attrs.field(default=False, init=False)
+
+    @property
+    def cwd(self) -> str:
+        """What the client's relative paths start from."""
+        client = self.connection.client
+        return os.path.normpath(os.path.join(self.daemon.setup.cwd, (client and client.cwd) or ""))
+
+    def absolute(self, path: str) -> str:
+        if "\0" in path:
+            raise Refusal("Invalid request: a path cannot hold a NUL character")
+        return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
+
+    def decode(self, kind: type[T]) -> T:
+        return codec.structure(self.request.params, kind)
+
+    def reply(self, result: object) -> None:
+        if not self.answered:
+            self.connection.reply(jsonrpc.result(self.request.id, result))
+            self.answered = True
+
+    def refuse(self, refusal: Refusal) -> None:
+        if not self.answered:
+            self.connection.reply(jsonrpc.error(self.request.id, refusal))
+            self.answered = True
+
+    async def submit(
+        self,
+        thread_id: ThreadId,
+        op: ops.QueuedOp,
+        result: Callable[[TurnId], object] | None = None,
+    ) -> None:
+        """Submit an op to a loaded thread, and reply ahead of the events that follow from it."""
+
+        def accepted(turn_id: TurnId | None) -> None:
+            self.reply(result(turn_id) if result and turn_id else {})
+
+        thread = await self.daemon.manager.find(thread_id)
+        await thread.submit(op, accepted, self.request.traceparent)
+
+
+@attrs.frozen(kw_only=True)
+class Method:
+    name: str
+    handler: Handler
+    params: type
+    experimental: bool
+    experimental_fields: Sequence[str]
+    urgent: bool
+    in_order: bool
+
+    async def run(self, call: Call) -> object:
+        params: Any = call.decode(self.params)
+        if not self.in_order:
+            return await self.handler(call, params)
+        async with call.daemon.request_lock(call.connection.id, params.thread_id):
+            return await self.handler(call, params)
+
+    def experimental_use(self, params: object) -> str | None:
+        if self.experimental:
+            return self.name
+        given = params if isinstance(params, dict) else {}
+        used = (name for name in self.experimental_fields if given.get(name) not in (None, False))
+        return next((f"{self.name}.{name}" for name in used), None)
+
+
+def method(
+    name: str,
+    *,
+    experimental: bool = False,
+    experimental_fields: Sequence[str] = (),
+    urgent: bool = False,
+    in_order: bool = False,
+) -> Callable[[Handler], Method]:
+    """The params are decoded into the class that the handler's `params` is annotated with.
+
+    An urgent handler acts before its first wait, waits briefly if at all, and is let in past the
+    cap on requests. One that is `in_order` waits for the connection's earlier ones on its thread.
+    """
+    return lambda handler: Method(
+        name=name,
+        handler=handler,
+        params=inspect.get_annotations(handler)["params"],
+        experimental=experimental,
+        experimental_fields=experimental_fields,
+        urgent=urgent,
+        in_order=in_order,
+    )
+
+
+def table_of(*modules: ModuleType) -> dict[str, Method]:
+    members = (member for module in modules for member in vars(module).values())
+    return {member.name: member for member in members if isinstance(member, Method)}
+
+
+def page_size(limit: int | None, default: int) -> int:
+    if limit is not None and limit < 0:
+        raise Refusal("Invalid request: `limit` must not be negative")
+    return default if limit is None else min(max(limit, 1), MAX_PAGE_SIZE)

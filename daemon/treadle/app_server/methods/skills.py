@@ -1,0 +1,24 @@
+"""`skills/list`. Nothing is cached, so every listing is a reload."""
+
+import attrs
+
+from treadle.app_server.methods.registry import Call, method
+from treadle.rpc.limits import MAX_FILTER_VALUES
+from treadle_core.values.errors import Refusal
+
+
+@attrs.frozen(kw_only=True)
+class ListParams:
+    cwds: tuple[str, ...] = ()
+
+
+@method("skills/list")
+async def list_skills(call: Call, params: ListParams) -> object:
+    if len(params.cwds) > MAX_FILTER_VALUES:
+        raise Refusal(f"Invalid request: `cwds` may have at most {MAX_FILTER_VALUES} entries")
+    entries = []
+    for cwd in params.cwds or (call.cwd,):
+        project = await call.daemon.resources.read_project_files(call.absolute(cwd), notes_bytes=0)
+        errors = [{"path": path, "message": problem} for path, problem in project.problems.items()]
+        entries.append({"cwd": cwd, "skills": project.skills, "errors": errors})
+    return {"data": entries}

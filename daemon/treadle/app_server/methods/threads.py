@@ -1,0 +1,232 @@
+"""Loading threads, and subscribing to them."""
+
+import sqlite3
+
+import attrs
+
+from treadle.app_server import notifications, snapshots
+from treadle.app_server.methods import history, mcp, overrides
+from treadle.app_server.methods.registry import Call, ThreadParams, method, page_size
+from treadle.rpc import jsonrpc
+from treadle.store import catalog, editing, paging, replay
+from treadle.store.paging import Page
+from treadle_core.ports import StoredThread
+from treadle_core.state.conversation import paired
+from treadle_core.threads import ops
+from treadle_core.threads.thread import Thread
+from treadle_core.values.errors import Refusal, RetryableRefusal
+from treadle_core.values.events import UsageUpdated
+from treadle_core.values.history import as_cut_off
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.items import Json, Turn
+from treadle_core.values.settings import DynamicFunction, DynamicNamespace, ThreadInfo
+
+_SHARED_EXPERIMENTS = ("permissions", "runtimeWorkspaceRoots")
+
+
+@attrs.frozen(kw_only=True)
+class StartParams:
+    ephemeral: bool | None = None
+    thread_source: str | None = None
+    dynamic_tools: tuple[DynamicFunction | DynamicNamespace, ...] | None = None
+    experimental_raw_events: bool | None = None
+
+
+@method(
+    "thread/start",
+    experimental_fields=("dynamicTools", "experimentalRawEvents", *_SHARED_EXPERIMENTS),
+)
+async def start(call: Call, params: StartParams) -> None:
+    manager = call.daemon.manager
+    settings = attrs.evolve(
+        await overrides.for_new_thread(call),
+        dynamic_tools=params.dynamic_tools or (),
+        raw_events=bool(params.experimental_raw_events),
+    )
+    info = attrs.evolve(
+        manager.describe_new(), ephemeral=bool(params.ephemeral), thread_source=params.thread_source
+    )
+    await _introduce(call, await manager.start(info, settings), [])
+
+
+@attrs.frozen(kw_only=True)
+class ResumeParams:
+    thread_id: ThreadId
+    exclude_turns: bool | None = None
+    initial_turns_page: history.TurnsPageParams | None = None
+    treadle_after: str | None = None
+    treadle_insist: bool = False  # private to `treadle run`, whose prompt follows unchecked
+    history: Json = None
+    path: str | None = None
+
+
+@method(
+    "thread/resume",
+    in_order=True,
+    experimental_fields=("history", "path", "initialTurnsPage", *_SHARED_EXPERIMENTS),
+)
+async def resume(call: Call, params: ResumeParams) -> None:
+    if params.history or params.path:
+        raise Refusal("treadle resumes by `threadId` only; `treadle import` reads rollout files")
+    daemon, adjust = call.daemon, overrides.adjustment(call)
+    thread = await daemon.manager.load(params.thread_id, adjust)
+    with thread.in_use():
+        # Behind a running turn the channel may be full, and this may be the client to unblock it.
+        busy = thread.working.value
+        if (params.treadle_insist or not busy) and adjust(thread.settings) != thread.settings:
+            if busy:
+                raise Refusal(
+                    "the thread's settings cannot change while a turn is running; "
+                    "wait for it, interrupt it, or leave the settings out"
+                )
+            await thread.submit(ops.ChangeSettings(adjust))
+        extras = await _notes_of(call, thread)
+        wants_turns = not (params.exclude_turns or params.treadle_after)
+        wanted_page = params.initial_turns_page
+
+        def read(db: sqlite3.Connection) -> tuple[list[Turn], Page[Turn], TurnId | None]:
+            extras["turnsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "start")
+            extras["itemsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "item")
+            return (
+                replay.turns(db, thread.id) if wants_turns else [],
+                wanted_page.read(db, thread.id) if wanted_page else Page(data=[]),
+                editing.nth_last_turn(db, thread.id, 1),
+            )
+
+        entry = snapshots.entry_of(thread)
+        (stored, page, last_turn), live = await snapshots.read_turns(daemon, entry, read)
+        if wanted_page:
+            extras["initialTurnsPage"] = wanted_page.shown(page, live, add_new=True)
+        turns = live.applied_to(stored) if wants_turns else []
+        _join(call, thread, turns, extras, params.treadle_after)
+        if last_turn and not (params.treadle_after or thread.working.value):
+            # No result has a place for this, and clients show how full the context is.
+            usage = UsageUpdated(turn_id=last_turn, token_usage=thread.state.usage)
+            for name, body in notifications.for_event(thread, usage):
+                call.connection.notify(name, jsonrpc.notification(name, body))
+
+
+@attrs.frozen(kw_only=True)
+class ForkParams:
+    thread_id: ThreadId
+    last_turn_id: TurnId | None = None
+    before_turn_id: TurnId | None = None
+    ephemeral: bool | None = None
+    exclude_turns: bool | None = None
+    thread_source: str | None = None
+
+
+@method("thread/fork", in_order=True, experimental_fields=("beforeTurnId", *_SHARED_EXPERIMENTS))
+async def fork(call: Call, params: ForkParams) -> None:
+    if params.last_turn_id and params.before_turn_id:
+        raise Refusal("Invalid request: give `lastTurnId` or `beforeTurnId`, not both")
+    manager = call.daemon.manager
+    manager.admit()
+    info = attrs.evolve(
+        manager.describe_new(),
+        forked_from_id=params.thread_id,
+        ephemeral=bool(params.ephemeral),
+        thread_source=params.thread_source,
+    )
+    source = manager.peek(params.thread_id)
+    if source and source.info.ephemeral:
+        raise Refusal("an ephemeral thread keeps no history to fork")
+    await _introduce(call, *await _fork_stored(call, params, info))
+
+
+async def _fork_stored(
+    call: Call, params: ForkParams, info: ThreadInfo
+) -> tuple[Thread, list[Turn]]:
+    database, manager, source = call.daemon.database, call.daemon.manager, params.thread_id
+    cut = editing.Cut(before=params.before_turn_id, after=params.last_turn_id)
+    entry = await database.write(source, lambda db: catalog.get(db, source))
+    settings = await database.read(lambda db: catalog.settings_of(db, entry), catch_up=False)
+    settings = overrides.adjustment(call)(settings)
+    info = attrs.evolve(info, preview=entry.info.preview, git_info=entry.info.git_info)
+
+    def end(db: sqlite3.Connection) -> int:
+        return editing.seq_of_cut(db, source, cut, database.owners)
+
+    def turns(db: sqlite3.Connection, of: ThreadId, before: int) -> list[Turn]:
+        # Whatever was left open goes on in the source, if anywhere, and never in the fork.
+        return [] if params.exclude_turns else list(map(as_cut_off, replay.turns(db, of, before)))
+
+    def read_source(db: sqlite3.Connection) -> tuple[StoredThread, list[Turn]]:
+        return replay.stored_thread(db, source, end(db)), turns(db, source, end(db))
+
+    if info.ephemeral:
+        stored, shown = await database.read(read_source)
+        return await manager.start(info, settings, paired(stored.entries)), shown
+    await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
+    shown = await database.read(lambda db: turns(db, info.id, replay.END_OF_TIME), catch_up=False)
+    return await manager.load(info.id, silently=True), shown
+
+
+@method("thread/unsubscribe", in_order=True)
+async def unsubscribe(call: Call, params: ThreadParams) -> object:
+    if call.daemon.hub.unsubscribe(call.connection, params.thread_id):
+        return {"status": "unsubscribed"}
+    return {
+        "status": "notSubscribed" if call.daemon.manager.peek(params.thread_id) else "notLoaded"
+    }
+
+
+@attrs.frozen(kw_only=True)
+class LoadedParams:
+    cursor: str | None = None
+    limit: int | None = None
+
+
+@method("thread/loaded/list")
+async def list_loaded(call: Call, params: LoadedParams) -> object:
+    after = params.cursor or ""
+    ids = sorted(thread.id for thread in call.daemon.manager.threads if thread.id > after)
+    page = ids[: page_size(params.limit, len(ids))]
+    return {"data": page, "nextCursor": page[-1] if len(page) < len(ids) else None}
+
+
+@method("thread/increment_elicitation", experimental=True)
+async def increment_elicitation(call: Call, params: ThreadParams) -> object:
+    return _count_elicitation(await call.daemon.manager.find(params.thread_id), +1)
+
+
+@method("thread/decrement_elicitation", experimental=True)
+async def decrement_elicitation(call: Call, params: ThreadParams) -> object:
+    return _count_elicitation(await call.daemon.manager.find(params.thread_id), -1)
+
+
+def _count_elicitation(thread: Thread, change: int) -> object:
+    if (count := thread.elicitations.value + change) < 0:
+        raise Refusal("the thread's count of elicitations is already zero")
+    thread.elicitations.set(count)
+    return {"count": count, "paused": count > 0}
+
+
+async def _notes_of(call: Call, thread: Thread) -> dict[str, object]:
+    return {"instructionSources": await call.daemon.resources.of(thread.id).note_paths()}
+
+
+async def _introduce(call: Call, thread: Thread, turns: list[Turn]) -> None:
+    with thread.in_use():
+        _join(call, thread, turns, await _notes_of(call, thread), None)
+    shown = snapshots.thread_object(call.daemon, snapshots.entry_of(thread))
+    call.daemon.hub.broadcast("thread/started", {"thread": shown})
+
+
+def _join(
+    call: Call, thread: Thread, turns: list[Turn], extras: dict[str, object], after: str | None
+) -> None:
+    """Subscribe and reply in one step, so that no event falls between the two."""
+    if thread.closing:
+        raise RetryableRefusal(f"thread {thread.id} is being closed; try again", "threadClosing")
+    hub, connection = call.daemon.hub, call.connection
+    feed = hub.feed(thread)
+    missed = feed.missed_since(after) if after else []
+    hub.subscribe(connection, thread)
+    if connection.client and connection.client.wants_positions:
+        extras["treadlePosition"] = after or feed.position
+    call.reply(snapshots.opened(call.daemon, thread, turns) | extras)
+    for name, message in missed:
+        connection.notify(name, message)
+    mcp.introduce_servers(call, thread)
+    hub.offer_questions(connection, thread)

@@ -1,0 +1,134 @@
+"""What clients are told of each event: a method name and its params. Holds no state."""
+
+from json.encoder import encode_basestring_ascii as quoted
+
+import attrs
+
+from treadle.models import responses_items
+from treadle.rpc import jsonrpc
+from treadle.text import codec
+from treadle_core.threads.thread import Thread
+from treadle_core.values import events, questions, records
+from treadle_core.values.events import Event
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import Turn
+from treadle_core.values.settings import ThreadSettings
+
+Notification = tuple[str, object]
+
+# Withheld from a client that did not ask for the experimental API.
+EXPERIMENTAL = frozenset({"thread/settings/updated"})
+
+# For each kind of delta: its method, and the name of its index if it has one.
+_DELTAS = {
+    "message": ("item/agentMessage/delta", None),
+    "summary": ("item/reasoning/summaryTextDelta", "summaryIndex"),
+    "reasoning": ("item/reasoning/textDelta", "contentIndex"),
+    "output": ("item/commandExecution/outputDelta", None),
+}
+# Events whose fields are the params as they stand.
+_PLAIN: dict[type, str] = {
+    events.SummaryPartAdded: "item/reasoning/summaryPartAdded",
+    events.Resolved: "serverRequest/resolved",
+    events.Errored: "error",
+    events.Warned: "warning",
+    events.UsageUpdated: "thread/tokenUsage/updated",
+    events.PlanUpdated: "turn/plan/updated",
+    events.DiffUpdated: "turn/diff/updated",
+    events.StdinWritten: "item/commandExecution/terminalInteraction",
+    events.ToolProgressed: "item/mcpToolCall/progress",
+    events.McpServerChanged: "mcpServer/startupStatus/updated",
+}
+_QUESTIONS: dict[type, str] = {
+    questions.CommandApproval: "item/commandExecution/requestApproval",
+    questions.PatchApproval: "item/fileChange/requestApproval",
+    questions.PermissionRequest: "item/permissions/requestApproval",
+    questions.UserInputRequest: "item/tool/requestUserInput",
+    questions.Elicitation: "mcpServer/elicitation/request",
+    questions.ClientToolCall: "item/tool/call",
+}
+
+
+def encode_delta(thread_id: ThreadId, delta: events.Delta) -> tuple[str, bytes]:
+    """By hand, since these outnumber all other messages a hundred to one. The ids are our own."""
+    method, index_name = _DELTAS[delta.kind]
+    index = f',"{index_name}":{delta.index}' if index_name else ""
+    text = (
+        f'{{"method":"{method}","params":{{"threadId":"{thread_id}","turnId":"{delta.turn_id}",'
+        f'"itemId":"{delta.item_id}","delta":{quoted(delta.text)}{index}}}}}'
+    )
+    return method, text.encode()
+
+
+def for_event(thread: Thread, event: Event) -> list[Notification]:
+    where = {"threadId": thread.id}
+    if method := _PLAIN.get(type(event)):
+        return [(method, where | codec.fields_of(event))]
+    match event:
+        case records.ItemStarted():
+            item = {"turnId": event.turn_id, "item": event.item}
+            return [("item/started", {**where, **item, "startedAtMs": event.at_ms})]
+        case records.ItemCompleted():
+            item = {"turnId": event.turn_id, "item": event.item}
+            return [("item/completed", {**where, **item, "completedAtMs": event.at_ms})]
+        case records.TurnStarted():
+            turn = Turn(id=event.turn_id, started_at=event.at_ms // 1000, items_view="notLoaded")
+            return [("turn/started", {**where, "turn": turn})]
+        case records.TurnEnded():
+            turn = thread.pump.live.turn(event.turn_id)
+            answer = turn.answer
+            turn = attrs.evolve(turn, items=(answer,) if answer else (), items_view="summary")
+            return [("turn/completed", {**where, "turn": turn})]
+        case events.AutoReviewed(completed_at_ms=None):
+            return [("item/autoApprovalReview/started", where | codec.fields_of(event))]
+        case events.AutoReviewed():
+            return [("item/autoApprovalReview/completed", where | codec.fields_of(event))]
+        case records.SettingsChanged():
+            settings = _settings(event.settings)
+            return [("thread/settings/updated", {**where, "threadSettings": settings})]
+        case records.Remembered(replaces_all=False) if event.turn_id and thread.settings.raw_events:
+            return [
+                ("rawResponseItem/completed", {**where, "turnId": event.turn_id, "item": raw})
+                for raw in map(responses_items.to_item, event.entries)
+            ]
+    return []
+
+
+def for_question(thread_id: ThreadId, asked: events.Asked) -> Notification:
+    params = {"threadId": thread_id, "turnId": asked.turn_id, "startedAtMs": asked.at_ms}
+    fields = codec.fields_of(asked.question)
+    if isinstance(asked.question, questions.CommandApproval):
+        fields["availableDecisions"] = ["accept", "acceptForSession", "decline", "cancel"]
+    return _QUESTIONS[type(asked.question)], params | fields
+
+
+def encode_question(thread_id: ThreadId, asked: events.Asked) -> bytes:
+    return jsonrpc.request(asked.request_id, *for_question(thread_id, asked))
+
+
+def collaboration_mode(settings: ThreadSettings) -> object:
+    details = {
+        "model": settings.model,
+        "reasoning_effort": settings.effort,
+        "developer_instructions": settings.mode_instructions,
+    }
+    return {"mode": settings.mode, "settings": details}
+
+
+def permission_profile(settings: ThreadSettings) -> object:
+    return {"id": settings.permission_profile} if settings.permission_profile else None
+
+
+def _settings(settings: ThreadSettings) -> object:
+    return {
+        "activePermissionProfile": permission_profile(settings),
+        "approvalPolicy": settings.approval_policy,
+        "approvalsReviewer": settings.approvals_reviewer,
+        "collaborationMode": collaboration_mode(settings),
+        "cwd": settings.cwd,
+        "effort": settings.effort,
+        "model": settings.model,
+        "modelProvider": settings.model_provider,
+        "sandboxPolicy": settings.sandbox,
+        "summary": settings.summary,
+    }

@@ -1,0 +1,119 @@
+"""`treadle threads` and `treadle show`: what is stored."""
+
+import argparse
+import collections
+import math
+import time
+from pathlib import Path
+
+from treadle.cli import format_items
+from treadle.cli.client import Object, connect
+from treadle.cli.format_items import short
+from treadle.cli.layout import clock, counted, duration, paragraph, table
+from treadle.cli.terminal import Piece, Styled, say, say_json
+
+OUTPUT_LINES_SHOWN = 5
+TIMELINE_COLUMNS = 40
+_TURN_STYLES = {"completed": "green", "failed": "red"}
+
+
+def threads(arguments: argparse.Namespace) -> None:
+    found: list[Object] = []
+    cursor, more = None, True
+    with connect(arguments) as client:
+        while more and len(found) < arguments.limit:
+            page = client.call("treadle/threads", limit=arguments.limit - len(found), cursor=cursor)
+            found += page["threads"]
+            more = (cursor := page["nextCursor"]) is not None
+    if arguments.json:
+        say_json({"threads": found, "more": more})
+    elif not (found or more):
+        say('No thread is stored yet. Start one with `treadle run "PROMPT"`.')
+    else:
+        headings = ("THREAD", "STATUS", "UPDATED", "DIRECTORY", "TITLE")
+        table(headings, [_row(thread) for thread in found])
+        if more:
+            say(Styled("There are older ones; -n lists more.", "dim"))
+
+
+def _row(thread: Object) -> list[Piece]:
+    cwd, parent = Path(thread["cwd"]), thread["parentThreadId"]
+    return [
+        Styled(short(thread["id"]), "cyan"),
+        format_items.status_of(thread["status"]),
+        f"{duration(time.time() - thread['updatedAt'])} ago",
+        str("~" / cwd.relative_to(Path.home()) if cwd.is_relative_to(Path.home()) else cwd),
+        (f"(agent of {short(parent)}) " if parent else "") + (thread["name"] or thread["preview"]),
+    ]
+
+
+def show(arguments: argparse.Namespace) -> None:
+    with connect(arguments) as client:
+        report = client.call("treadle/show", thread=arguments.thread)
+    if arguments.json:
+        say_json(report)
+        return
+    thread = report["thread"]
+    say("Thread ", Styled(thread["id"], "cyan"), " is ", format_items.status_of(thread["status"]))
+    facts = [thread["name"], thread["cwd"], thread["model"]]
+    paragraph(Styled(", ".join(filter(None, facts)), "dim"), indent="")
+    for turn in thread["turns"]:
+        _show_turn(turn, report["timelines"].get(turn["id"], {}))
+
+
+def _show_turn(turn: Object, timeline: Object) -> None:
+    facts = [f" at {clock(turn['startedAt'])}" if turn["startedAt"] else ""]
+    total_ms = timeline["endedAtMs"] - timeline["startedAtMs"] if timeline.get("endedAtMs") else 0
+    facts += [duration(total_ms / 1000)] if total_ms else []
+    if (tokens := timeline.get("tokens")) and tokens["totalTokens"]:
+        facts.append(
+            f"{counted(tokens['inputTokens'], 'token')} in, {tokens['outputTokens']:,} out"
+        )
+    status = Styled(turn["status"], _TURN_STYLES.get(turn["status"], "yellow"))
+    say("\n", Styled(f"Turn {short(turn['id'])}", "bold"), ", ".join(facts), ": ", status)
+    for item in turn["items"]:
+        _show_item(item)
+    if turn["error"]:
+        paragraph(Styled(turn["error"]["message"], "red"))
+    if total_ms > 0 and timeline["spans"]:
+        say()
+        table((), _bars(timeline["spans"], timeline["startedAtMs"], total_ms), indent="  ")
+
+
+def _show_item(item: Object) -> None:
+    if item["type"] == "userMessage":
+        parts = (part.get("text", f"[{part['type']}]") for part in item["content"])
+        paragraph(Styled("\n".join(parts), "bold"), indent="  > ")
+    elif item["type"] in ("agentMessage", "plan"):
+        paragraph(item["text"])
+    elif doing := format_items.activity(item):
+        paragraph(Styled(doing, "cyan"))
+        lines = (item.get("aggregatedOutput") or "").splitlines()
+        if (hidden := len(lines) - OUTPUT_LINES_SHOWN) > 0:
+            lines = [f"… {counted(hidden, 'earlier line')}", *lines[hidden:]]
+        for line in lines:
+            say("    ", Styled(line, "dim"))
+        if mishap := format_items.mishap(item):
+            say("    ", Styled(mishap, "red"))
+
+
+def _bars(spans: list[Object], start_ms: int, total_ms: int) -> list[list[Piece]]:
+    """A row for each kind of wait, marked where in the turn it was open."""
+    marked = collections.defaultdict[str, set[int]](set)
+    spent_ms = collections.Counter[str]()
+    for span in spans:
+        begin = (span["startMs"] - start_ms) / total_ms * TIMELINE_COLUMNS
+        end = begin + span["durationMs"] / total_ms * TIMELINE_COLUMNS
+        first = min(int(begin), TIMELINE_COLUMNS - 1)
+        marked[span["kind"]].update([first], range(first, math.ceil(end)))
+        spent_ms[span["kind"]] += span["durationMs"]
+    return [
+        [
+            kind,
+            Styled(
+                "".join("█" if n in marked[kind] else "·" for n in range(TIMELINE_COLUMNS)), "blue"
+            ),
+            duration(milliseconds / 1000).rjust(6),
+        ]
+        for kind, milliseconds in spent_ms.most_common()
+    ]

@@ -1,0 +1,104 @@
+"""Tables, trees and times, fitted to the terminal."""
+
+import datetime
+import shutil
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from treadle.cli.terminal import Piece, Styled, harmless, say
+
+T = TypeVar("T")
+
+GAP = "  "
+PIPED_WIDTH = 160
+NARROWEST_CUT = 14  # columns
+
+
+def screen_width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else PIPED_WIDTH
+
+
+def one_line(text: str) -> str:
+    return harmless(text).replace("\n", " ").replace("\t", " ")
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Piece]], indent: str = "") -> None:
+    """If it is too wide, the last column gives way first, and then the widest."""
+    lines = [[Styled(heading, "dim") for heading in headings]] if headings else []
+    for row in rows:
+        cells = [cell if isinstance(cell, Styled) else Styled(cell) for cell in row]
+        lines.append([Styled(one_line(text[:1000]), style) for text, style in cells])
+    widths = [max(_width(cell.text) for cell in column) for column in zip(*lines, strict=True)]
+    room = screen_width() - len(indent) - len(GAP) * (len(widths) - 1)
+    widths[-1] = min(widths[-1], max(room - sum(widths[:-1]), NARROWEST_CUT))
+    while sum(widths) > room and max(widths) > NARROWEST_CUT:
+        widths[widths.index(max(widths))] -= 1
+    for line in lines:
+        pieces: list[Piece] = [indent]
+        for (text, style), width in zip(line, widths, strict=True):
+            shown = cut(text, width)
+            pieces += [Styled(shown, style), " " * (width - _width(shown)) + GAP]
+        say(*pieces[:-1])
+
+
+def paragraph(text: Piece, indent: str = "  ") -> None:
+    """Wrapped on a terminal alone, so that a search of piped output finds whole sentences."""
+    words, style = text if isinstance(text, Styled) else (text, "")
+    width = max(min(screen_width(), 100) - len(indent), 20)
+    for line in harmless(words).split("\n"):
+        wrapped = textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
+        for part in wrapped if sys.stdout.isatty() and wrapped else [line]:
+            say(indent, Styled(part, style))
+
+
+def tree(
+    nodes: Sequence[T], children: Callable[[T], Sequence[T]], stem: str | None = None
+) -> Iterator[tuple[str, T]]:
+    """Each node with the branch that leads to it. Roots have none."""
+    for position, node in enumerate(nodes, 1):
+        twig, below = ("└ ", "  ") if position == len(nodes) else ("├ ", "│ ")
+        yield "" if stem is None else stem + twig, node
+        yield from tree(children(node), children, "" if stem is None else stem + below)
+
+
+def cut(text: str, width: int) -> str:
+    if _width(text) <= width:
+        return text
+    text = text[: width - 1]
+    while _width(text) >= width:
+        text = text[:-1]
+    return f"{text}…"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 10:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
+def clock(unix_seconds: float) -> str:
+    """Local time, with the date unless it is today's."""
+    moment = datetime.datetime.fromtimestamp(unix_seconds)
+    return f"{moment:%H:%M:%S}" if moment.date() == datetime.date.today() else f"{moment:%F %T}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,219 @@
+"""`treadle logs`: the daemon's log, from its JSON-lines file or from the journal."""
+
+import argparse
+import collections
+import contextlib
+import datetime
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from treadle.cli.client import Client, Object
+from treadle.cli.connect import dial
+from treadle.cli.format_items import short
+from treadle.cli.layout import clock, one_line
+from treadle.cli.terminal import Failure, Piece, Styled, say, say_json
+
+FOLLOW_INTERVAL_SECONDS = 0.2
+PATIENCE_SECONDS = 2  # for the daemon to say where it logs
+_JOURNALCTL = ("journalctl", "--no-pager", "--quiet")
+_UNIT = "treadle.service"
+_LEVEL_STYLES = {"debug": "dim", "info": "green", "warning": "yellow", "error": "red"}
+_HEADING = ("timestamp", "level", "event", "thread_id", "exception")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{4}([0-9a-f]{8})")
+
+
+def logs(arguments: argparse.Namespace) -> None:
+    path = arguments.file or _log_file(arguments)
+    entries = _from_file(path, arguments) if path else _from_journal(arguments)
+    for entry in entries:
+        if arguments.json:
+            say_json(entry)
+        else:
+            _show(entry)
+
+
+def _log_file(arguments: argparse.Namespace) -> Path | None:
+    """None for the journal. The log is needed most when the daemon is down, hung or failing."""
+    try:
+        with dial(arguments.connect, arguments.ws_token_file, PATIENCE_SECONDS) as daemon:
+            where = Client(daemon).call("treadle/logs")
+    except Failure:
+        if arguments.connect:
+            raise  # the settings here say nothing of that daemon's log
+        where = {"file": _configured_file(), "journal": True}
+    if not (where["file"] or where["journal"]):
+        raise Failure(
+            "this daemon logs to its standard error. Set `log_file` and restart it, "
+            "or name a file that holds that output with --file PATH"
+        )
+    return Path(where["file"]) if where["file"] else None
+
+
+def _configured_file() -> str | None:
+    from treadle_config import errors, folders, loader  # slow to import
+
+    try:
+        return loader.load(folders.Folders.locate(os.environ), os.environ, ()).settings.log_file
+    except errors.SettingsError:
+        return None  # the service has said so in the journal
+
+
+def _full_id(part: str, known: Iterable[str]) -> str:
+    if not (part := part.strip().lower()):
+        raise Failure("--thread needs an id, or its beginning or end")
+    found = sorted({each for each in known if each.startswith(part) or each.endswith(part)})
+    if len(found) != 1:
+        some = f"more than one thread, such as {', '.join(found[:5])}" if found else "no thread"
+        raise Failure(f"{part!r} fits {some} in the log")
+    return found[0]
+
+
+# The file
+
+
+def _from_file(path: Path, arguments: argparse.Namespace) -> Iterator[Object]:
+    try:
+        with path.open("rb") as file:
+            older = Path(f"{path}.1")
+            lines = older.read_bytes().splitlines() if older.exists() else []
+            lines += _whole_lines(file)
+            thread_id = None
+            if arguments.thread is not None:
+                ids = (str(entry["thread_id"]) for entry in _parsed(lines) if "thread_id" in entry)
+                thread_id = _full_id(arguments.thread, ids)
+            yield from collections.deque(_parsed(lines, thread_id), arguments.lines)
+            if arguments.follow:
+                yield from _parsed(_appended(path, file), thread_id)
+    except OSError as error:
+        raise Failure(f"cannot read {path}: {error.strerror}") from None
+
+
+def _whole_lines(file: BinaryIO) -> list[bytes]:
+    """Leaves a line that is still being written for the next time."""
+    *lines, unfinished = file.read().split(b"\n")
+    if unfinished and file.seekable():
+        file.seek(-len(unfinished), os.SEEK_CUR)
+    return lines
+
+
+def _appended(path: Path, file: BinaryIO) -> Iterator[bytes]:
+    while True:
+        # Looked at before the last read of the old file, so that a rotation loses no line.
+        rotated = path.exists() and not os.path.samestat(path.stat(), os.fstat(file.fileno()))
+        yield from _whole_lines(file)
+        if rotated:
+            file.close()
+            file = path.open("rb")
+        else:
+            time.sleep(FOLLOW_INTERVAL_SECONDS)
+
+
+def _parsed(lines: Iterable[bytes], thread_id: str | None = None) -> Iterator[Object]:
+    """A line that is not ours, as in a captured standard error, is passed on as text."""
+    for line in filter(bytes.strip, lines):
+        entry = None
+        with contextlib.suppress(ValueError, RecursionError):
+            entry = json.loads(line)
+        if not isinstance(entry, dict):
+            entry = {"event": line.decode(errors="replace")}
+        if thread_id in (None, entry.get("thread_id")):
+            yield entry
+
+
+# The journal
+
+
+def _from_journal(arguments: argparse.Namespace) -> Iterator[Object]:
+    options = ["--output=json", "--all", f"--lines={arguments.lines}"]
+    options += ["--follow"] if arguments.follow else []
+    # Not `--user`, which finds nothing where the journal is kept in memory alone.
+    user = f"_UID={os.getuid()}"
+    options += [user, "SYSLOG_IDENTIFIER=treadle"]
+    if arguments.thread is not None:
+        known = (line.decode(errors="replace").strip() for line in _journalctl("--field=THREAD_ID"))
+        options.append(f"THREAD_ID={_full_id(arguments.thread, filter(_UUID.fullmatch, known))}")
+    else:
+        options += ["+", user, f"USER_UNIT={_UNIT}"]  # or systemd's own lines about it
+    entry = None
+    for line in _journalctl(*options):
+        yield (entry := _from_journal_fields(json.loads(line)))
+    if entry is None and arguments.lines:
+        raise Failure(
+            f"the journal has nothing from {_UNIT}. Start it with `systemctl --user start "
+            "treadle`, or set `log_file` for `treadle serve`"
+        )
+
+
+def _journalctl(*options: str) -> Iterator[bytes]:
+    try:
+        process = subprocess.Popen([*_JOURNALCTL, *options], stdout=subprocess.PIPE)
+    except FileNotFoundError:
+        raise Failure("there is no journal here; set `log_file`, or give --file PATH") from None
+    with process:
+        try:
+            yield from process.stdout or ()
+        finally:
+            process.terminate()
+
+
+def _from_journal_fields(fields: Object) -> Object:
+    moment = datetime.datetime.fromtimestamp(
+        int(fields["__REALTIME_TIMESTAMP"]) / 1e6, datetime.UTC
+    )
+    entry = {"timestamp": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
+    if "EVENT" not in fields:  # systemd's own word on the unit, or the daemon's dying one
+        return entry | {"event": _journal_value("message", fields.get("MESSAGE") or "")}
+    for name, value in fields.items():
+        if not name.startswith("_") and name not in ("MESSAGE", "PRIORITY", "SYSLOG_IDENTIFIER"):
+            entry[name.lower()] = _journal_value(name.lower(), value)
+    return entry
+
+
+def _journal_value(name: str, value: Any) -> Any:
+    """The journal has only text, and gives text that is not printable as a list of bytes."""
+    text = bytes(value).decode(errors="replace") if isinstance(value, list) else value
+    if name not in ("process_id", "request_id", "call_id", "subject", "message"):
+        with contextlib.suppress(ValueError):
+            return json.loads(text)
+    return text
+
+
+# Showing
+
+
+def _show(entry: Object) -> None:
+    level = str(entry.get("level", ""))
+    pieces: list[Piece] = [
+        Styled(_time_of(entry), "dim"),
+        Styled(f" {one_line(level):7} ", _LEVEL_STYLES.get(level, "")),
+        Styled(f"{one_line(short(str(entry.get('thread_id', '')))):8} ", "cyan"),
+        Styled(one_line(str(entry.get("event", ""))), "bold"),
+    ]
+    # A root thread's session and a turn's first submission repeat ids that are there already.
+    repeats = {"session_id": entry.get("thread_id"), "submission_id": entry.get("turn_id")}
+    for key, value in entry.items():
+        if key not in _HEADING and repeats.get(key) != value:
+            pieces += [Styled(f" {one_line(key)}=", "dim"), _shown_value(key, value)]
+    say(*pieces)
+    for line in str(entry.get("exception", "")).splitlines():
+        say("    ", Styled(line, "red"))
+
+
+def _time_of(entry: Object) -> str:
+    try:
+        return clock(datetime.datetime.fromisoformat(str(entry["timestamp"])).timestamp())
+    except (KeyError, ValueError):
+        return " " * 8
+
+
+def _shown_value(key: str, value: object) -> str:
+    if key.endswith(("_at_ms", "_since_ms")) and isinstance(value, int):
+        return clock(value / 1000)
+    is_word = isinstance(value, str) and value.isprintable() and value and " " not in value
+    return _UUID.sub(r"\1", str(value) if is_word else json.dumps(value, ensure_ascii=False))

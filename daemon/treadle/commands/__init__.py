@@ -1,1 +1,0 @@
-"""The commands of `treadle`, other than those that run the daemon itself."""

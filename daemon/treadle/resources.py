@@ -1,0 +1,221 @@
+"""Gives each loaded thread its share of the outside: models, tools, processes and files."""
+
+import contextlib
+import functools
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+import trio
+
+from treadle.mcp_servers.lease import Lease, open_lease
+from treadle.mcp_servers.pool import Pool, open_pool
+from treadle.models.providers import Providers, secret_variables
+from treadle.processes.environment import UNATTENDED, child_environment
+from treadle.processes.launcher import Launch, Launcher, LaunchError
+from treadle.prompt import inputs, instructions
+from treadle.prompt.project_files import ProjectFileReader, ProjectFiles
+from treadle.prompt.shared_reads import SharedReads
+from treadle.sandbox.boundary import Boundaries, is_sandboxed
+from treadle.tools import client_tools
+from treadle.tools.agents import agent_tools
+from treadle.tools.approvals import Approvals
+from treadle.tools.commands import ExecCommand, WriteStdin, run_user_shell
+from treadle.tools.context import ToolContext
+from treadle.tools.images import ViewImage
+from treadle.tools.patches import ApplyPatch
+from treadle.tools.terminals import Terminals
+from treadle_config.errors import SettingsError
+from treadle_config.folders import Folders
+from treadle_config.loader import Configuration
+from treadle_config.settings import Settings
+from treadle_core.ports import Model, Tool, TurnSetup
+from treadle_core.threads.thread import Thread
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Part
+from treadle_core.values.errors import NotLoaded, Refusal
+from treadle_core.values.events import Warned
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import Json, UserInput
+from treadle_core.values.settings import ReadOnly, ThreadSettings
+
+SANDBOX_CHECK_SECONDS = 10
+
+
+@contextlib.asynccontextmanager
+async def open_shared_resources(
+    *,
+    configuration: Callable[[], Configuration],
+    folders: Folders,
+    environ: Mapping[str, str],
+    providers: Providers,
+    private_paths: Sequence[Path],
+) -> AsyncIterator["SharedResources"]:
+    """`private_paths` are hidden from sandboxes, as are the store and the settings."""
+    launcher = Launcher(environ)
+    async with contextlib.aclosing(launcher.spawner), open_pool(environ, launcher.spawner) as pool:
+        yield SharedResources(
+            configuration, folders, environ, providers, private_paths, launcher, pool
+        )
+
+
+@attrs.define(eq=False)
+class SharedResources:
+    """What all threads share."""
+
+    _configuration: Callable[[], Configuration]
+    folders: Folders
+    _environ: Mapping[str, str]
+    providers: Providers
+    _private_paths: Sequence[Path]
+    launcher: Launcher
+    mcp_pool: Pool
+    _open: dict[ThreadId, "ThreadResources"] = attrs.field(factory=dict, init=False)
+    _readings: SharedReads[ProjectFiles] = attrs.field(factory=SharedReads, init=False)
+
+    @contextlib.asynccontextmanager
+    async def open(self, thread: Thread) -> AsyncIterator["ThreadResources"]:
+        settings = self.settings_for(thread.first_settings)
+        context = ToolContext(
+            settings=settings,
+            launcher=self.launcher,
+            environment=self.environment,
+            secrets=self._secrets,
+            boundaries=self.new_boundaries(),
+            terminals=Terminals(thread),
+            approvals=Approvals(thread.halt),
+        )
+        async with open_lease(self.mcp_pool, settings.mcp_servers, thread) as mcp:
+            self._open[thread.id] = ThreadResources(
+                self, thread, context, mcp, thread.first_settings.config
+            )
+            try:
+                yield self._open[thread.id]
+            finally:
+                del self._open[thread.id]
+
+    def of(self, thread_id: ThreadId) -> "ThreadResources":
+        if thread_id not in self._open:
+            raise NotLoaded(thread_id)
+        return self._open[thread_id]
+
+    def settings_for(self, thread: ThreadSettings) -> Settings:
+        try:
+            return self._configuration().for_thread(thread.config)
+        except SettingsError as error:
+            raise Refusal(str(error)) from None
+
+    def new_boundaries(self) -> Boundaries:
+        return Boundaries(self.folders, self._private_paths, self._environ)
+
+    def environment(self, *thread_settings: Settings) -> dict[str, str]:
+        return child_environment(self._environ, self._secrets(*thread_settings)) | UNATTENDED
+
+    def _secrets(self, *thread_settings: Settings) -> set[str]:
+        """The variables that hold a key of the daemon's or of this thread's."""
+        secrets: set[str] = set()
+        for settings in (self._configuration().settings, *thread_settings):
+            secrets |= secret_variables(settings)
+            for server in settings.mcp_servers.values():
+                secrets |= {server.bearer_token_env_var or "", *server.env_http_headers.values()}
+        return secrets
+
+    async def read_project_files(self, cwd: str, *, notes_bytes: int) -> ProjectFiles:
+        draw = functools.partial(self.new_boundaries().draw, ReadOnly(), cwd)
+        read = functools.partial(
+            ProjectFileReader(self.folders).read, cwd, draw, notes_bytes=notes_bytes
+        )
+        return await self._readings.get((cwd, notes_bytes), read)
+
+    async def check_sandbox(self) -> str | None:
+        """None if a command runs in the sandbox, or else the problem and what fixes it."""
+        launch = Launch(
+            argv=["true"],
+            cwd="/",
+            env={"PATH": os.defpath},
+            wiring="separate",
+            boundary=functools.partial(self.new_boundaries().draw, ReadOnly(), "/"),
+        )
+        try:
+            result = await self.launcher.run(launch, SANDBOX_CHECK_SECONDS, limit_bytes=4096)
+        except LaunchError as error:
+            return str(error)
+        if result.exit_code == 0:
+            return None
+        return result.stderr.strip() or f"bubblewrap exited with code {result.exit_code}"
+
+
+@attrs.define(eq=False)
+class ThreadResources:
+    _shared: SharedResources
+    _thread: Thread
+    context: ToolContext
+    mcp: Lease
+    _config: Mapping[str, Json]  # the thread's own keys, as the context has them
+    _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
+
+    def model(self, settings: ThreadSettings) -> Model:
+        return self._shared.providers.model(settings, self._context_for(settings).settings)
+
+    async def prepare(self, turn: ActiveTurn) -> TurnSetup:
+        settings = self._context_for(turn.settings).settings
+        if not turn.settings.has_environment:
+            return TurnSetup(
+                instructions=instructions.without_environment(turn.settings),
+                tools=list(client_tools.client_tools(turn.settings.dynamic_tools)),
+            )
+        project = await self._shared.read_project_files(
+            turn.settings.cwd, notes_bytes=settings.project_doc_max_bytes
+        )
+        for path, problem in project.problems.items():
+            if self._known_problems.get(path) != problem:
+                turn.emit(Warned(turn_id=turn.id, message=f"{path}: {problem}"))
+        self._known_problems = project.problems
+        text = instructions.compose(
+            turn.settings,
+            project,
+            shell=self.context.launcher.shell,
+            default_developer_text=settings.developer_instructions,
+        )
+        return TurnSetup(instructions=text, tools=self._tools(turn, await self.mcp.tools(turn)))
+
+    async def note_paths(self) -> list[str]:
+        """The AGENTS.md files that a turn would be given."""
+        settings = self._thread.settings
+        if not (settings.has_environment and self.context.settings.project_doc_max_bytes):
+            return []
+        find = ProjectFileReader(self._shared.folders).note_paths
+        return await trio.to_thread.run_sync(find, settings.cwd, abandon_on_cancel=True)
+
+    async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
+        draw = functools.partial(self.context.boundaries.draw, ReadOnly(), cwd)
+        return await inputs.read_input(content, cwd, draw)
+
+    async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
+        return await run_user_shell(self._context_for(turn.settings), turn, command, timeout_ms)
+
+    def _context_for(self, turn: ThreadSettings) -> ToolContext:
+        """A client may change a loaded thread's `config`. Its servers stay until it unloads."""
+        if turn.config != self._config:
+            servers = self.context.settings.mcp_servers
+            settings = attrs.evolve(self._shared.settings_for(turn), mcp_servers=servers)
+            self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
+        return self.context
+
+    def _tools(self, turn: ActiveTurn, of_servers: list[Tool]) -> list[Tool]:
+        context, settings = self.context, turn.settings
+        may_escalate = is_sandboxed(settings.sandbox) and settings.approval_policy != "never"
+        tools: list[Tool] = [ExecCommand(context, may_escalate), WriteStdin(context)]
+        if turn.kind == "review":
+            return tools
+        tools += [ApplyPatch(context), ViewImage(context), client_tools.UpdatePlan()]
+        if may_escalate:
+            tools.append(client_tools.RequestPermissions(context.approvals))
+        if settings.mode == "plan":
+            tools += [client_tools.RequestUserInput(), client_tools.ProposePlan()]
+        tools += agent_tools(self._thread, context.settings.agents)
+        tools += of_servers
+        tools += client_tools.client_tools(settings.dynamic_tools)
+        # Providers refuse two tools of one name. The client's own comes last, and so wins.
+        return list({(tool.spec.namespace, tool.spec.name): tool for tool in tools}.values())

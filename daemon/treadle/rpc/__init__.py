@@ -1,0 +1,1 @@
+"""JSON-RPC messages and connections, whatever methods they carry."""

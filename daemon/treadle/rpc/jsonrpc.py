@@ -1,0 +1,128 @@
+"""JSON-RPC messages as Codex writes them: no `jsonrpc` member, and text or integers as ids."""
+
+import re
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import attrs
+
+from treadle.rpc.limits import MAX_JSON_DEPTH
+from treadle.text import codec
+from treadle_core.values.errors import Refusal
+
+MessageId: TypeAlias = str | int
+
+INVALID_REQUEST = -32600  # Codex uses this for every refusal, unknown methods included
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+OVERLOADED = -32001
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+_ID = r'"id"\s*:\s*(-?[0-9]{1,18}|"[\w .:/-]{0,200}")\s*[,}]'
+_PLAIN_MEMBERS = r'(?:\s*"\w+"\s*:\s*"[^"\\]*"\s*,)*'
+_ID_IN_FRONT = re.compile(rf"\s*\{{{_PLAIN_MEMBERS}\s*{_ID}")
+
+
+class CodedRefusal(Refusal):
+    """A refusal with a code other than INVALID_REQUEST."""
+
+    def __init__(self, code: int, message: str, data: Mapping[str, object] | None = None) -> None:
+        super().__init__(message, data)
+        self.code = code
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    id: MessageId
+    method: str
+    params: object
+    traceparent: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Response:
+    id: MessageId
+    result: object  # None for an error
+
+
+@attrs.frozen(kw_only=True)
+class Junk:
+    """Not a usable message. If it shows an id, somebody is waiting to hear why."""
+
+    problem: str
+    id: MessageId | None = None
+
+
+def parse(text: str) -> Request | Response | Junk | None:
+    """None for a notification: clients send none that needs any action."""
+    try:
+        message = codec.as_object(codec.loads(text))
+    except codec.DecodeError as error:
+        return unreadable(text, str(error))
+    message_id, method = message.get("id"), message.get("method")
+    if "id" not in message:
+        return None
+    if not isinstance(message_id, MessageId) or isinstance(message_id, bool):
+        return Junk(problem="an id must be a string or an integer")
+    if len(text) > 2 * MAX_JSON_DEPTH and _too_deep(message):
+        return Junk(id=message_id, problem=f"JSON is nested more than {MAX_JSON_DEPTH} deep")
+    if "method" not in message and ("result" in message or "error" in message):
+        return Response(id=message_id, result=message.get("result"))
+    if not isinstance(method, str):
+        return Junk(id=message_id, problem="`method` must be a string")
+    params = message.get("params")
+    return Request(
+        id=message_id,
+        method=method,
+        params={} if params is None else params,
+        traceparent=_traceparent(message.get("trace")),
+    )
+
+
+def unreadable(start: str, problem: str) -> Junk:
+    """For a message that cannot be parsed, although its first characters may give its id."""
+    found = _ID_IN_FRONT.match(start[:1000])
+    try:
+        return Junk(problem=problem, id=codec.loads(found[1]) if found else None)
+    except codec.DecodeError:
+        return Junk(problem=problem)
+
+
+def result(message_id: MessageId, value: object) -> bytes:
+    return codec.dumps({"id": message_id, "result": value}).encode()
+
+
+def error(message_id: MessageId, refusal: Refusal) -> bytes:
+    code = refusal.code if isinstance(refusal, CodedRefusal) else INVALID_REQUEST
+    body: dict[str, object] = {"code": code, "message": refusal.message}
+    if refusal.data is not None:
+        body["data"] = refusal.data
+    return codec.dumps({"id": message_id, "error": body}).encode()
+
+
+def notification(method: str, params: object) -> bytes:
+    return codec.dumps({"method": method, "params": params}).encode()
+
+
+def request(message_id: MessageId, method: str, params: object) -> bytes:
+    return codec.dumps({"id": message_id, "method": method, "params": params}).encode()
+
+
+def _too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(inner, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _traceparent(trace: object) -> str | None:
+    value = trace.get("traceparent") if isinstance(trace, dict) else None
+    return value if isinstance(value, str) and _TRACEPARENT.fullmatch(value) else None

@@ -1,0 +1,1 @@
+"""The daemon as a process: its task tree, its listeners and its dealings with systemd."""

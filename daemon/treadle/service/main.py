@@ -1,0 +1,188 @@
+"""The daemon's whole task tree, and the order in which it stops: drain, threads, clients, store."""
+
+import contextlib
+import os
+import resource
+import signal
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+import structlog
+import trio
+
+from treadle import __version__, logs
+from treadle.app.daemon import Daemon, Setup, SystemClock
+from treadle.app_server.dispatch import serve_connection
+from treadle.app_server.hub import Hub
+from treadle.models.providers import open_providers
+from treadle.resources import open_shared_resources
+from treadle.rpc.transports import addresses
+from treadle.rpc.transports.lines import Lines, standard_streams
+from treadle.service import recovery, systemd, warm_up
+from treadle.store.database import open_database
+from treadle_config import loader
+from treadle_config.folders import Folders
+from treadle_core.manager import open_manager
+from treadle_core.ports import Ports
+from treadle_core.values import outcomes
+from treadle_core.values.outcomes import Outcome
+
+log = structlog.get_logger()
+
+TEARDOWN_SECONDS = 30  # more than all the deadlines that follow a drain
+LAST_WORDS_SECONDS = 2  # for clients to take their turns' endings before they are cut off
+STATUS_LINE_INTERVAL_SECONDS = 1
+
+
+def read_setup(overrides: Sequence[str], *, is_service: bool) -> Setup:
+    """Blocks, and raises SettingsError."""
+    environ = {**os.environ, **systemd.credentials(os.environ)}
+    folders = Folders.locate(environ)
+    return Setup(
+        folders=folders,
+        environ=environ,
+        overrides=overrides,
+        cwd=os.getcwd(),
+        is_service=is_service,
+        configuration=loader.load(folders, environ, overrides),
+    )
+
+
+def main(
+    overrides: Sequence[str], urls: Sequence[str], token_file: Path | None, *, is_service: bool
+) -> None:
+    supervisor = systemd.Supervisor.adopt(os.environ)
+    setup = read_setup(overrides, is_service=is_service)
+    # Each stream of a model and each command takes descriptors, and the usual soft limit is 1024.
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with (
+        logs.configure(setup.configuration.settings, setup.environ) as log_control,
+        addresses.bound(urls, supervisor.sockets, token_file, setup.folders) as listeners,
+    ):
+        setup.log_warnings()
+        trio.run(_serve, setup, log_control, supervisor, listeners)
+
+
+@contextlib.asynccontextmanager
+async def open_daemon(
+    setup: Setup, log_control: logs.Logs, private_paths: Sequence[Path] = ()
+) -> AsyncIterator[Daemon]:
+    clock = SystemClock()
+    hub = Hub(clock.new_id)
+    async with (
+        open_database(setup.folders.data) as database,
+        open_providers(setup.environ) as providers,
+        open_shared_resources(
+            configuration=lambda: setup.configuration,
+            folders=setup.folders,
+            environ=setup.environ,
+            providers=providers,
+            private_paths=private_paths,
+        ) as resources,
+        open_manager(
+            Ports(clock=clock, store=database, audience=hub, open_resources=resources.open),
+            setup.policy,
+        ) as manager,
+    ):
+        yield Daemon(
+            setup=setup,
+            logs=log_control,
+            database=database,
+            providers=providers,
+            resources=resources,
+            hub=hub,
+            manager=manager,
+        )
+
+
+async def _serve(
+    setup: Setup,
+    log_control: logs.Logs,
+    supervisor: systemd.Supervisor,
+    listeners: addresses.Listeners,
+) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with (
+            open_daemon(setup, log_control, listeners.private_paths) as daemon,
+            trio.open_nursery() as background,
+        ):
+            serving, draining = trio.CancelScope(), trio.CancelScope()
+            background.start_soon(_obey, signals, daemon, serving, draining)
+            background.start_soon(supervisor.keep_watchdog_fed)
+            background.start_soon(_report_status, supervisor, daemon)
+            async with trio.open_nursery() as clients, trio.open_nursery() as accepting:
+                if listeners.stdio:
+                    clients.start_soon(_serve_stdio, daemon, serving)
+                else:
+                    from treadle.service.listeners import listen  # slow to import
+
+                    accepting.start_soon(listen, daemon, listeners, clients)
+                if daemon.manager.policy.continue_after_restart:
+                    background.start_soon(recovery.continue_unfinished, daemon)
+                log.info(
+                    "daemon.ready", version=__version__, pid=os.getpid(), listen=listeners.names
+                )
+                supervisor.notify("READY=1")
+                background.start_soon(warm_up.build_decoders)
+                with serving:
+                    await trio.sleep_forever()
+
+                # systemd waits for a drain that is set to outlast the unit's own time-out.
+                seconds = daemon.configuration.settings.drain_timeout_secs + TEARDOWN_SECONDS
+                supervisor.notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={int(seconds * 1e6)}")
+                outcome = outcomes.SHUT_DOWN if listeners.stdio else await _drain(daemon, draining)
+                await daemon.manager.close_all(outcome)
+                accepting.cancel_scope.cancel()
+                clients.cancel_scope.relative_deadline = LAST_WORDS_SECONDS
+                daemon.hub.finish()
+            background.cancel_scope.cancel()
+    log.info("daemon.stopped")
+
+
+async def _serve_stdio(daemon: Daemon, serving: trio.CancelScope) -> None:
+    with standard_streams() as (stdin, stdout):
+        await serve_connection(daemon, Lines(stdin, stdout), "stdio")
+    serving.cancel()
+
+
+async def _obey(
+    signals: AsyncIterator[int],
+    daemon: Daemon,
+    serving: trio.CancelScope,
+    draining: trio.CancelScope,
+) -> None:
+    async for number in signals:
+        if number == signal.SIGHUP:
+            await daemon.reload()
+        else:
+            log.info("daemon.signalled", signal=signal.Signals(number).name)
+            (draining if serving.cancel_called else serving).cancel()
+
+
+async def _drain(daemon: Daemon, forced: trio.CancelScope) -> Outcome:
+    """Wait for running turns, and return how those that are left are to end."""
+    limit = daemon.configuration.settings.drain_timeout_secs
+    daemon.drain_deadline = trio.current_time() + limit
+    daemon.hub.note_status_change()
+    log.info("drain.started", timeout_seconds=limit)
+    with forced, trio.move_on_at(daemon.drain_deadline) as timeout:
+        await daemon.manager.drain()
+    if timeout.cancelled_caught:
+        log.warning("drain.timed_out", running=daemon.manager.tracker.running_count.value)
+        return outcomes.DRAIN_TIMED_OUT
+    return outcomes.SHUT_DOWN
+
+
+async def _report_status(supervisor: systemd.Supervisor, daemon: Daemon) -> None:
+    manager, hub = daemon.manager, daemon.hub
+    while True:
+        reported = hub.status_changes.value
+        waiting = len({thread.id for thread, _ in hub.questions.values()})
+        supervisor.notify(
+            f"STATUS={'draining: ' if manager.draining else ''}{len(manager.threads)} loaded, "
+            f"{manager.tracker.running_count.value} running, {waiting} waiting"
+        )
+        await trio.sleep(STATUS_LINE_INTERVAL_SECONDS)
+        if hub.status_changes.value == reported:
+            await hub.status_changes.changed()

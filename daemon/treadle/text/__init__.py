@@ -1,0 +1,1 @@
+"""Turning values into text and back: JSON, and excerpts of long output."""

@@ -1,0 +1,255 @@
+"""The one converter between JSON and our attrs classes, for the wire, the store and tools.
+
+Decoding is strict about types, where cattrs by default would coerce, and ignores unknown fields.
+Encoded text is pure ASCII, so that no string, however broken, can fail to be written.
+"""
+
+import collections.abc
+import enum
+import functools
+import json
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar
+
+import attrs
+import cattrs
+from cattrs.gen import make_dict_structure_fn, override
+
+from treadle_core.values.items import WIRE_NAME
+
+T = TypeVar("T")
+_Hook = Callable[[Any, Any], Any]
+
+
+class Absent(enum.Enum):
+    """The value of a field that was left out, where that differs from null."""
+
+    ABSENT = enum.auto()
+
+
+ABSENT = Absent.ABSENT
+
+
+class DecodeError(ValueError):
+    """The message names the field and what is wrong with it."""
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+def _wire_name(field: "attrs.Attribute[Any]") -> str:
+    return str(field.metadata.get(WIRE_NAME) or camel_case(field.name))
+
+
+def _mismatch(expected: str, value: object) -> _Mismatch:
+    kinds = {str: "a string", bool: "a boolean", list: "an array", dict: "an object"}
+    found = "null" if value is None else kinds.get(type(value), "a number")
+    return _Mismatch(f"expected {expected}, not {found}")
+
+
+def _one_of(allowed: collections.abc.Iterable[object], value: object) -> _Mismatch:
+    return _Mismatch(f"expected one of {', '.join(map(repr, allowed))}, not {value!r:.60}")
+
+
+def _string(value: object, _: object) -> str:
+    if type(value) is not str:
+        raise _mismatch("a string", value)
+    if value.isascii():
+        return value
+    # Half a surrogate pair is valid JSON, but no file, database or provider takes it.
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _integer(value: object, _: object) -> int:
+    if type(value) is not int or abs(value) >= 2**63:
+        raise _mismatch("a 64-bit integer", value)
+    return value
+
+
+def _exactly(expected: str, *allowed: type) -> _Hook:
+    def hook(value: object, _: object) -> object:
+        if type(value) not in allowed:
+            raise _mismatch(expected, value)
+        return value
+
+    return hook
+
+
+def _guarded(expected: str, json_type: type, inner: _Hook) -> _Hook:
+    def hook(value: object, kind: object) -> object:
+        if type(value) is not json_type:
+            raise _mismatch(expected, value)
+        return inner(value, kind)
+
+    return hook
+
+
+def _literal_hook(kind: Any) -> _Hook:
+    allowed = typing.get_args(kind)
+
+    def hook(value: object, _: object) -> object:
+        if value not in allowed:
+            raise _one_of(allowed, value)
+        return value
+
+    return hook
+
+
+def _union_hook(kind: Any, converter: cattrs.Converter) -> _Hook:
+    """Null where allowed; else the only other member, or the class that `type` names."""
+    members = [m for m in typing.get_args(kind) if m not in (types.NoneType, Absent)]
+    nullable = types.NoneType in typing.get_args(kind)
+    # Built at first use, since a message rarely holds more than a few of a union's members.
+    hook_for = functools.cache(converter.get_structure_hook)
+    by_tag = {
+        tag: member
+        for member in (members if len(members) > 1 else ())
+        for tag in typing.get_args(attrs.fields(member).type.type)
+    }
+
+    def hook(value: Any, _: object) -> object:
+        if value is None and nullable:
+            return None
+        member = members[0]
+        if by_tag:
+            if type(value) is not dict:
+                raise _mismatch("an object", value)
+            tag = value.get("type")
+            if type(tag) is not str or tag not in by_tag:
+                raise _Mismatch(f"type: {_one_of(by_tag, tag)}")
+            member = by_tag[tag]
+        return hook_for(member)(value, member)
+
+    return hook
+
+
+@functools.cache
+def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
+    converter = cattrs.Converter(detailed_validation=detailed)
+
+    @functools.cache  # cattrs forgets its hooks whenever it makes one for a mapping
+    def class_hook(cls: Any) -> _Hook:
+        renames: Any = {
+            field.name: override(rename=field.name if snake_case else _wire_name(field))
+            for field in attrs.fields(cls)
+        }
+        return _guarded("an object", dict, make_dict_structure_fn(cls, converter, **renames))
+
+    def tuple_hook(kind: Any) -> _Hook:
+        as_list: Any = list[typing.get_args(kind)[0]]  # type: ignore[misc]
+        elements = converter.get_structure_hook(as_list)
+
+        def hook(value: object, _: object) -> object:
+            if type(value) is not list:
+                raise _mismatch("an array", value)
+            return tuple(elements(value, as_list)) if value else ()
+
+        return hook
+
+    def mapping_hook(kind: Any) -> _Hook:
+        as_dict: Any = dict[str, typing.get_args(kind)[1]]  # type: ignore[misc]
+        return _guarded("an object", dict, converter.gen_structure_mapping(as_dict))
+
+    def has_origin(*origins: object) -> Callable[[Any], bool]:
+        return lambda kind: typing.get_origin(kind) in origins
+
+    converter.register_structure_hook(str, _string)
+    converter.register_structure_hook(int, _integer)
+    converter.register_structure_hook(bool, _exactly("a boolean", bool))
+    converter.register_structure_hook(float, _exactly("a number", float, int))
+    converter.register_structure_hook_func(lambda kind: kind is object, lambda value, _: value)
+    converter.register_structure_hook_factory(attrs.has, class_hook)
+    converter.register_structure_hook_factory(has_origin(Literal), _literal_hook)
+    converter.register_structure_hook_factory(has_origin(tuple), tuple_hook)
+    converter.register_structure_hook_factory(has_origin(collections.abc.Mapping), mapping_hook)
+    converter.register_structure_hook_factory(
+        has_origin(typing.Union, types.UnionType), _union_hook
+    )
+    return converter
+
+
+def structure(value: object, kind: type[T], *, snake_case: bool = False) -> T:
+    """Build `kind` from parsed JSON, or raise DecodeError. Tool arguments are in snake_case."""
+    try:
+        return _converter(snake_case, False).structure(value, kind)
+    except (_Mismatch, KeyError):
+        pass  # hooks that can say where it went wrong cost twice as much to build
+    try:
+        return _converter(snake_case, True).structure(value, kind)
+    except (cattrs.BaseValidationError, _Mismatch) as error:
+        raise DecodeError(_describe(error, "", str if snake_case else camel_case)) from None
+
+
+def prepare(*kinds: type) -> None:
+    """Build the hooks for these classes now, rather than at their first use."""
+    for kind in kinds:
+        _converter(False, False).get_structure_hook(kind)
+
+
+def _describe(error: BaseException, path: str, rename: Callable[[str], str]) -> str:
+    if isinstance(error, cattrs.BaseValidationError):
+        inner = error.exceptions[0]
+        for note in getattr(inner, "__notes__", ()):
+            if isinstance(note, cattrs.AttributeValidationNote):
+                path += f".{rename(note.name)}"
+            elif isinstance(note, cattrs.IterableValidationNote):
+                path += f"[{note.index!r}]"
+        return _describe(inner, path, rename)
+    path = path.removeprefix(".")
+    if isinstance(error, KeyError):
+        return f"missing field `{path}`"
+    return f"`{path}`: {error}" if path else str(error)
+
+
+@functools.cache
+def _field_names(cls: type[attrs.AttrsInstance]) -> tuple[tuple[str, str], ...]:
+    return tuple((_wire_name(field), field.name) for field in attrs.fields(cls))
+
+
+def fields_of(value: Any) -> dict[str, object]:
+    """One level of an attrs instance, under its wire names. `dumps` does the levels below."""
+    return {wire: getattr(value, name) for wire, name in _field_names(value.__class__)}
+
+
+_encoder = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=fields_of
+)
+
+
+def dumps(value: object) -> str:
+    """JSON text for plain values and attrs instances, nested in any way."""
+    return _encoder.encode(value)
+
+
+def _finite(text: str) -> float:
+    if abs(number := float(text)) < float("inf"):
+        return number
+    raise ValueError(f"{text} is not a finite number")
+
+
+_decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+
+
+def loads(text: str) -> Any:
+    """Parse JSON text, or raise DecodeError."""
+    try:
+        return _decoder.decode(text)
+    except ValueError as error:
+        raise DecodeError(f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise DecodeError("JSON is nested too deeply") from None
+
+
+def as_object(value: object) -> Mapping[str, Any]:
+    """Parsed JSON that has to be an object."""
+    if not isinstance(value, dict):
+        raise DecodeError(str(_mismatch("an object", value)))
+    return value

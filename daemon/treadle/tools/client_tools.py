@@ -1,0 +1,242 @@
+"""The tools whose other end is the client: plans, questions, permissions and its own tools."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal
+
+import attrs
+import trio
+
+from treadle.text import codec
+from treadle.tools import auto_review
+from treadle.tools.approvals import Approvals, Declined
+from treadle.tools.calls import arguments_of, array, choice, record, scalar
+from treadle_core.ports import ToolSpec
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Image, Part, Text, ToolCall, text_of
+from treadle_core.values.errors import ToolError
+from treadle_core.values.events import PlanStep, PlanUpdated
+from treadle_core.values.items import DynamicText, DynamicToolCall, ProposedPlan
+from treadle_core.values.questions import (
+    ClientToolCall,
+    FilePermissions,
+    Grant,
+    PermissionRequest,
+    Permissions,
+    Prompt,
+    UserInputRequest,
+)
+from treadle_core.values.settings import DynamicFunction, DynamicNamespace
+
+_TEXT = scalar("string")
+
+
+@attrs.frozen(kw_only=True)
+class _Step:
+    step: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+@attrs.frozen(kw_only=True)
+class _Plan:
+    plan: tuple[_Step, ...]
+    explanation: str | None = None
+
+
+class UpdatePlan:
+    runs_alone = False
+    spec = ToolSpec(
+        name="update_plan",
+        description="Show the user your steps for a long task, and how far you are.",
+        parameters=record(
+            "plan",
+            explanation=_TEXT,
+            plan=array(
+                record(
+                    "step",
+                    "status",
+                    step=_TEXT,
+                    status=choice("pending", "in_progress", "completed"),
+                )
+            ),
+        ),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        given = arguments_of(call, _Plan)
+        plan = tuple(
+            PlanStep(
+                step=each.step, status="inProgress" if each.status == "in_progress" else each.status
+            )
+            for each in given.plan
+        )
+        turn.emit(PlanUpdated(turn_id=turn.id, explanation=given.explanation, plan=plan))
+        return "Plan updated."
+
+
+@attrs.frozen(kw_only=True)
+class _Proposal:
+    text: str
+
+
+class ProposePlan:
+    runs_alone = False
+    spec = ToolSpec(
+        name="propose_plan",
+        description="Put your finished plan, in Markdown, before the user for approval.",
+        parameters=record("text", text=_TEXT),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        turn.show_item(ProposedPlan(id=turn.new_item_id(), text=arguments_of(call, _Proposal).text))
+        return "The user sees the plan. End your turn without repeating it."
+
+
+@attrs.frozen(kw_only=True)
+class _Questions:
+    questions: tuple[Prompt, ...]
+
+
+class RequestUserInput:
+    runs_alone = False
+    spec = ToolSpec(
+        name="request_user_input",
+        description="Ask the user up to three short questions, and wait for the answers.",
+        parameters=record(
+            "questions",
+            questions=array(
+                record(
+                    *("id", "header", "question"),
+                    id=_TEXT,
+                    header=scalar("string", "A word or two"),
+                    question=_TEXT,
+                    options=array(record("label", label=_TEXT, description=_TEXT)),
+                )
+            ),
+        ),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        questions = arguments_of(call, _Questions).questions
+        if not questions or len({question.id for question in questions}) < len(questions):
+            raise ToolError("Give at least one question, and each an id of its own.")
+        request = UserInputRequest(item_id=turn.new_item_id(), questions=questions)
+        return codec.dumps(await turn.ask(request, holding=call))
+
+
+@attrs.frozen(kw_only=True)
+class _Wish:
+    permissions: Permissions
+    reason: str | None = None
+
+
+@attrs.frozen
+class RequestPermissions:
+    _approvals: Approvals
+    runs_alone: ClassVar[bool] = True  # the calls after it may count on its answer
+    spec: ClassVar[ToolSpec] = ToolSpec(
+        name="request_permissions",
+        description="Ask to widen the sandbox, with the network or with more folders to write in.",
+        parameters=record(
+            "permissions",
+            reason=_TEXT,
+            permissions=record(
+                network=record(enabled=scalar("boolean")), file_system=record(write=array(_TEXT))
+            ),
+        ),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        wish, cwd = arguments_of(call, _Wish), turn.settings.cwd
+        wanted = await trio.to_thread.run_sync(_with_real_paths, wish.permissions, cwd)
+        if not _describe(wanted):
+            raise ToolError(
+                "Ask for the network or for folders to write in. Reading needs no leave."
+            )
+        request = PermissionRequest(
+            item_id=turn.new_item_id(), cwd=cwd, permissions=wanted, reason=wish.reason
+        )
+        if turn.settings.approvals_reviewer == "user":
+            grant = await turn.ask(request, holding=call)
+        else:
+            action = {"type": "requestPermissions", "permissions": wanted, "reason": wish.reason}
+            if objection := await auto_review.objection(action, request.item_id, call, turn):
+                raise Declined(objection)
+            grant = Grant(permissions=wanted)
+        if not (granted := _describe(grant.permissions)):
+            raise Declined("The user granted nothing.")
+        if grant.scope == "session":
+            self._approvals.grants.append(grant.permissions)
+            return f"Granted from now on: {granted}."
+        turn.granted.append(grant.permissions)
+        return f"Granted for this turn: {granted}."
+
+
+def _with_real_paths(permissions: Permissions, cwd: str) -> Permissions:
+    """The user must see where a path really leads."""
+    paths = (permissions.file_system and permissions.file_system.write) or ()
+    if any("\0" in path for path in paths):
+        raise ToolError("A path cannot hold a NUL character.")
+    real = tuple(os.path.realpath(os.path.join(cwd, path)) for path in paths)
+    return attrs.evolve(permissions, file_system=FilePermissions(write=real) if real else None)
+
+
+def _describe(permissions: Permissions) -> str:
+    paths = (permissions.file_system and permissions.file_system.write) or ()
+    network = ["the network"] if permissions.network and permissions.network.enabled else []
+    return ", ".join([*network, *(f"writing to {path}" for path in paths)])
+
+
+@attrs.frozen
+class ClientTool:
+    """A tool that the client declared, and runs itself."""
+
+    spec: ToolSpec
+    runs_alone: ClassVar[bool] = False
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> tuple[Part, ...]:
+        try:
+            arguments = codec.loads(call.arguments.strip() or "{}")
+        except codec.DecodeError as error:
+            raise ToolError(f"Bad arguments for {call.name}: {error}") from None
+        name, namespace, started_ms = self.spec.name, self.spec.namespace, turn.now_ms()
+        item = DynamicToolCall(
+            id=turn.new_item_id(), tool=name, namespace=namespace, arguments=arguments
+        )
+        turn.start_item(item)
+        # Not held: the client may have acted by the time the daemon stops.
+        output = await turn.ask(
+            ClientToolCall(
+                call_id=call.call_id, tool=name, namespace=namespace, arguments=arguments
+            )
+        )
+        turn.complete_item(
+            attrs.evolve(
+                item,
+                status="completed" if output.success else "failed",
+                success=output.success,
+                content_items=output.content_items,
+                duration_ms=turn.now_ms() - started_ms,
+            )
+        )
+        parts = tuple(
+            Text(text=each.text) if isinstance(each, DynamicText) else Image(url=each.image_url)
+            for each in output.content_items
+        )
+        if not output.success:
+            raise ToolError(text_of(parts) or "The tool failed, and gave no reason.")
+        return parts
+
+
+def client_tools(declared: Sequence[DynamicFunction | DynamicNamespace]) -> Iterator[ClientTool]:
+    for entry in declared:
+        namespace = entry.name if isinstance(entry, DynamicNamespace) else None
+        for function in entry.tools if isinstance(entry, DynamicNamespace) else (entry,):
+            yield ClientTool(
+                ToolSpec(
+                    name=function.name,
+                    namespace=namespace,
+                    description=function.description,
+                    parameters=function.input_schema,
+                )
+            )

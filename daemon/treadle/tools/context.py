@@ -1,0 +1,31 @@
+"""What the tools of one loaded thread work with."""
+
+import functools
+from collections.abc import Callable, Mapping, Set
+
+import attrs
+
+from treadle.processes.launcher import Launcher
+from treadle.sandbox.boundary import Boundaries, Boundary
+from treadle.tools.approvals import Approvals
+from treadle.tools.terminals import Terminals
+from treadle_config.settings import Settings
+from treadle_core.turns.turn import ActiveTurn
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class ToolContext:
+    settings: Settings
+    launcher: Launcher
+    environment: Callable[[Settings], Mapping[str, str]]
+    secrets: Callable[[Settings], Set[str]]  # the variables that `environment` withholds
+    boundaries: Boundaries
+    terminals: Terminals
+    approvals: Approvals
+
+    def boundary_for(self, turn: ActiveTurn) -> Callable[[], Boundary]:
+        """A function that draws the turn's boundary as of now. Call it in a worker thread."""
+        # A review is read-only whatever the thread has been granted.
+        grants = () if turn.kind == "review" else (*self.approvals.grants, *turn.granted)
+        settings = turn.settings
+        return functools.partial(self.boundaries.draw, settings.sandbox, settings.cwd, grants)

@@ -1,1 +1,0 @@
-"""JSON-RPC connections, and what they are told about threads."""

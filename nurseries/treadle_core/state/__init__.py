@@ -1,0 +1,1 @@
+"""What a loaded thread keeps from one turn to the next."""

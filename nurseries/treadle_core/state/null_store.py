@@ -1,0 +1,51 @@
+"""The store of an ephemeral thread, which writes nothing."""
+
+import attrs
+
+from treadle_core.ports import StoredThread
+from treadle_core.values.errors import NotStored, Refusal
+from treadle_core.values.ids import ThreadId, TurnId
+from treadle_core.values.items import UserMessage
+from treadle_core.values.records import InputDequeued, InputQueued, ItemCompleted, Record
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
+
+
+@attrs.define(eq=False)
+class NullStore:
+    """Keeps only what makes it safe to send input again."""
+
+    failing = False
+    _inputs: dict[str, tuple[TurnId, UserMessage]] = attrs.field(factory=dict, init=False)
+
+    def create(self, info: ThreadInfo, settings: ThreadSettings) -> None:
+        pass
+
+    async def claim(self, thread_id: ThreadId) -> StoredThread:
+        raise NotStored(thread_id)
+
+    def release(self, thread_id: ThreadId) -> None:
+        pass
+
+    def append(self, thread_id: ThreadId, record: Record) -> None:
+        if isinstance(record, InputDequeued):
+            self._inputs.pop(record.input_id, None)
+        elif isinstance(record, InputQueued | ItemCompleted) and record.turn_id:
+            item = record.input.item if isinstance(record, InputQueued) else record.item
+            if isinstance(item, UserMessage) and item.client_id is not None:
+                self._inputs[item.id] = record.turn_id, item
+
+    async def flush(self) -> None:
+        pass
+
+    async def find_input(
+        self, thread_id: ThreadId, client_id: str
+    ) -> tuple[TurnId, UserMessage] | None:
+        return next(
+            (kept for kept in self._inputs.values() if kept[1].client_id == client_id), None
+        )
+
+    async def parent_of(self, thread_id: ThreadId) -> ThreadId | None:
+        return None
+
+    async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
+        raise Refusal("an ephemeral thread keeps no history to revert")

@@ -1,0 +1,125 @@
+"""What a thread can do with its sub-agents. Each is a thread of its own, in its tree's session."""
+
+from collections.abc import Sequence
+
+import attrs
+import trio
+
+from treadle_core.threads.thread import Thread
+from treadle_core.values import outcomes
+from treadle_core.values.entries import Entry
+from treadle_core.values.errors import Refusal
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import AgentStatus
+from treadle_core.values.records import Input
+from treadle_core.values.settings import ThreadSettings
+
+_NICKNAMES = ("Warp", "Weft", "Reed", "Heddle", "Bobbin", "Shuttle", "Spindle", "Twill", "Skein")
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Agents:
+    """A thread reaches its own children only, so waits can never form a circle."""
+
+    parent: Thread
+    max_depth: int
+    max_working: int
+
+    @property
+    def may_spawn(self) -> bool:
+        return self.parent.info.depth < self.max_depth
+
+    async def spawn(
+        self, task: Input, settings: ThreadSettings, inherited: Sequence[Entry] = ()
+    ) -> Thread:
+        if not self.may_spawn:
+            raise Refusal(f"agents may be nested {self.max_depth} deep (agents.max_depth)")
+        self._check_room()
+        manager = self.parent.manager
+        info = attrs.evolve(manager.describe_new(self.parent), nickname=self._free_nickname())
+        child = await manager.start(info, settings.within(self.parent.settings))
+        try:
+            self._check_room()  # another agent may have taken the last place meanwhile
+        except Refusal:
+            await child.shutdown_and_wait()
+            raise
+        await _unless_interrupted()
+        child.state.conversation.add(None, *inherited)
+        child.submissions.post(task, trigger=True)
+        return child
+
+    async def send(self, child_id: ThreadId, mail: Input, *, interrupt: bool = False) -> None:
+        child = await self.resume(child_id)
+        await _unless_interrupted()
+        if not child.working.value:
+            self._check_room()
+        elif interrupt:
+            child.halt(outcomes.PARENT_INTERRUPTED)
+        child.submissions.post(mail, trigger=True)
+
+    async def wait(self, child_ids: Sequence[ThreadId]) -> dict[ThreadId, AgentStatus]:
+        """Wait until at least one of them has stopped working, and report on all that have."""
+        while True:
+            statuses = {child_id: await self.status(child_id) for child_id in child_ids}
+            if done := {i: s for i, s in statuses.items() if s.status != "running"}:
+                return done
+            async with trio.open_nursery() as nursery:
+                for child_id in child_ids:
+                    nursery.start_soon(self._cancel_when_done, child_id, nursery.cancel_scope)
+
+    async def close(self, child_id: ThreadId) -> AgentStatus:
+        """Unload a child and its descendants. Returns how it stood before."""
+        if (status := await self.status(child_id)).status == "notFound":
+            raise _not_a_child(child_id)
+        await self.parent.manager.close(child_id)
+        return status
+
+    async def resume(self, child_id: ThreadId) -> Thread:
+        if (await self.status(child_id)).status == "notFound":
+            raise _not_a_child(child_id)
+        return await self.parent.manager.load(child_id, parent=self.parent)
+
+    async def status(self, child_id: ThreadId) -> AgentStatus:
+        if child := self._loaded_child(child_id):
+            # Between its mail and its turn, a child's own status still shows the turn before.
+            if child.working.value:
+                return AgentStatus(status="running")
+            if start_error := child.state.mailbox.start_error:
+                return AgentStatus(status="errored", message=start_error)
+            return child.agent_status.value
+        is_ours = await self.parent.state.store.parent_of(child_id) == self.parent.id
+        return AgentStatus(status="shutdown" if is_ours else "notFound")
+
+    async def _cancel_when_done(self, child_id: ThreadId, scope: trio.CancelScope) -> None:
+        if child := self._loaded_child(child_id):
+            await child.working.until(lambda working: not working)
+        scope.cancel()
+
+    def _loaded_child(self, child_id: ThreadId) -> Thread | None:
+        return next((child for child in self.parent.children if child.id == child_id), None)
+
+    def _tree(self) -> list[Thread]:
+        *_, root = self.parent.lineage()
+        return list(root.descendants())
+
+    def _check_room(self) -> None:
+        working = [agent for agent in self._tree() if agent.working.value]
+        if len(working) >= self.max_working:
+            holders = ", ".join(f"{agent.info.nickname} ({agent.id})" for agent in working)
+            raise Refusal(
+                f"{self.max_working} agents may work at once (agents.max_threads), and these "
+                f"are working: {holders or 'none'}. Wait for one, or close one."
+            )
+
+    def _free_nickname(self) -> str:
+        taken = {agent.info.nickname for agent in self._tree()}
+        return next((name for name in _NICKNAMES if name not in taken), f"Agent {len(taken) + 1}")
+
+
+async def _unless_interrupted() -> None:
+    """An interrupt halts a tree once. A parent that it caught just waking must start no more."""
+    await trio.lowlevel.checkpoint_if_cancelled()
+
+
+def _not_a_child(child_id: ThreadId) -> Refusal:
+    return Refusal(f"{child_id!r} is not the id of an agent that you spawned")

@@ -1,0 +1,1 @@
+"""What runs in a turn: the agent loop, a compaction, a review or the user's command."""

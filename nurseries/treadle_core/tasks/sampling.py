@@ -1,0 +1,161 @@
+"""One model request within a turn: shown as it streams, retried in plain view, and counted."""
+
+import collections
+import random
+
+import attrs
+import structlog
+import trio
+
+from treadle_core.ports import Fragment, Model, ModelOutput, ModelRequest, ModelResponse, Notice
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Entry, Message, Text, Thought, ToolCall, text_of
+from treadle_core.values.errors import ModelError, RetryBudget
+from treadle_core.values.events import Delta, Errored, SummaryPartAdded, UsageUpdated, Warned
+from treadle_core.values.ids import ItemId
+from treadle_core.values.items import AgentMessage, Reasoning, Tokens
+
+log = structlog.get_logger()
+
+FIRST_BACKOFF_SECONDS = 0.5
+MAX_BACKOFF_SECONDS = 8
+MAX_RETRY_AFTER_SECONDS = 120
+
+
+@attrs.define(eq=False)
+class Reply:
+    """Collects the entries of one response and, unless it is private, shows them to clients."""
+
+    _turn: ActiveTurn
+    _private: bool
+    entries: list[Entry] = attrs.field(factory=list, init=False)
+    _message_id: ItemId | None = attrs.field(default=None, init=False)
+    _message_so_far: list[str] = attrs.field(factory=list, init=False)
+    _reasoning_id: ItemId | None = attrs.field(default=None, init=False)
+    _summary_index: int = attrs.field(default=-1, init=False)
+
+    def take(self, output: ModelOutput) -> None:
+        if self._turn.first_output_ms is None:
+            self._turn.first_output_ms = self._turn.now_ms()
+        if isinstance(output, Fragment):
+            if not self._private:
+                self._show_fragment(output)
+        elif isinstance(output, Notice):
+            self._turn.emit(Warned(turn_id=self._turn.id, message=output.message))
+        else:
+            self.entries.append(output)
+            if not self._private:
+                self._show_entry(output)
+
+    def start_over(self) -> None:
+        for item_id in filter(None, (self._message_id, self._reasoning_id)):
+            self._turn.abandon_item(item_id)
+        self._message_id = self._reasoning_id = None
+        self.entries.clear()
+
+    def cut_short(self) -> list[Entry]:
+        """Keep what the user has read of a response that will not be finished."""
+        if self._message_id:
+            text = Text(text="".join(self._message_so_far))
+            self.take(Message(role="assistant", content=(text,)))
+        return [entry for entry in self.entries if isinstance(entry, Message)]
+
+    def _show_fragment(self, fragment: Fragment) -> None:
+        turn = self._turn
+        if fragment.kind == "message":
+            item_id = self._message_id or self._open_message()
+            self._message_so_far.append(fragment.text)
+        else:
+            item_id = self._reasoning_id or self._open_reasoning()
+            if fragment.kind == "summary" and fragment.index != self._summary_index:
+                self._summary_index = index = fragment.index
+                turn.emit(SummaryPartAdded(turn_id=turn.id, item_id=item_id, summary_index=index))
+        turn.state.announce(
+            Delta(
+                turn_id=turn.id,
+                item_id=item_id,
+                kind=fragment.kind,
+                text=fragment.text,
+                index=fragment.index,
+            )
+        )
+
+    def _show_entry(self, entry: Message | Thought | ToolCall) -> None:
+        if isinstance(entry, Message):
+            item_id, self._message_id = self._message_id or self._open_message(), None
+            text = text_of(entry.content)
+            self._turn.complete_item(AgentMessage(id=item_id, text=text, phase=entry.phase))
+        elif isinstance(entry, Thought) and (self._reasoning_id or entry.summary or entry.content):
+            item_id, self._reasoning_id = self._reasoning_id or self._open_reasoning(), None
+            reasoning = Reasoning(id=item_id, summary=entry.summary, content=entry.content)
+            self._turn.complete_item(reasoning)
+
+    def _open_message(self) -> ItemId:
+        self._message_id, self._message_so_far = self._turn.new_item_id(), []
+        self._turn.start_item(AgentMessage(id=self._message_id))
+        return self._message_id
+
+    def _open_reasoning(self) -> ItemId:
+        self._reasoning_id, self._summary_index = self._turn.new_item_id(), -1
+        self._turn.start_item(Reasoning(id=self._reasoning_id))
+        return self._reasoning_id
+
+
+async def sample(
+    turn: ActiveTurn, model: Model, request: ModelRequest, reply: Reply
+) -> ModelResponse:
+    """Fill `reply` with a whole response, or raise the ModelError that retries did not cure."""
+    retries: collections.Counter[RetryBudget] = collections.Counter()
+    while True:
+        try:
+            with turn.waiting("model", turn.settings.model):
+                response = await model.sample(request, reply.take)
+        except ModelError as failure:
+            if failure.retry is None or retries[failure.retry] >= model.max_retries[failure.retry]:
+                raise
+            retries[failure.retry] += 1
+            reply.start_over()
+            await _back_off(turn, failure, retries.total())
+        else:
+            turn.tokens += response.tokens
+            usage = turn.state.usage
+            turn.state.usage = attrs.evolve(usage, total=usage.total + response.tokens)
+            log.info("model.responded", response_id=response.id)
+            return response
+
+
+async def consult(turn: ActiveTurn, model: Model, request: ModelRequest) -> str:
+    """Ask a model something on the side: its answer is neither shown nor remembered."""
+    reply = Reply(turn, private=True)
+    await sample(turn, model, request, reply)
+    return answer_in(reply.entries)
+
+
+def answer_in(entries: list[Entry]) -> str:
+    messages = [entry for entry in entries if isinstance(entry, Message)]
+    return text_of(messages[-1].content) if messages else ""
+
+
+def report_usage(turn: ActiveTurn, model: Model, last: Tokens) -> None:
+    """Tell clients how full the thread's context is."""
+    turn.state.usage = attrs.evolve(
+        turn.state.usage, last=last, model_context_window=model.context_window
+    )
+    turn.emit(UsageUpdated(turn_id=turn.id, token_usage=turn.state.usage))
+
+
+async def _back_off(turn: ActiveTurn, failure: ModelError, attempt: int) -> None:
+    if failure.retry_after_seconds is not None:
+        seconds = min(failure.retry_after_seconds, MAX_RETRY_AFTER_SECONDS)
+    else:
+        # Turns that failed together come back apart, and yet a simulation replays exactly.
+        jitter = random.Random(f"{turn.id}/{attempt}").uniform(0.75, 1)
+        seconds = (
+            min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt - 1, 16), MAX_BACKOFF_SECONDS) * jitter
+        )
+    message = failure.error.message
+    log.warning("model.retrying", attempt=attempt, delay_seconds=round(seconds, 2), error=message)
+    notice = attrs.evolve(failure.error, message=f"{message} (retry {attempt} in {seconds:.1f} s)")
+    turn.emit(Errored(turn_id=turn.id, error=notice, will_retry=True))
+    with turn.waiting("retry", f"attempt {attempt}", message):
+        await trio.sleep(seconds)

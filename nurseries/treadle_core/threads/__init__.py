@@ -1,0 +1,1 @@
+"""One loaded thread: its submission loop, its event pump, its status and its idle timer."""

@@ -1,0 +1,97 @@
+"""Taking input in: recognising what was sent before, and saving the rest before it is accepted.
+
+A record that could not be saved stays queued, and is written once the store recovers. So whoever
+refuses input after recording it records its undoing too.
+"""
+
+import contextlib
+
+import structlog
+
+from treadle_core.state.thread_state import ThreadState
+from treadle_core.threads import ops
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Message
+from treadle_core.values.errors import Refusal, StoreFailure
+from treadle_core.values.ids import ItemId, TurnId
+from treadle_core.values.items import UserMessage
+from treadle_core.values.records import Input, InputDequeued, InputQueued, Remembered
+
+log = structlog.get_logger()
+
+
+async def earlier_turn_for(state: ThreadState, op: ops.SendInput) -> TurnId | None:
+    """The turn that took this very input, if it has been sent before."""
+    if op.client_id is None:
+        return None
+    await state.save()  # or refused input, whose undoing is queued, might be found
+    found = await state.store.find_input(state.info.id, op.client_id)
+    if found is None:
+        return None
+    turn_id, message = found
+    if message.content != op.content:
+        raise Refusal(
+            f"clientUserMessageId {op.client_id!r} was already used for different input",
+            {"reason": "clientMessageConflict", "turnId": turn_id},
+        )
+    log.info("input.repeated", turn_id=turn_id)
+    return turn_id
+
+
+async def read(state: ThreadState, op: ops.SendInput, cwd: str) -> Input:
+    input_id = ItemId(state.clock.new_id())
+    if not op.content:
+        return Input(id=input_id, entries=op.context, item=op.external_output)
+    parts = await state.resources.read_input(op.content, cwd)
+    return Input(
+        id=input_id,
+        entries=(*op.context, Message(role="user", content=parts)),
+        item=UserMessage(id=input_id, content=op.content, client_id=op.client_id),
+    )
+
+
+def check_steerable(turn: ActiveTurn | None, expected: TurnId) -> None:
+    if turn is None or turn.inbox.closed:
+        raise Refusal("no active turn to steer")
+    if turn.id != expected:
+        raise Refusal(f"expected active turn id `{expected}` but found `{turn.id}`")
+    if turn.kind != "regular":
+        info = {"activeTurnNotSteerable": {"turnKind": turn.kind}}
+        message = f"cannot steer a {turn.kind} turn"
+        raise Refusal(message, {"message": message, "codexErrorInfo": info})
+
+
+async def hand_over(turn: ActiveTurn, given: Input, *, wants_answer: bool) -> bool:
+    """Save input and put it in a turn's inbox, unless that turn stops first."""
+    state, handed_over = turn.state, False
+    await turn.inbox.wait_for_room()
+    await state.require_store()
+    if turn.inbox.closed:
+        return False
+    queued = InputQueued(turn_id=turn.id, input=given)
+    state.record(queued)
+    try:
+        await state.save()
+        handed_over = not turn.inbox.closed
+    finally:
+        if not handed_over:
+            state.record(InputDequeued(input_id=given.id))
+    if handed_over:
+        turn.inbox.put(given, wants_answer=wants_answer)
+        state.announce(queued)
+    return handed_over
+
+
+async def remember(state: ThreadState, given: Input) -> None:
+    """Save input and add it to the conversation, between turns."""
+    await state.require_store()
+    # Queued first, because that can be undone and a remembered entry cannot.
+    state.record(InputQueued(turn_id=None, input=given))
+    try:
+        await state.save()
+    finally:
+        state.record(InputDequeued(input_id=given.id))
+    state.record(Remembered(turn_id=None, entries=given.entries))
+    state.conversation.extend(given.entries)
+    with contextlib.suppress(StoreFailure):  # after a crash it would still come back, as mail
+        await state.save()

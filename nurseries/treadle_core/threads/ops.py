@@ -1,0 +1,121 @@
+"""What can be submitted to a thread."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import attrs
+import trio
+
+from treadle_core.tasks.kinds import Compact, Review, UserShell
+from treadle_core.values.entries import Entry
+from treadle_core.values.errors import Refusal
+from treadle_core.values.ids import RequestId, SubmissionId, TurnId
+from treadle_core.values.items import ExternalOutput, Json, UserInput
+from treadle_core.values.outcomes import INTERRUPTED, THREAD_CLOSED, Outcome
+from treadle_core.values.settings import ThreadSettings
+
+Adjustment: TypeAlias = Callable[[ThreadSettings], ThreadSettings]
+
+
+def unchanged(settings: ThreadSettings) -> ThreadSettings:
+    return settings
+
+
+@attrs.frozen(kw_only=True)
+class SendInput:
+    """Input for the model. It joins the running turn, or else starts one."""
+
+    content: tuple[UserInput, ...]
+    client_id: str | None = None  # makes it safe to send again
+    steer_turn: TurnId | None = None  # steering: refused unless this turn is running
+    external_output: ExternalOutput | None = None  # shown if there is no content
+    context: tuple[Entry, ...] = ()  # for the model alone
+    adjust: Adjustment = unchanged
+    output_schema: Json = None
+    parent_turn_id: str | None = None
+
+
+@attrs.frozen
+class Continue:
+    """Take up the work that the daemon's end cut off: a turn that starts only if all is idle."""
+
+
+@attrs.frozen
+class ChangeSettings:
+    adjust: Adjustment
+
+
+@attrs.frozen
+class Inject:
+    entries: tuple[Entry, ...]
+
+
+@attrs.frozen
+class Revert:
+    before: TurnId
+
+
+@attrs.frozen
+class CheckMail:
+    """Only wakes the submission loop, which looks at the mailbox after every op."""
+
+
+QueuedOp: TypeAlias = (
+    SendInput
+    | Continue
+    | Compact
+    | Review
+    | UserShell
+    | ChangeSettings
+    | Inject
+    | Revert
+    | CheckMail
+)
+
+
+@attrs.frozen
+class Interrupt:
+    turn_id: TurnId
+    outcome: Outcome = INTERRUPTED
+
+
+@attrs.frozen
+class Answer:
+    request_id: RequestId
+    reply: object | None  # None denies
+
+
+@attrs.frozen
+class Shutdown:
+    outcome: Outcome = THREAD_CLOSED  # of the running turn, if there is one
+
+
+# These take effect at once, so a full channel cannot starve them. Each names its target, so a
+# late one hits nothing.
+UrgentOp: TypeAlias = Interrupt | Answer | Shutdown
+
+
+@attrs.define(eq=False, kw_only=True)
+class Submission:
+    """An op on its way through the channel, and the answer that its submitter waits for."""
+
+    id: SubmissionId
+    op: QueuedOp
+    traceparent: str | None = None
+    # Called in the very step that accepts the op, so a reply can precede the events that follow.
+    on_accepted: Callable[[TurnId | None], None] | None = None
+    answered: trio.Event = attrs.field(factory=trio.Event, init=False)
+    turn_id: TurnId | None = attrs.field(default=None, init=False)
+    refusal: Refusal | None = attrs.field(default=None, init=False)
+
+    def accept(self, turn_id: TurnId | None = None) -> None:
+        self.turn_id = turn_id
+        self.answered.set()
+        if self.on_accepted:
+            self.on_accepted(turn_id)
+
+    def refuse(self, refusal: Refusal) -> None:
+        """Does nothing to a submission that has its answer."""
+        if not self.answered.is_set():
+            self.refusal = refusal
+            self.answered.set()

@@ -1,0 +1,100 @@
+"""The reader of a thread's event channel.
+
+For each event it updates the live turn, then the status facts, and only then tells clients, with
+no await in between. That is why a status change always precedes the turn notification behind it.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import attrs
+import structlog
+
+from treadle_core.state.thread_state import ThreadState
+from treadle_core.threads.status import Flag, Guard, StatusTracker
+from treadle_core.values.events import Asked, Delta, Errored, Event, Resolved, ShutdownComplete
+from treadle_core.values.history import Follower, History
+from treadle_core.values.ids import RequestId
+from treadle_core.values.records import TurnEnded, TurnStarted
+
+log = structlog.get_logger()
+
+Deliver: TypeAlias = Callable[[Event], None]
+
+_FLAGS: dict[str, Flag] = {"approval": "waitingOnApproval", "userInput": "waitingOnUserInput"}
+
+
+@attrs.define(eq=False)
+class Pump:
+    _state: ThreadState
+    _tracker: StatusTracker
+    live: History = attrs.field(factory=History, init=False)  # holds the open turn alone
+    open_questions: dict[RequestId, Asked] = attrs.field(factory=dict, init=False)
+    _guards: dict[RequestId, Guard] = attrs.field(factory=dict, init=False)
+    _followers: list[Follower] = attrs.field(factory=list, init=False)
+
+    async def run(self, deliver: Deliver) -> None:
+        while True:
+            self._dispatch(await self._state.events.receive(), deliver)
+            # `receive` alone takes one event per scheduler pass, and a burst would outrun it.
+            self.drain(deliver)
+
+    def drain(self, deliver: Deliver) -> None:
+        events = self._state.events
+        while waiting := events.statistics().current_buffer_used:
+            for _ in range(waiting):
+                self._dispatch(events.receive_nowait(), deliver)
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[Follower]:
+        """Enter this before reading the store, so that nothing falls between the two."""
+        self._followers.append(follower := Follower(self.live.copy()))
+        try:
+            yield follower
+        finally:
+            self._followers.remove(follower)
+
+    def _dispatch(self, event: Event, deliver: Deliver) -> None:
+        try:
+            self.live.apply(event)
+            for follower in self._followers:
+                follower.apply(event)
+            if type(event) is Delta:
+                deliver(event)
+            else:
+                self._dispatch_change(event, deliver)
+        except Exception:
+            log.exception("event.undelivered", kind=type(event).__name__)
+
+    def _dispatch_change(self, event: Event, deliver: Deliver) -> None:
+        self._update_facts(event)
+        try:
+            deliver(event)
+        finally:
+            if isinstance(event, TurnEnded):
+                self.live.forget(event.turn_id)
+            elif isinstance(event, Resolved) and (
+                guard := self._guards.pop(event.request_id, None)
+            ):
+                guard.release()
+
+    def _update_facts(self, event: Event) -> None:
+        tracker, thread_id = self._tracker, self._state.info.id
+        match event:
+            case TurnStarted():
+                structlog.contextvars.bind_contextvars(turn_id=event.turn_id)
+                tracker.turn_started(thread_id)
+            case TurnEnded():
+                tracker.turn_ended(thread_id)
+                structlog.contextvars.unbind_contextvars("turn_id")
+            case Errored(will_retry=False):
+                tracker.errored(thread_id, event.error.message)
+            case Asked(request_id=request_id):
+                self.open_questions[request_id] = event
+                if flag := _FLAGS.get(event.question.kind):
+                    self._guards[request_id] = tracker.guard(thread_id, flag, request_id)
+            case Resolved():
+                del self.open_questions[event.request_id]
+            case ShutdownComplete():
+                tracker.shut_down(thread_id)

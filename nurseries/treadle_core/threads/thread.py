@@ -1,0 +1,241 @@
+"""The handle of a loaded thread, and the nursery that everything it does runs in.
+
+Four paths lead in and out: submissions (a bounded channel), events (an unbounded one), the
+AgentStatus (a watch) and termination (one shared event).
+
+A thread that has ended is in no reference cycle. So its context is freed as it unloads, and not at
+the next full garbage collection, which a quiet daemon may never make.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, TypeVarTuple
+
+import structlog
+import trio
+
+from treadle_core.state.thread_state import ThreadState
+from treadle_core.threads import ops
+from treadle_core.threads.idle import IdleTimer
+from treadle_core.threads.pump import Pump
+from treadle_core.threads.submissions import SubmissionLoop
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values import outcomes
+from treadle_core.values.errors import Refusal, StoreFailure
+from treadle_core.values.events import Event, ShutdownComplete
+from treadle_core.values.ids import SubmissionId, TurnId
+from treadle_core.values.outcomes import Outcome
+from treadle_core.values.settings import ThreadInfo, ThreadSettings
+from treadle_core.watch import Watch
+
+if TYPE_CHECKING:
+    from treadle_core.manager import Manager
+
+log = structlog.get_logger()
+
+Args = TypeVarTuple("Args")
+
+
+class Thread:
+    def __init__(
+        self,
+        manager: "Manager",
+        state: ThreadState,
+        parent: "Thread | None",
+        first_settings: ThreadSettings,
+    ) -> None:
+        self.id = state.info.id
+        self.manager = manager
+        self.state = state
+        self.first_settings = first_settings
+        self.agent_status = state.agent_status
+        self.terminated = trio.Event()
+        self.elicitations = Watch(0)  # those that a client makes outside any turn
+        self.subscribers = 0
+        # A sub-agent is loaded only while its parent is.
+        self.parent = parent
+        self.children: list[Thread] = []
+        self.submissions = SubmissionLoop(
+            state,
+            draining=lambda: manager.draining,
+            continuable=manager.policy.continue_after_restart,
+        )
+        self.pump = Pump(state, manager.tracker)
+        self.idle = IdleTimer(manager.policy.unload_delay_seconds, state.clock.now_ms)
+        self.task: trio.lowlevel.Task | None = None
+        self._users = 0
+
+    @property
+    def info(self) -> ThreadInfo:
+        return self.state.info
+
+    @property
+    def settings(self) -> ThreadSettings:
+        """Those that its next turn would get."""
+        return self.state.confined(self.state.settings)
+
+    @property
+    def turn(self) -> ActiveTurn | None:
+        return self.submissions.slot.turn
+
+    @property
+    def working(self) -> Watch[bool]:
+        return self.submissions.slot.working
+
+    @property
+    def closing(self) -> bool:
+        return self.submissions.closing is not None
+
+    def lineage(self) -> Iterator["Thread"]:
+        """This thread, its parent, and so on up to the root."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    def descendants(self) -> Iterator["Thread"]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
+
+    def turns_of_tree(self) -> list[ActiveTurn]:
+        """Those that `halt` would stop."""
+        return [each.turn for each in (self, *self.descendants()) if each.turn]
+
+    # Ways in
+
+    async def submit(
+        self,
+        op: ops.QueuedOp | ops.UrgentOp,
+        on_accepted: Callable[[TurnId | None], None] | None = None,
+        traceparent: str | None = None,
+    ) -> TurnId | None:
+        """Every op enters here. Returns the turn that it went to, or raises Refusal."""
+        if isinstance(op, ops.UrgentOp):
+            self.apply(op)
+            return None
+        submission = ops.Submission(
+            id=SubmissionId(self.state.clock.new_id()),
+            op=op,
+            traceparent=traceparent,
+            on_accepted=on_accepted,
+        )
+        with self.in_use():
+            await self.submissions.enqueue(submission)
+            await submission.answered.wait()
+        if submission.refusal:
+            raise submission.refusal
+        return submission.turn_id
+
+    def apply(self, op: ops.UrgentOp) -> None:
+        """What `submit` does with an op that cannot wait."""
+        match op:
+            case ops.Interrupt():
+                if self.turn is None:
+                    raise Refusal("no active turn to interrupt")
+                if self.turn.id != op.turn_id:
+                    raise Refusal(f"expected active turn id {op.turn_id} but found {self.turn.id}")
+                self.halt(op.outcome)
+            case ops.Answer():
+                if not (self.turn and self.turn.answer(op.request_id, op.reply)):
+                    raise Refusal(f"request {op.request_id} is no longer open")
+            case ops.Shutdown():
+                self.submissions.close(op.outcome)
+                for child in self.children:
+                    child.apply(op)
+
+    def halt(self, outcome: Outcome) -> None:
+        """Stop this thread's work and its descendants', leaving them loaded."""
+        self.submissions.disarm_mail()
+        if self.turn:
+            self.turn.stop(outcome)
+        for child in self.children:
+            child.halt(outcomes.PARENT_INTERRUPTED)
+
+    async def shutdown_and_wait(self, outcome: Outcome = outcomes.THREAD_CLOSED) -> None:
+        await self.submit(ops.Shutdown(outcome))
+        await self.terminated.wait()
+
+    def spawn(self, job: Callable[[*Args], Awaitable[object]], *args: *Args) -> None:
+        """Run something that may outlive a turn, until the thread closes."""
+
+        async def contained() -> None:
+            try:
+                await job(*args)
+            except* Exception:
+                log.exception("thread.job_crashed")
+
+        self._nursery.start_soon(contained, name=job)
+
+    # Staying loaded
+
+    def note_subscribers(self, count: int) -> None:
+        self.subscribers = count
+        with structlog.contextvars.bound_contextvars(**self.state.log_ids()):
+            self.idle.note_subscribers(count)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Defer an idle unload while a request is at work on this thread."""
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+
+    def reason_to_stay(self) -> str | None:
+        """What the recheck at the idle deadline would find."""
+        if self.agent_status.value.status == "running":
+            return "its AgentStatus is running"
+        if self.working.value:
+            return "a turn is about to start"
+        if self._users:
+            return "a request is using it"
+        for child in self.children:
+            if child.subscribers or child.reason_to_stay():
+                return f"its sub-agent {child.id} is working or watched"
+        return None
+
+    # Its life
+
+    async def run(self, on_ready: Callable[[], None]) -> None:
+        """Serve until the submission channel closes, then tear everything down in order."""
+        self.task = trio.lowlevel.current_task()
+        async with self._open_resources(), trio.open_nursery() as self._nursery:
+            on_ready()
+            self._nursery.start_soon(self.pump.run, self._deliver, name="event pump")
+            self._nursery.start_soon(self._unload_when_idle, name="idle timer")
+            await self.submissions.run(self._nursery)
+            while self.children:
+                await self.children[0].shutdown_and_wait(
+                    self.submissions.closing or outcomes.SHUT_DOWN
+                )
+            self._nursery.cancel_scope.cancel()
+
+    async def close_history(self) -> None:
+        self.submissions.close(outcomes.THREAD_CLOSED)
+        # The pump was cancelled with everything else, perhaps with the last ending unread.
+        self.pump.drain(self._deliver)
+        self.state.store.release(self.id)
+        with contextlib.suppress(StoreFailure):  # it stays queued, and the store has reported it
+            await self.state.save(shield=True)
+
+    def announce_shutdown(self) -> None:
+        self.state.announce(ShutdownComplete())
+        self.pump.drain(self._deliver)
+
+    @contextlib.asynccontextmanager
+    async def _open_resources(self) -> AsyncIterator[None]:
+        async with self.manager.ports.open_resources(self) as self.state.resources:
+            try:
+                yield
+            finally:
+                del self.state.resources  # it refers back to this thread
+
+    async def _unload_when_idle(self) -> None:
+        with self.manager.tracker.watch(self.id) as status:
+            await self.idle.expire(status, self.reason_to_stay)
+        log.info("unload.due")
+        self.apply(ops.Shutdown())
+
+    def _deliver(self, event: Event) -> None:
+        self.manager.ports.audience.deliver(self, event)

@@ -1,0 +1,1 @@
+"""One turn: its cancel scope, its questions, its items and its ending."""

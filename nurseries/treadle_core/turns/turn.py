@@ -1,0 +1,301 @@
+"""One turn: its nursery, its questions, and the one place where it starts and ends.
+
+The turn *is* the cancel scope of its nursery. `stop` keeps the first outcome and cancels that
+scope; whatever the cause, `run` then stores the ending, and only afterwards announces it.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol, TypeVar, cast
+
+import attrs
+import structlog
+import trio
+
+from treadle_core.state.inbox import Inbox
+from treadle_core.state.thread_state import ThreadState
+from treadle_core.turns.parent_mail import record_result
+from treadle_core.values import outcomes, review
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.errors import ModelError, Refusal, StoreFailure, first_in
+from treadle_core.values.events import Asked, Errored, Event, ItemAbandoned, Resolved
+from treadle_core.values.ids import CallId, ItemId, RequestId, TurnId
+from treadle_core.values.items import Item, Tokens, TurnError, WorkItem
+from treadle_core.values.outcomes import Outcome
+from treadle_core.values.questions import Permissions, Question
+from treadle_core.values.records import (
+    CallHeld,
+    CallReleased,
+    Input,
+    ItemCompleted,
+    ItemStarted,
+    TurnEnded,
+    TurnKind,
+    TurnStarted,
+)
+from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.waits import WaitKind, Waits
+
+log = structlog.get_logger()
+
+ReplyT = TypeVar("ReplyT")
+
+
+class Task(Protocol):
+    """What runs in a turn. Returning completes the turn, and raising fails it."""
+
+    @property
+    def kind(self) -> TurnKind: ...
+
+    async def run(self, turn: "ActiveTurn") -> None: ...
+
+
+@attrs.define(eq=False)
+class _Waiter:
+    reply: object
+    answered: trio.Event = attrs.field(factory=trio.Event)
+
+
+@attrs.define(eq=False, kw_only=True)
+class ActiveTurn:
+    state: ThreadState
+    start: TurnStarted
+    settings: ThreadSettings
+    waits: Waits
+
+    outcome: Outcome | None = attrs.field(default=None, init=False)
+    stopped: trio.Event = attrs.field(factory=trio.Event, init=False)
+    ended: trio.Event = attrs.field(factory=trio.Event, init=False)
+    # Called between the saving of its ending and the announcement, which a reply can so precede.
+    when_stored: list[Callable[[], None]] = attrs.field(factory=list, init=False)
+    inbox: Inbox = attrs.field(factory=Inbox, init=False)
+    granted: list[Permissions] = attrs.field(factory=list, init=False)
+    tool_calls: int = attrs.field(default=0, init=False)
+    tokens: Tokens = attrs.field(default=Tokens(), init=False)
+    first_output_ms: int | None = attrs.field(default=None, init=False)
+
+    _nursery: trio.Nursery | None = attrs.field(default=None, init=False)
+    _waiters: dict[RequestId, _Waiter] = attrs.field(factory=dict, init=False)
+    _held: set[CallId] = attrs.field(factory=set, init=False)
+    _open_items: dict[ItemId, Item] = attrs.field(factory=dict, init=False)
+
+    @property
+    def id(self) -> TurnId:
+        return self.start.turn_id
+
+    @property
+    def kind(self) -> TurnKind:
+        return self.start.kind
+
+    # For tasks and tools
+
+    def now_ms(self) -> int:
+        return self.state.clock.now_ms()
+
+    def new_item_id(self) -> ItemId:
+        return ItemId(self.state.clock.new_id())
+
+    def emit(self, event: Event) -> None:
+        self.state.emit(event)
+
+    def start_item(self, item: Item) -> None:
+        self._open_items[item.id] = item
+        self.emit(ItemStarted(turn_id=self.id, item=item, at_ms=self.now_ms()))
+
+    def complete_item(self, item: Item) -> None:
+        self._open_items.pop(item.id, None)
+        self.emit(ItemCompleted(turn_id=self.id, item=item, at_ms=self.now_ms()))
+
+    def show_item(self, item: Item) -> None:
+        self.start_item(item)
+        self.complete_item(item)
+
+    def abandon_item(self, item_id: ItemId) -> None:
+        del self._open_items[item_id]
+        self.emit(ItemAbandoned(turn_id=self.id, item_id=item_id))
+
+    def detach_item(self, item_id: ItemId) -> None:
+        """Let an item outlive the turn. The caller completes it later, on every path."""
+        self._open_items.pop(item_id, None)
+
+    def waiting(
+        self, kind: WaitKind, subject: str = "", detail: str = ""
+    ) -> AbstractContextManager[None]:
+        """Wrap every long wait in this. The subject is logged, and the detail is not."""
+        return self.waits.on(kind, subject, detail)
+
+    async def save(self) -> None:
+        with self.waiting("store"):
+            await self.state.save()
+
+    async def ask(self, question: Question[ReplyT], *, holding: ToolCall | None = None) -> ReplyT:
+        """Put a question to the thread's clients, and wait for the first answer.
+
+        Pass `holding` only if that call has had no effect yet: should the daemon stop during the
+        wait, the call is made again after the restart.
+        """
+        if holding:
+            self._held.add(holding.call_id)
+            self.state.record(CallHeld(turn_id=self.id, call=holding))
+            await self.save()
+        if self.outcome:
+            await trio.lowlevel.checkpoint()
+            return question.denial()  # to an asker that is not in the turn's nursery
+        request_id = RequestId(self.state.clock.new_id())
+        waiter = self._waiters[request_id] = _Waiter(question.denial())
+        self.emit(
+            Asked(turn_id=self.id, request_id=request_id, question=question, at_ms=self.now_ms())
+        )
+        try:
+            with self.waiting(question.kind, request_id):
+                await waiter.answered.wait()
+        finally:
+            self._resolve(request_id, "withdrawn")
+        if holding:
+            # On disk before the call can act, or a crash could make it run twice.
+            self.state.record(CallReleased(call_id=holding.call_id))
+            await self.save()
+            self._held.discard(holding.call_id)
+        return cast(ReplyT, waiter.reply)
+
+    # For the submission loop
+
+    def answer(self, request_id: RequestId, reply: object | None) -> bool:
+        """Hand a reply to its waiter; None denies. Returns whether the question was still open."""
+        if self.outcome or not (waiter := self._resolve(request_id, "answered")):
+            return False
+        if reply is not None:
+            waiter.reply = reply
+        waiter.answered.set()
+        return True
+
+    def start_side_job(
+        self, job: Callable[["ActiveTurn"], Awaitable[None]], on_started: Callable[[], None]
+    ) -> None:
+        """Run something beside the task, in a turn that has not been stopped."""
+
+        async def run_job() -> None:
+            structlog.contextvars.bind_contextvars(turn_id=self.id)
+            try:
+                with self._stopping_on_failure():
+                    on_started()
+                    await job(self)
+            finally:
+                self.inbox.count_side_jobs(-1)
+
+        assert self._nursery is not None
+        self.inbox.count_side_jobs(+1)
+        self._nursery.start_soon(run_job, name="side job")
+
+    def stop(self, outcome: Outcome) -> None:
+        """End the turn. The first outcome wins, so a late interrupt is harmless."""
+        if self.outcome is None:
+            self.outcome = outcome
+            self.stopped.set()
+            # Input that arrives from here on belongs to the next turn.
+            self.inbox.close()
+            if self._nursery is not None:
+                self._nursery.cancel_scope.cancel()
+
+    async def run(
+        self, task: Task, opening: Sequence[Input], on_started: Callable[[], None]
+    ) -> None:
+        """Run a turn whose start and opening input are already stored."""
+        try:
+            async with trio.open_nursery() as self._nursery:
+                try:
+                    with self._stopping_on_failure():
+                        log.info("turn.started", kind=self.kind, model=self.settings.model)
+                        self.state.announce(self.start)
+                        for given in opening:
+                            self.state.announce_input(self.id, given)
+                        on_started()
+                        # A stop that came while the start was being saved found no scope to cancel.
+                        if self.outcome is None:
+                            await task.run(self)
+                            self.stop(outcomes.COMPLETED)
+                finally:
+                    self.stop(outcomes.SHUT_DOWN)  # if it was cancelled from outside
+        finally:
+            await self._end()
+
+    @contextmanager
+    def _stopping_on_failure(self) -> Iterator[None]:
+        """Used inside the nursery, so that the inbox has closed by the time the nursery does."""
+        try:
+            yield
+        except* ModelError as failures:
+            self.stop(outcomes.failed(first_in(failures).error))
+        except* Refusal as refusals:
+            self.stop(outcomes.failed(TurnError(message=first_in(refusals).message)))
+        except* Exception:
+            log.exception("turn.crashed")
+            self.stop(outcomes.BUG)
+
+    def _resolve(self, request_id: RequestId, how: str) -> _Waiter | None:
+        if waiter := self._waiters.pop(request_id, None):
+            ids = self.state.log_ids(self.id)
+            log.info("question.resolved", request_id=request_id, how=how, **ids)
+            self.emit(Resolved(turn_id=self.id, request_id=request_id))
+        return waiter
+
+    async def _end(self) -> None:
+        assert self.outcome is not None
+        self._tidy(self.outcome)
+        ending, result = self._store_ending(self.outcome)
+        try:
+            with self.waiting("store"):
+                await self.state.save(shield=True)
+        except StoreFailure as failure:
+            self.outcome = outcomes.unsaved(failure)
+            ending, result = self._store_ending(self.outcome)
+        for tell in self.when_stored:
+            tell()
+        if result and self.state.parent:
+            self.state.parent.mailbox.put(result, trigger=False)
+        if ending.status == "failed" and ending.error:
+            self.state.announce(Errored(turn_id=self.id, error=ending.error, will_retry=False))
+        self.state.announce(ending)
+        log.info(
+            "turn.ended",
+            outcome=ending.status,
+            reason=self.outcome.reason,
+            error=ending.error and ending.error.message,
+            duration_ms=self.now_ms() - self.start.at_ms,
+            input_tokens=self.tokens.input_tokens,
+            output_tokens=self.tokens.output_tokens,
+            tool_calls=self.tool_calls,
+        )
+
+    def _tidy(self, outcome: Outcome) -> None:
+        """Leave no question or item open, no call without a result, and no input unrecorded."""
+        for request_id, waiter in list(self._waiters.items()):  # asked from outside the nursery
+            self._resolve(request_id, "withdrawn")
+            waiter.answered.set()
+        for item in list(self._open_items.values()):
+            if isinstance(item, WorkItem):
+                self.complete_item(attrs.evolve(item, status="failed"))
+            else:
+                self.abandon_item(item.id)
+        if self.kind == "review" and outcome.status != "completed":
+            self.show_item(review.exit_marker(self.new_item_id()))
+        self.state.conversation.close_calls(self.id, never_ran=self._held)
+        for unread in self.inbox.take():
+            self.state.consume_input(self.id, unread)
+        if outcome.marker and self.kind == "regular":
+            self.state.conversation.add(self.id, outcome.marker)
+        self.granted.clear()
+
+    def _store_ending(self, outcome: Outcome) -> tuple[TurnEnded, Input | None]:
+        ending = TurnEnded(
+            turn_id=self.id,
+            at_ms=self.now_ms(),
+            status=outcome.status,
+            error=outcome.error,
+            resumable=outcome.resumable,
+            tokens=self.tokens,
+            usage=self.state.usage,
+            timeline=self.waits.timeline(),
+        )
+        self.state.record(ending)
+        return ending, record_result(self.state, ending)

@@ -1,0 +1,163 @@
+"""What a turn can ask its clients, and what they can reply. Shaped like the wire's params."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar
+
+import attrs
+
+from treadle_core.values.ids import CallId, ItemId
+from treadle_core.values.items import WIRE_NAME, DynamicImage, DynamicText, Json
+
+# What an open question makes the turn wait on. Only the first two raise a status flag.
+QuestionKind: TypeAlias = Literal["approval", "userInput", "tool"]
+Decision: TypeAlias = Literal["accept", "acceptForSession", "decline", "cancel"]
+
+ReplyT_co = TypeVar("ReplyT_co", covariant=True)
+
+
+class Question(Protocol[ReplyT_co]):
+    kind: ClassVar[QuestionKind]
+
+    def denial(self) -> ReplyT_co:
+        """What stands in for a malformed reply or an error."""
+
+
+@attrs.frozen(kw_only=True)
+class Verdict:
+    decision: Decision
+
+
+@attrs.frozen(kw_only=True)
+class CommandApproval:
+    kind: ClassVar[QuestionKind] = "approval"
+    item_id: ItemId
+    command: str
+    cwd: str
+    reason: str | None = None
+
+    def denial(self) -> Verdict:
+        return Verdict(decision="decline")
+
+
+@attrs.frozen(kw_only=True)
+class PatchApproval:
+    kind: ClassVar[QuestionKind] = "approval"
+    item_id: ItemId
+    reason: str | None = None
+
+    def denial(self) -> Verdict:
+        return Verdict(decision="decline")
+
+
+@attrs.frozen(kw_only=True)
+class FilePermissions:
+    read: tuple[str, ...] | None = None
+    write: tuple[str, ...] | None = None
+
+
+@attrs.frozen(kw_only=True)
+class NetworkPermission:
+    enabled: bool | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Permissions:
+    file_system: FilePermissions | None = None
+    network: NetworkPermission | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Grant:
+    permissions: Permissions
+    scope: Literal["turn", "session"] = "turn"
+
+
+@attrs.frozen(kw_only=True)
+class PermissionRequest:
+    kind: ClassVar[QuestionKind] = "approval"
+    item_id: ItemId
+    cwd: str
+    permissions: Permissions
+    reason: str | None = None
+
+    def denial(self) -> Grant:
+        return Grant(permissions=Permissions())
+
+
+@attrs.frozen(kw_only=True)
+class Choice:
+    label: str
+    description: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Prompt:
+    id: str
+    header: str = ""
+    question: str
+    options: tuple[Choice, ...] | None = None
+    is_other: bool = True  # whether an answer of the user's own is welcome
+
+
+@attrs.frozen(kw_only=True)
+class PromptAnswer:
+    answers: tuple[str, ...]
+
+
+@attrs.frozen(kw_only=True)
+class Answers:
+    answers: Mapping[str, PromptAnswer]
+
+
+@attrs.frozen(kw_only=True)
+class UserInputRequest:
+    kind: ClassVar[QuestionKind] = "userInput"
+    item_id: ItemId
+    questions: tuple[Prompt, ...]
+    is_blocking: bool = True
+
+    def denial(self) -> Answers:
+        return Answers(answers={})
+
+
+@attrs.frozen(kw_only=True)
+class ElicitationReply:
+    action: Literal["accept", "decline", "cancel"]
+    content: Json = None
+    meta: Json = attrs.field(default=None, metadata={WIRE_NAME: "_meta"})
+
+
+@attrs.frozen(kw_only=True)
+class Elicitation:
+    """An MCP server's question: a form to fill in, or an address to visit."""
+
+    kind: ClassVar[QuestionKind] = "approval"
+    server_name: str
+    message: str
+    mode: Literal["form", "url"] = "form"
+    requested_schema: Json = None
+    url: str | None = None
+    elicitation_id: str | None = None
+    meta: Json = attrs.field(default=None, metadata={WIRE_NAME: "_meta"})
+
+    def denial(self) -> ElicitationReply:
+        return ElicitationReply(action="decline")
+
+
+@attrs.frozen(kw_only=True)
+class ClientToolOutput:
+    success: bool
+    content_items: tuple[DynamicText | DynamicImage, ...]
+
+
+@attrs.frozen(kw_only=True)
+class ClientToolCall:
+    kind: ClassVar[QuestionKind] = "tool"
+    call_id: CallId
+    tool: str
+    namespace: str | None = None
+    arguments: Json
+
+    def denial(self) -> ClientToolOutput:
+        problem = DynamicText(text="The client gave no usable result for this call.")
+        return ClientToolOutput(success=False, content_items=(problem,))

@@ -1,0 +1,144 @@
+"""What is stored of a thread. Replaying these gives back its turns and its model's context.
+
+The rule on fields in `items` holds here too.
+"""
+
+from typing import Literal, TypeAlias
+
+import attrs
+
+from treadle_core.values.entries import Entry, ToolCall
+from treadle_core.values.ids import CallId, ItemId, SubmissionId, TurnId
+from treadle_core.values.items import (
+    ExternalOutput,
+    Item,
+    Json,
+    ReviewMarker,
+    Tokens,
+    TokenUsage,
+    TurnError,
+    TurnStatus,
+    UserMessage,
+)
+from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.waits import Span
+
+TurnKind: TypeAlias = Literal["regular", "compact", "review"]
+
+
+@attrs.frozen(kw_only=True)
+class TurnStarted:
+    type: Literal["turnStarted"] = "turnStarted"
+    turn_id: TurnId
+    at_ms: int
+    kind: TurnKind = "regular"
+    parent_turn_id: str | None = None
+    # How often this work has been taken up after a restart; None if it is never to be.
+    continuations: int | None = None
+    output_schema: Json = None
+
+
+@attrs.frozen(kw_only=True)
+class ItemStarted:
+    type: Literal["itemStarted"] = "itemStarted"
+    turn_id: TurnId
+    item: Item
+    at_ms: int
+
+
+@attrs.frozen(kw_only=True)
+class ItemCompleted:
+    type: Literal["itemCompleted"] = "itemCompleted"
+    turn_id: TurnId
+    item: Item
+    at_ms: int
+
+
+@attrs.frozen(kw_only=True)
+class TurnEnded:
+    """A later ending of the same turn replaces an earlier one that could not be saved in time."""
+
+    type: Literal["turnEnded"] = "turnEnded"
+    turn_id: TurnId
+    at_ms: int | None  # unknown after a crash
+    status: TurnStatus
+    error: TurnError | None = None
+    resumable: bool = False  # cut off by the daemon's end, not by anyone's wish
+    tokens: Tokens = Tokens()  # spent by this turn
+    usage: TokenUsage = TokenUsage()  # the thread's, afterwards
+    timeline: tuple[Span, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Remembered:
+    """Entries joined the model's context; or, after a compaction, became all of it."""
+
+    type: Literal["remembered"] = "remembered"
+    turn_id: TurnId | None
+    entries: tuple[Entry, ...]
+    replaces_all: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Input:
+    """Something for the model to read, and how clients see it, if they do."""
+
+    id: ItemId
+    entries: tuple[Entry, ...]
+    item: UserMessage | ExternalOutput | ReviewMarker | None = None
+
+
+@attrs.frozen(kw_only=True)
+class InputQueued:
+    """Input is safe on disk, although the model has not been given it yet."""
+
+    type: Literal["inputQueued"] = "inputQueued"
+    turn_id: TurnId | None
+    input: Input
+
+
+@attrs.frozen(kw_only=True)
+class InputDequeued:
+    input_id: ItemId
+
+
+@attrs.frozen(kw_only=True)
+class CallHeld:
+    """A call waits for an answer and has had no effect, so it is safe to make again."""
+
+    type: Literal["callHeld"] = "callHeld"
+    turn_id: TurnId
+    call: ToolCall
+
+
+@attrs.frozen(kw_only=True)
+class CallReleased:
+    call_id: CallId
+
+
+@attrs.frozen(kw_only=True)
+class TurnRetracted:
+    """Undoes a start that was refused because it could not be saved in time."""
+
+    turn_id: TurnId
+
+
+@attrs.frozen(kw_only=True)
+class SettingsChanged:
+    submission_id: SubmissionId
+    settings: ThreadSettings
+
+
+Record: TypeAlias = (
+    TurnStarted
+    | ItemStarted
+    | ItemCompleted
+    | TurnEnded
+    | Remembered
+    | InputQueued
+    | InputDequeued
+    | CallHeld
+    | CallReleased
+    | TurnRetracted
+    | SettingsChanged
+)

@@ -1,0 +1,148 @@
+"""A model that says anything, and tools that ask, act, and run sub-agents."""
+
+import contextlib
+
+import attrs
+
+from core.simulation.chance import Injected
+from treadle_core.ports import Fragment, ModelResponse, ToolSpec, TurnSetup
+from treadle_core.subagents import Agents
+from treadle_core.values import questions
+from treadle_core.values.entries import Message, Text, Thought, ToolCall, user_says
+from treadle_core.values.errors import ContextOverflow, ModelError, Refusal, ToolError
+from treadle_core.values.items import CommandExecution, Tokens
+from treadle_core.values.records import Input
+
+_TOOLS = ("act", "approve", "approve", "inquire", "background", "spawn", "spawn", "manage")
+_SPECS = {name: ToolSpec(name=name, description="", parameters={}) for name in _TOOLS}
+
+
+@contextlib.asynccontextmanager
+async def open_resources(life, thread):
+    if await life.chance.fails("resources", "open"):
+        raise Refusal("the resources cannot be opened")
+    with life.oracle.holding("a thread's resources"):
+        yield Resources(life, thread)
+
+
+class Resources:
+    context_window = 1000
+    compact_at_tokens = 900
+    max_retries = {"request": 1, "stream": 1}
+
+    def __init__(self, life, thread):
+        self._life, self._chance, self._oracle = life, life.chance, life.oracle
+        self._thread = thread
+        self._agents = Agents(parent=thread, max_depth=2, max_working=2)
+        actions = {name: getattr(self, f"_{name}") for name in _SPECS}
+        self._tools = [_Tool(_SPECS[n], n == "act", action) for n, action in actions.items()]
+
+    def model(self, settings):
+        return self
+
+    async def prepare(self, turn):
+        if await self._chance.fails("resources", "prepare"):
+            raise Injected
+        return TurnSetup(instructions="", tools=self._tools)
+
+    async def read_input(self, content, cwd):
+        if await self._chance.fails("resources", "read input"):
+            raise Refusal("unreadable input")
+        return (Text(text=content[0].text),)
+
+    async def run_shell(self, turn, command, timeout_ms):
+        turn.start_item(item := CommandExecution(id=turn.new_item_id(), command=command, cwd="/"))
+        await self._chance.fails("tool", "shell")
+        turn.complete_item(attrs.evolve(item, status="completed"))
+        return "ran"
+
+    async def sample(self, request, emit):
+        chance, new_id = self._chance, self._life.clock.new_id
+        self._oracle.model_asked(request)
+        with self._oracle.holding("a model stream"):
+            if chance.happens(0.2):
+                emit(Fragment("summary", "hm"))
+                emit(Thought(summary=("hm",)))
+            emit(Fragment("message", "so"))
+            self._life.tempt(self._thread, 0.1)
+            if await chance.fails("model", "sample"):
+                retryable = ModelError("cut", retry="stream", retry_after_seconds=1)
+                raise chance.choice((retryable, ModelError("no"), ContextOverflow("big"), Injected))
+            emit(Message(role="assistant", content=(Text(text="so be it"),)))
+        if request.tools and self._life.calls_left > 0 and chance.happens(0.7):
+            for name in chance.choices(_TOOLS, k=chance.choice((1, 1, 2, 3))):
+                self._life.calls_left -= 1
+                # The arguments stand for the deed, which keeps them even under a new call id.
+                emit(ToolCall(call_id=new_id(), name=name, arguments=new_id()))
+        return ModelResponse(tokens=Tokens(total_tokens=950 if chance.happens(0.05) else 10))
+
+    async def _act(self, call, turn):
+        turn.start_item(item := CommandExecution(id=turn.new_item_id(), command="act", cwd="/"))
+        self._oracle.tool_acted(self._thread, turn, call)
+        if await self._chance.fails("tool", "act"):
+            raise self._chance.choice((ToolError("failed"), Injected))
+        turn.complete_item(attrs.evolve(item, status="completed"))
+
+    async def _approve(self, call, turn):
+        question = questions.CommandApproval(item_id="item", command="act", cwd="/")
+        if (await turn.ask(question, holding=call)).decision == "accept":
+            await self._act(call, turn)
+
+    async def _inquire(self, call, turn):
+        await turn.ask(questions.UserInputRequest(item_id="item", questions=()))
+
+    async def _background(self, call, turn):
+        async def linger():
+            try:
+                with self._oracle.holding("a background command"):
+                    await self._chance.hesitate(slowness=0.8)
+            finally:
+                turn.complete_item(attrs.evolve(item, status="completed"))
+
+        turn.start_item(item := CommandExecution(id=turn.new_item_id(), command="&", cwd="/"))
+        turn.detach_item(item.id)
+        self._thread.spawn(linger)
+
+    async def _spawn(self, call, turn):
+        self._oracle.tool_acted(self._thread, turn, call)
+        self._life.tempt(self._thread, 0.2)
+        child = await self._agents.spawn(self._mail(), turn.settings)
+        self._oracle.set_to_work(turn, child)
+        self._life.thread_ids.append(child.id)
+        self._life.children[self._thread.id].append(child.id)
+        await self._manage(call, turn)
+
+    async def _manage(self, call, turn):
+        children = self._life.children[self._thread.id]
+        child_id = self._chance.choice(children or ["nobody"])
+        self._life.tempt(self._thread, 0.1)
+        await self._chance.fails("tool", "manage")
+        match self._chance.choice(("send", "send", "wait", "wait", "close", "leave")):
+            case "send":
+                await self._agents.send(child_id, self._mail(), interrupt=self._chance.happens(0.5))
+                self._oracle.set_to_work(turn, self._life.manager.peek(child_id))
+            case "wait":
+                await self._agents.wait([child_id])
+            case "close":
+                self._oracle.closed_on_purpose.add(child_id)
+                await self._agents.close(child_id)
+
+    def _mail(self):
+        mail_id = self._life.clock.new_id()
+        return Input(id=mail_id, entries=(user_says(f"mail {mail_id}"),))
+
+
+@attrs.frozen
+class _Tool:
+    spec: ToolSpec
+    runs_alone: bool
+    _action: object
+
+    async def run(self, call, turn):
+        try:
+            await self._action(call, turn)
+        except Refusal as refusal:
+            if refusal.data and refusal.data["reason"] == "storeUnavailable":
+                raise
+            raise ToolError(refusal.message) from None
+        return "done"
