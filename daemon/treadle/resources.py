@@ -20,9 +20,9 @@ from treadle.prompt.shared_reads import SharedReads
 from treadle.sandbox.boundary import Boundaries, is_sandboxed
 from treadle.tools import client_tools
 from treadle.tools.agents import agent_tools
-from treadle.tools.approvals import Approvals
 from treadle.tools.commands import ExecCommand, WriteStdin, run_user_shell
 from treadle.tools.context import ToolContext
+from treadle.tools.gate import Gate
 from treadle.tools.images import ViewImage
 from treadle.tools.patches import ApplyPatch
 from treadle.tools.terminals import Terminals
@@ -30,7 +30,9 @@ from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
 from treadle_config.settings import Settings
-from treadle_core.ports import Model, Tool, TurnSetup
+from treadle_core.manager import Manager
+from treadle_core.ports import Model
+from treadle_core.tasks.resources import Tool, TurnSetup
 from treadle_core.threads.thread import Thread
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Part
@@ -75,7 +77,7 @@ class SharedResources:
     _readings: SharedReads[ProjectFiles] = attrs.field(factory=SharedReads, init=False)
 
     @contextlib.asynccontextmanager
-    async def open(self, thread: Thread) -> AsyncIterator["ThreadResources"]:
+    async def open(self, manager: Manager, thread: Thread) -> AsyncIterator["ThreadResources"]:
         settings = self.settings_for(thread.first_settings)
         context = ToolContext(
             settings=settings,
@@ -84,11 +86,11 @@ class SharedResources:
             secrets=self._secrets,
             boundaries=self.new_boundaries(),
             terminals=Terminals(thread),
-            approvals=Approvals(thread.halt),
+            gate=Gate(thread.halt, lambda turn: self.of(thread.id).model(turn)),
         )
-        async with open_lease(self.mcp_pool, settings.mcp_servers, thread) as mcp:
+        async with open_lease(self.mcp_pool, settings.mcp_servers, thread, context.gate) as mcp:
             self._open[thread.id] = ThreadResources(
-                self, thread, context, mcp, thread.first_settings.config
+                self, manager, thread, context, mcp, thread.first_settings.config
             )
             try:
                 yield self._open[thread.id]
@@ -149,6 +151,7 @@ class SharedResources:
 @attrs.define(eq=False)
 class ThreadResources:
     _shared: SharedResources
+    _manager: Manager
     _thread: Thread
     context: ToolContext
     mcp: Lease
@@ -211,10 +214,10 @@ class ThreadResources:
             return tools
         tools += [ApplyPatch(context), ViewImage(context), client_tools.UpdatePlan()]
         if may_escalate:
-            tools.append(client_tools.RequestPermissions(context.approvals))
+            tools.append(client_tools.RequestPermissions(context.gate))
         if settings.mode == "plan":
             tools += [client_tools.RequestUserInput(), client_tools.ProposePlan()]
-        tools += agent_tools(self._thread, context.settings.agents)
+        tools += agent_tools(self._manager, self._thread, context.settings.agents)
         tools += of_servers
         tools += client_tools.client_tools(settings.dynamic_tools)
         # Providers refuse two tools of one name. The client's own comes last, and so wins.

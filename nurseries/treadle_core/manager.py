@@ -6,20 +6,23 @@ has two handles. Sub-agents are siblings of their parents here: the tree is kept
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from typing import Protocol
 
 import attrs
 import structlog
 import trio
 
-from treadle_core.ports import Ports, Store, StoredThread
+from treadle_core.ports import Clock, Store, StoredThread
 from treadle_core.state.null_store import NullStore
 from treadle_core.state.thread_state import ThreadState
+from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
-from treadle_core.threads.status import StatusTracker
-from treadle_core.threads.thread import Thread
+from treadle_core.threads.status import StatusTracker, ThreadStatus
+from treadle_core.threads.thread import Policy, Thread
 from treadle_core.values import outcomes
 from treadle_core.values.entries import Entry
 from treadle_core.values.errors import NotLoaded, Refusal, RetryableRefusal, ShuttingDown, first_in
+from treadle_core.values.events import Event
 from treadle_core.values.ids import ThreadId, session_id_for
 from treadle_core.values.outcomes import Outcome
 from treadle_core.values.settings import SUB_AGENT, ThreadInfo, ThreadSettings
@@ -27,11 +30,21 @@ from treadle_core.values.settings import SUB_AGENT, ThreadInfo, ThreadSettings
 log = structlog.get_logger()
 
 
+class Audience(Protocol):
+    """Whoever tells clients. None of these may wait."""
+
+    def deliver(self, thread: Thread, event: Event) -> None: ...
+
+    def status_changed(self, thread_id: ThreadId, status: ThreadStatus) -> None: ...
+
+
 @attrs.frozen(kw_only=True)
-class Policy:
-    unload_delay_seconds: float = 1800
-    max_loaded_threads: int = 20_000
-    continue_after_restart: bool = False
+class Ports:
+    clock: Clock
+    store: Store
+    audience: Audience
+    # Entered as a thread loads, which fails if this raises Refusal; left once its tasks are gone.
+    open_resources: Callable[["Manager", Thread], contextlib.AbstractAsyncContextManager[Resources]]
 
 
 @attrs.define(eq=False)
@@ -200,7 +213,8 @@ class Manager:
         try:
             with opening.scope:
                 thread = await self._build(opening)
-                await thread.run(lambda: self._register(thread, opening))
+                async with self.ports.open_resources(self, thread) as resources:
+                    await thread.run(resources, lambda: self._register(thread, opening))
         except* Refusal as refusals:
             opening.result = first_in(refusals)
         except* Exception:
@@ -231,7 +245,15 @@ class Manager:
         state = ThreadState(
             stored, opening.store, self.ports.clock, parent.state if parent else None
         )
-        thread = Thread(self, state, parent, first_settings)
+        thread = Thread(
+            state,
+            parent,
+            first_settings,
+            policy=self.policy,
+            tracker=self.tracker,
+            draining=lambda: self.draining,
+            deliver=self.ports.audience.deliver,
+        )
         if parent:
             parent.children.append(thread)
         # Even with an unload delay of zero, it and its ancestors stay until the asker has it.

@@ -1,23 +1,16 @@
-"""Everything the core needs from outside. The daemon implements these; core tests fake them."""
+"""The clock, the model and the store. The daemon implements these, and core tests fake them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 import attrs
 
-from treadle_core.threads.status import ThreadStatus
-from treadle_core.values.entries import Entry, Message, Part, Thought, ToolCall
+from treadle_core.values.entries import Entry, Message, Thought, ToolCall
 from treadle_core.values.errors import RetryBudget
-from treadle_core.values.events import Event
 from treadle_core.values.ids import ThreadId, TurnId
-from treadle_core.values.items import Json, Tokens, UserInput, UserMessage
+from treadle_core.values.items import Json, Tokens, UserMessage
 from treadle_core.values.records import InputQueued, ItemStarted, Record, TurnEnded, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
-
-if TYPE_CHECKING:
-    from treadle_core.threads.thread import Thread
-    from treadle_core.turns.turn import ActiveTurn
 
 
 class Clock(Protocol):
@@ -93,43 +86,6 @@ class Model(Protocol):
         """Make one attempt, or raise ModelError. Retrying is the core's business."""
 
 
-# Tools
-
-
-class Tool(Protocol):
-    @property
-    def spec(self) -> ToolSpec: ...
-
-    @property
-    def runs_alone(self) -> bool:
-        """Whether a call waits for the calls before it, and holds up those after it."""
-
-    async def run(self, call: ToolCall, turn: "ActiveTurn") -> str | tuple[Part, ...]:
-        """Return the model's result, or raise ToolError."""
-
-
-@attrs.frozen(kw_only=True)
-class TurnSetup:
-    instructions: str
-    tools: Sequence[Tool]
-
-
-class Resources(Protocol):
-    """One loaded thread's share of the outside: its models, tools and files."""
-
-    def model(self, settings: ThreadSettings) -> Model:
-        """Raises ModelError if these settings name no usable model."""
-
-    async def prepare(self, turn: "ActiveTurn") -> TurnSetup:
-        """Called at most once in a turn, so the tools may keep that turn's state."""
-
-    async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
-        """Turn a user's input into what the model gets, or raise Refusal."""
-
-    async def run_shell(self, turn: "ActiveTurn", command: str, timeout_ms: int | None) -> str:
-        """Run the user's own command as an item of `turn`, and report on it for the model."""
-
-
 # The store
 
 
@@ -179,20 +135,3 @@ class Store(Protocol):
 
     async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
         """Drop a turn and everything after it, or raise Refusal."""
-
-
-class Audience(Protocol):
-    """Whoever tells clients. None of these may wait."""
-
-    def deliver(self, thread: "Thread", event: Event) -> None: ...
-
-    def status_changed(self, thread_id: ThreadId, status: ThreadStatus) -> None: ...
-
-
-@attrs.frozen(kw_only=True)
-class Ports:
-    clock: Clock
-    store: Store
-    audience: Audience
-    # Entered as a thread loads, which fails if this raises Refusal; left once its tasks are gone.
-    open_resources: Callable[["Thread"], AbstractAsyncContextManager[Resources]]

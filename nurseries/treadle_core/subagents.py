@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import attrs
 import trio
 
+from treadle_core.manager import Manager
 from treadle_core.threads.thread import Thread
 from treadle_core.values import outcomes
 from treadle_core.values.entries import Entry
@@ -21,6 +22,7 @@ _NICKNAMES = ("Warp", "Weft", "Reed", "Heddle", "Bobbin", "Shuttle", "Spindle", 
 class Agents:
     """A thread reaches its own children only, so waits can never form a circle."""
 
+    manager: Manager
     parent: Thread
     max_depth: int
     max_working: int
@@ -35,7 +37,7 @@ class Agents:
         if not self.may_spawn:
             raise Refusal(f"agents may be nested {self.max_depth} deep (agents.max_depth)")
         self._check_room()
-        manager = self.parent.manager
+        manager = self.manager
         info = attrs.evolve(manager.describe_new(self.parent), nickname=self._free_nickname())
         child = await manager.start(info, settings.within(self.parent.settings))
         try:
@@ -71,13 +73,13 @@ class Agents:
         """Unload a child and its descendants. Returns how it stood before."""
         if (status := await self.status(child_id)).status == "notFound":
             raise _not_a_child(child_id)
-        await self.parent.manager.close(child_id)
+        await self.manager.close(child_id)
         return status
 
     async def resume(self, child_id: ThreadId) -> Thread:
         if (await self.status(child_id)).status == "notFound":
             raise _not_a_child(child_id)
-        return await self.parent.manager.load(child_id, parent=self.parent)
+        return await self.manager.load(child_id, parent=self.parent)
 
     async def status(self, child_id: ThreadId) -> AgentStatus:
         if child := self._loaded_child(child_id):

@@ -5,7 +5,6 @@ from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, passes, say, setting
 from core.fakes.resources import call, never, texts
-from treadle_core.subagents import Agents
 from treadle_core.threads import ops
 from treadle_core.values import outcomes
 from treadle_core.values.errors import ModelError, NotLoaded, Refusal
@@ -14,15 +13,11 @@ from treadle_core.values.items import AgentStatus
 from treadle_core.values.settings import FullAccess, ReadOnly
 
 
-def agents_of(thread, max_depth=2, max_working=4):
-    return Agents(parent=thread, max_depth=max_depth, max_working=max_working)
-
-
 @pytest.fixture
-def spawn(resources):
+def spawn(host, resources):
     async def spawn(parent, *responses, **limits):
         resources.script(*responses)
-        child = await agents_of(parent, **limits).spawn(mail("task"), parent.settings)
+        child = await host.agents_of(parent, **limits).spawn(mail("task"), parent.settings)
         await wait_all_tasks_blocked()
         return child
 
@@ -44,7 +39,7 @@ async def test_a_childs_result_is_mail_that_starts_no_turn(host, resources, thre
 async def test_a_child_never_has_more_permissions_than_its_parent(host, resources):
     parent = await host.new_thread(sandbox=FullAccess())
     wanted = attrs.evolve(parent.settings, approval_policy="never", cwd="/")
-    child = await agents_of(parent).spawn(mail("task"), wanted)
+    child = await host.agents_of(parent).spawn(mail("task"), wanted)
     await host.finished(child)
     assert child.first_settings == parent.settings
 
@@ -61,7 +56,7 @@ async def test_nesting_is_limited(thread, spawn):
         await spawn(child, max_depth=1)
 
 
-async def test_the_limit_on_working_agents_is_the_trees_and_names_the_holders(thread, spawn):
+async def test_the_limit_on_working_agents_is_the_trees_and_names_the_holders(host, thread, spawn):
     resting = await spawn(thread)
     child = await spawn(thread, never())
     grandchild = await spawn(child, never())
@@ -69,30 +64,30 @@ async def test_the_limit_on_working_agents_is_the_trees_and_names_the_holders(th
     with pytest.raises(Refusal, match=f"{child.id}.*{grandchild.id}"):
         await spawn(thread, max_working=2)
     with pytest.raises(Refusal, match="max_threads"):
-        await agents_of(thread, max_working=2).send(resting.id, mail("more"))
+        await host.agents_of(thread, max_working=2).send(resting.id, mail("more"))
 
 
 async def test_spawns_at_the_same_time_do_not_pass_the_limit(host, resources, thread):
     resources.script(never(), never(), never())
     for name in "abc":
-        host.attempt(agents_of(thread, max_working=1).spawn, mail(name), thread.settings)
+        host.attempt(host.agents_of(thread, max_working=1).spawn, mail(name), thread.settings)
     await wait_all_tasks_blocked()
 
     assert len(thread.children) == 1
 
 
-async def test_a_wait_after_sending_is_for_the_new_answer(resources, thread, spawn):
+async def test_a_wait_after_sending_is_for_the_new_answer(host, resources, thread, spawn):
     child = await spawn(thread, "old", "new")
 
-    await agents_of(thread).send(child.id, mail("again"))
+    await host.agents_of(thread).send(child.id, mail("again"))
 
-    assert (await agents_of(thread).wait([child.id]))[child.id].message == "new"
+    assert (await host.agents_of(thread).wait([child.id]))[child.id].message == "new"
 
 
 async def test_sending_may_interrupt(host, thread, spawn):
     child = await spawn(thread, never())
 
-    await agents_of(thread).send(child.id, mail("instead"), interrupt=True)
+    await host.agents_of(thread).send(child.id, mail("instead"), interrupt=True)
     await host.finished(child)
 
     assert [turn.status for turn in host.seen(child)] == ["interrupted", "completed"]
@@ -102,7 +97,7 @@ async def test_sending_may_interrupt(host, thread, spawn):
 async def test_no_parent_waits_for_a_child_that_will_not_answer(host, thread, spawn, fate):
     other = await spawn(thread, never())
     child = await spawn(thread, [gate := trio.Event(), ModelError("broken")])
-    waited = host.attempt(agents_of(thread).wait, [other.id, child.id])
+    waited = host.attempt(host.agents_of(thread).wait, [other.id, child.id])
     await wait_all_tasks_blocked()
 
     if fate == "errored":
@@ -118,7 +113,7 @@ async def test_no_parent_waits_for_a_child_that_will_not_answer(host, thread, sp
 async def test_mail_that_cannot_start_a_turn_is_not_answered_with_the_old_result(
     host, thread, spawn
 ):
-    child, agents = await spawn(thread, "old", "new"), agents_of(thread)
+    child, agents = await spawn(thread, "old", "new"), host.agents_of(thread)
     host.disk_is_full = True
 
     await agents.send(child.id, mail("again"))
@@ -131,7 +126,7 @@ async def test_mail_that_cannot_start_a_turn_is_not_answered_with_the_old_result
 
 async def test_a_thread_reaches_only_its_own_children(host, thread, spawn):
     child = await spawn(thread)
-    upwards = agents_of(child)
+    upwards = host.agents_of(child)
 
     assert await upwards.wait([thread.id]) == {thread.id: AgentStatus(status="notFound")}
     for attempt in upwards.close, upwards.resume:
@@ -140,7 +135,7 @@ async def test_a_thread_reaches_only_its_own_children(host, thread, spawn):
 
 
 async def test_a_closed_child_can_be_resumed_with_its_context(host, resources, thread, spawn):
-    child, agents = await spawn(thread, "first"), agents_of(thread)
+    child, agents = await spawn(thread, "first"), host.agents_of(thread)
     assert (await agents.close(child.id)).status == "completed"
     assert (await agents.status(child.id)).status == "shutdown"
 
@@ -172,7 +167,7 @@ async def test_a_spawn_that_races_its_parents_end_leaves_nothing_at_work(
     @resources.tool
     async def delegate(call, turn):
         await spawning.park()
-        await agents_of(parent).spawn(mail("task"), turn.settings)
+        await host.agents_of(parent).spawn(mail("task"), turn.settings)
         await trio.sleep_forever()
 
     for _ in range(8):  # the scheduler's order within a pass is random
@@ -199,11 +194,11 @@ async def test_closing_a_parent_closes_its_descendants_first(host, thread, spawn
 
 async def test_a_closing_parent_is_not_loaded_again_by_its_own_request(host, thread, spawn):
     child = await spawn(thread)
-    await agents_of(thread).close(child.id)
+    await host.agents_of(thread).close(child.id)
     await thread.submit(ops.Shutdown())
 
     with pytest.raises(NotLoaded):
-        await agents_of(thread).resume(child.id)
+        await host.agents_of(thread).resume(child.id)
 
     await thread.terminated.wait()
     assert not host.manager.threads
@@ -240,8 +235,8 @@ async def test_a_drain_lets_a_tree_finish_its_work(host, resources, thread):
     @resources.tool
     async def delegate(call, turn):
         await trio.sleep(1)
-        child = await agents_of(thread).spawn(mail("task"), turn.settings)
-        return (await agents_of(thread).wait([child.id]))[child.id].message
+        child = await host.agents_of(thread).spawn(mail("task"), turn.settings)
+        return (await host.agents_of(thread).wait([child.id]))[child.id].message
 
     await host.send(thread, "go", call("delegate"), "found it")
 

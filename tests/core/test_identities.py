@@ -5,7 +5,6 @@ from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, say, setting
 from core.fakes.resources import call
-from treadle_core.subagents import Agents
 from treadle_core.threads import ops
 from treadle_core.values.errors import NotStored
 from treadle_core.values.ids import session_id_for
@@ -38,7 +37,7 @@ def test_a_session_id_is_the_stored_one_else_the_trees_else_the_threads_own(stor
 
 
 async def test_a_stored_sub_agent_with_a_session_of_its_own_rejoins_its_tree(host, thread):
-    agents = Agents(parent=thread, max_depth=1, max_working=1)
+    agents = host.agents_of(thread, max_depth=1, max_working=1)
     child = await agents.spawn(mail("task"), thread.settings)
     await host.finished(child)
     await agents.close(child.id)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sqlite3
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -80,7 +79,7 @@ def check_store(folders: Folders, write_failure: str | None) -> Finding:
     try:
         if nearest == path:
             schema.read_format(path)
-    except (schema.UnusableStore, sqlite3.Error) as error:
+    except (schema.UnusableStore, schema.StoreError) as error:
         return Finding("store", "failed", str(error), "`treadle check` tells more.")
     free = shutil.disk_usage(nearest).free
     note = "" if nearest == path else " (not made yet)"

@@ -1,7 +1,7 @@
 """The parts of a running daemon that a request can reach."""
 
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from weakref import WeakValueDictionary
 
 import attrs
@@ -9,7 +9,6 @@ import structlog
 import trio
 import uuid_utils
 
-from treadle.app_server.hub import Hub
 from treadle.logs import Logs
 from treadle.models.providers import Providers
 from treadle.resources import SharedResources
@@ -18,7 +17,8 @@ from treadle_config import loader
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
-from treadle_core.manager import Manager, Policy
+from treadle_core.manager import Manager
+from treadle_core.threads.thread import Policy
 from treadle_core.values.ids import ThreadId
 
 log = structlog.get_logger()
@@ -65,11 +65,9 @@ class Daemon:
     database: Database
     providers: Providers
     resources: SharedResources
-    hub: Hub
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
-    # Requests that wait for one load or commit would wake in any order, so they stand in line.
-    _lines: WeakValueDictionary[Hashable, trio.StrictFIFOLock] = attrs.field(
+    _edit_locks: WeakValueDictionary[ThreadId, trio.StrictFIFOLock] = attrs.field(
         factory=WeakValueDictionary, init=False
     )
     _reloading: trio.Lock = attrs.field(factory=trio.Lock, init=False)
@@ -82,13 +80,9 @@ class Daemon:
     def folders(self) -> Folders:
         return self.setup.folders
 
-    def request_lock(self, connection_id: int, thread_id: ThreadId) -> trio.StrictFIFOLock:
-        """Keeps what one client asks of one thread in the order sent."""
-        return self._lines.setdefault((connection_id, thread_id), trio.StrictFIFOLock())
-
     def edit_lock(self, thread_id: ThreadId) -> trio.StrictFIFOLock:
         """Keeps changes to a thread's description, from any client, in the order stored."""
-        return self._lines.setdefault(thread_id, trio.StrictFIFOLock())
+        return self._edit_locks.setdefault(thread_id, trio.StrictFIFOLock())
 
     async def reload(self) -> None:
         """Read the settings again, for threads loaded from now on. Bad ones change nothing."""

@@ -8,6 +8,7 @@ import structlog
 import trio
 
 from treadle.app.daemon import Daemon
+from treadle.app_server.hub import Hub
 from treadle.app_server.methods import METHODS
 from treadle.app_server.methods.registry import Call, Method
 from treadle.rpc import jsonrpc
@@ -26,13 +27,13 @@ URGENT_PLACES = 128  # beyond the cap on requests
 LONG_MESSAGE_CHARACTERS = 2**20  # a shorter one is parsed too quickly to hold anyone up
 
 
-async def serve_connection(daemon: Daemon, link: Link, transport: str) -> None:
-    with daemon.hub.connected(transport) as connection, connection.scope:
+async def serve_connection(daemon: Daemon, hub: Hub, link: Link, transport: str) -> None:
+    with hub.connected(transport) as connection, connection.scope:
         structlog.contextvars.bind_contextvars(connection_id=connection.id)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_write, connection, link, name="connection writer")
             async with trio.open_nursery() as requests:
-                await _Reader(daemon, connection, requests).read_from(link)
+                await _Reader(daemon, hub, connection, requests).read_from(link)
                 requests.cancel_scope.relative_deadline = GRACE_SECONDS
             nursery.cancel_scope.relative_deadline = GRACE_SECONDS
             connection.finish()
@@ -45,8 +46,11 @@ async def _write(connection: Connection, link: Link) -> None:
 
 
 class _Reader:
-    def __init__(self, daemon: Daemon, connection: Connection, requests: trio.Nursery) -> None:
+    def __init__(
+        self, daemon: Daemon, hub: Hub, connection: Connection, requests: trio.Nursery
+    ) -> None:
         self._daemon = daemon
+        self._hub = hub
         self._connection = connection
         self._requests = requests
         self._in_flight = Watch(0)
@@ -56,21 +60,21 @@ class _Reader:
         while (received := await link.receive()) is not None:
             message = await _parsed(received) if isinstance(received, str) else received
             if isinstance(message, Response):
-                self._daemon.hub.answer(message.id, message.result)
+                self._hub.answer(message.id, message.result)
                 continue
             await self._connection.unsent_reply_bytes.until(lambda n: n < MAX_OUTBOX_BYTES // 4)
             if isinstance(message, Request):
                 await self._start(message)
             elif isinstance(message, Junk):
                 log.warning("message.unreadable", problem=message.problem)
-                if message.id in self._daemon.hub.questions:
-                    self._daemon.hub.answer(str(message.id), None)
+                if message.id in self._hub.questions:
+                    self._hub.answer(str(message.id), None)
                 elif message.id is not None:
                     refusal = Refusal(f"Invalid request: {message.problem}")
                     self._connection.reply(jsonrpc.error(message.id, refusal))
 
     async def _start(self, request: Request) -> None:
-        call = Call(self._daemon, self._connection, request)
+        call = Call(self._daemon, self._hub, self._connection, request)
         method = METHODS.get(request.method)
         if await self._has_room(urgent=bool(method and method.urgent)):
             # `start` rather than `start_soon`: each handler runs up to its first wait before the

@@ -7,8 +7,10 @@ belongs to the thread: whoever subscribes later is offered it too, and the first
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
+from weakref import WeakValueDictionary
 
 import structlog
+import trio
 
 from treadle.app_server import notifications
 from treadle.app_server.feed import Feed
@@ -36,6 +38,7 @@ class Hub:
         self._new_id = new_id
         self._numbers = itertools.count(1)
         self._feeds: dict[ThreadId, tuple[Thread, Feed]] = {}
+        self._request_locks = WeakValueDictionary[tuple[int, ThreadId], trio.StrictFIFOLock]()
 
     # Connections
 
@@ -50,6 +53,13 @@ class Hub:
             log.info("connection.closed", connection_id=connection.id)
             for thread_id in list(connection.subscriptions):
                 self.unsubscribe(connection, thread_id)
+
+    def request_lock(self, connection: Connection, thread_id: ThreadId) -> trio.StrictFIFOLock:
+        """Keeps what one client asks of one thread in the order sent.
+
+        Requests that wait for one load or commit would otherwise wake in any order.
+        """
+        return self._request_locks.setdefault((connection.id, thread_id), trio.StrictFIFOLock())
 
     def feed(self, thread: Thread) -> Feed:
         if thread.id not in self._feeds:

@@ -1,6 +1,5 @@
 """A thread as a client is shown it: the stored thread, brought up to date by the live one."""
 
-import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -10,7 +9,7 @@ import trio
 from treadle import PROTOCOL_VERSION
 from treadle.app.daemon import Daemon
 from treadle.app_server import notifications
-from treadle.store import catalog
+from treadle.store import catalog, schema
 from treadle.store.catalog import ThreadRow
 from treadle_core.shown_status import shown_status
 from treadle_core.threads.thread import Thread
@@ -73,7 +72,7 @@ class LiveUpdates:
 
 
 async def read_turns(
-    daemon: Daemon, entry: ThreadRow, query: Callable[[sqlite3.Connection], T]
+    daemon: Daemon, entry: ThreadRow, query: Callable[[schema.Connection], T]
 ) -> tuple[T, LiveUpdates]:
     """Run a query that reads a thread's turns. Show them only with the live updates applied."""
     await let_endings_land(daemon, [entry.info.id])

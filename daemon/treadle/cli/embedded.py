@@ -46,8 +46,8 @@ async def _serve(setup: Setup, log_control: logs.Logs, link: socket.socket) -> s
     try:
         with link:
             link.setblocking(False)
-            async with service.open_daemon(setup, log_control) as daemon:
-                await serve_connection(daemon, Lines(link.fileno(), link.fileno()), "embedded")
+            async with service.open_daemon(setup, log_control) as (daemon, hub):
+                await serve_connection(daemon, hub, Lines(link.fileno(), link.fileno()), "embedded")
     except* UnusableStore as problems:
         problem = str(first_in(problems))
     return problem

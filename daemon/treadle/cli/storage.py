@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import os
 import re
-import sqlite3
 import sys
 import time
 from collections.abc import Iterator
@@ -63,7 +62,7 @@ def backup(arguments: argparse.Namespace) -> None:
             threads = backups.back_up(store, target)
         except FileExistsError:
             raise Failure(f"{target} exists already, and a backup never overwrites") from None
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, schema.StoreError) as error:
             cause = getattr(error, "strerror", None) or error
             raise Failure(f"cannot back up to {target}: {cause}") from None
     size = target.stat().st_size
@@ -150,7 +149,7 @@ def _using_store(logged: list[EventDict] | None = None) -> Iterator[Folders]:
         yield folders
     except schema.UnusableStore as error:
         raise Failure(str(error)) from None
-    except (sqlite3.Error, PermissionError) as error:
+    except (schema.StoreError, PermissionError) as error:
         raise Failure(f"cannot use the store in {folders.data}: {error}") from None
 
 
@@ -167,17 +166,13 @@ def _seconds(age: str) -> float:
     raise Failure(f"--older-than {age!r} {cause}")
 
 
-def _thread_named(db: sqlite3.Connection, part: str) -> ThreadId:
-    rows = db.execute(
-        f"SELECT id FROM threads WHERE {staging.OUTSIDE} AND :part != '' "
-        "AND :part IN (substr(id, 1, length(:part)), substr(id, -length(:part))) ORDER BY id",
-        {"part": part.strip().lower().encode(errors="replace").decode()},
-    ).fetchall()
-    if len(rows) == 1:
-        return ThreadId(rows[0][0])
-    if not rows:
+def _thread_named(db: schema.Connection, part: str) -> ThreadId:
+    ids = catalog.ids_matching(db, part.strip().lower().encode(errors="replace").decode())
+    if len(ids) == 1:
+        return ids[0]
+    if not ids:
         raise Failure(f"no stored thread's id begins or ends with {part!r}")
-    raise Failure(f"{part!r} fits {len(rows)} threads, such as {rows[0][0]} and {rows[1][0]}")
+    raise Failure(f"{part!r} fits {len(ids)} threads, such as {ids[0]} and {ids[1]}")
 
 
 def _files_to_import(source: Path, *, is_default: bool) -> list[Path]:

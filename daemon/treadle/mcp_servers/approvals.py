@@ -1,16 +1,12 @@
-"""When a server's tool needs approval, and getting it. No sandbox holds a server back."""
+"""When a server's tool needs approval, and how that is asked. No sandbox holds a server back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from treadle.sandbox.boundary import is_sandboxed
-from treadle.tools import auto_review
-from treadle.tools.approvals import BY_THE_USER, Declined
-from treadle_core.turns.turn import ActiveTurn
-from treadle_core.values import outcomes
-from treadle_core.values.entries import ToolCall
+from treadle.tools.gate import Proposal
+from treadle.tools.policy import Ruling
 from treadle_core.values.items import McpToolCall
-from treadle_core.values.outcomes import Outcome
 from treadle_core.values.questions import Elicitation
 from treadle_core.values.settings import ThreadSettings
 
@@ -19,35 +15,20 @@ def is_read_only(tool: Mapping[str, Any]) -> bool:
     return bool(tool.get("annotations", {}).get("readOnlyHint"))
 
 
-def needs_approval(tool: Mapping[str, Any], settings: ThreadSettings) -> bool:
+def ruling_on(tool: Mapping[str, Any], settings: ThreadSettings) -> Ruling:
     if is_read_only(tool) or settings.approval_policy == "never":
-        return False
-    return settings.approval_policy == "untrusted" or is_sandboxed(settings.sandbox)
+        return "run"
+    asks = settings.approval_policy == "untrusted" or is_sandboxed(settings.sandbox)
+    return "ask" if asks else "run"
 
 
-class McpApprovals:
-    """Remembers the tools that are allowed for as long as one thread stays loaded."""
-
-    def __init__(self, halt: Callable[[Outcome], None]) -> None:
-        self._halt = halt
-        self._standing: set[tuple[str, str]] = set()
-
-    async def require(self, item: McpToolCall, call: ToolCall, turn: ActiveTurn) -> None:
-        """Return if the call may go ahead, or raise Declined."""
-        if (item.server, item.tool) in self._standing:
-            return
-        if turn.settings.approvals_reviewer != "user":
-            action = {"type": "mcpToolCall", "server": item.server, "toolName": item.tool}
-            if objection := await auto_review.objection(action, item.id, call, turn):
-                raise Declined(objection)
-            return
-        reply = await turn.ask(_question(item), holding=call)
-        if reply.action == "cancel":
-            self._halt(outcomes.CANCELLED)
-        if reply.action != "accept":
-            raise Declined(BY_THE_USER)
-        if isinstance(reply.meta, dict) and reply.meta.get("persist") == "session":
-            self._standing.add((item.server, item.tool))
+def proposal_for(item: McpToolCall) -> Proposal:
+    return Proposal(
+        item_id=item.id,
+        question=_question(item),
+        action={"type": "mcpToolCall", "server": item.server, "toolName": item.tool},
+        covers={(item.type, item.server, item.tool)},
+    )
 
 
 def _question(item: McpToolCall) -> Elicitation:

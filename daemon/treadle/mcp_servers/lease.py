@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Mapping
 
 import trio
 
-from treadle.mcp_servers.approvals import McpApprovals
 from treadle.mcp_servers.pool import Pool
 from treadle.mcp_servers.supervisor import Supervisor
 from treadle.mcp_servers.tools import ListResources, ReadResource, ServerTool
+from treadle.tools.gate import Gate
 from treadle_config.settings import McpServerSettings
-from treadle_core.ports import Tool
+from treadle_core.tasks.resources import Tool
 from treadle_core.threads.thread import Thread
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import Refusal
@@ -19,7 +19,7 @@ from treadle_core.values.events import McpServerChanged, Warned
 
 @contextlib.asynccontextmanager
 async def open_lease(
-    pool: Pool, wanted: Mapping[str, McpServerSettings], thread: Thread
+    pool: Pool, wanted: Mapping[str, McpServerSettings], thread: Thread, gate: Gate
 ) -> AsyncIterator["Lease"]:
     """Waits only for the servers that are required, and raises Refusal if one fails."""
     with pool.hold(wanted, lambda server: thread.state.announce(_status_of(server))) as servers:
@@ -30,7 +30,7 @@ async def open_lease(
                     f"required MCP servers failed to initialize: {'; '.join(errors)}",
                     {"reason": "mcpServerFailed"},
                 )
-        yield Lease(servers, McpApprovals(thread.halt))
+        yield Lease(servers, gate)
 
 
 def _status_of(server: Supervisor) -> McpServerChanged:
@@ -44,9 +44,9 @@ async def _settle(servers: list[Supervisor]) -> None:
 
 
 class Lease:
-    def __init__(self, servers: Mapping[str, Supervisor], approvals: McpApprovals) -> None:
+    def __init__(self, servers: Mapping[str, Supervisor], gate: Gate) -> None:
         self._servers = servers
-        self._approvals = approvals
+        self._gate = gate
 
     def statuses(self) -> list[McpServerChanged]:
         """How each server stands, for a client that has missed the changes so far."""
@@ -65,7 +65,7 @@ class Lease:
             if server.state == "starting":
                 message = f"MCP server `{name}` is still starting, so this turn lacks its tools."
                 turn.emit(Warned(turn_id=turn.id, message=message))
-            tools += (ServerTool(server, each, self._approvals) for each in server.tools.values())
+            tools += (ServerTool(server, each, self._gate) for each in server.tools.values())
         if readable := {name: each for name, each in self._servers.items() if each.has_resources}:
             tools += [ListResources(readable), ReadResource(readable)]
         return tools

@@ -8,12 +8,13 @@ from typing import Any
 import attrs
 
 from treadle.mcp_servers import results
-from treadle.mcp_servers.approvals import McpApprovals, is_read_only, needs_approval
+from treadle.mcp_servers.approvals import is_read_only, proposal_for, ruling_on
 from treadle.mcp_servers.failures import Failure
 from treadle.mcp_servers.supervisor import Supervisor
 from treadle.text import codec
 from treadle.text.excerpt import shortened
 from treadle.tools.calls import choice, record, scalar
+from treadle.tools.gate import Gate
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Part, ToolCall, text_of
@@ -26,12 +27,10 @@ MAX_PROGRESS_BYTES = 1024
 
 
 class ServerTool:
-    def __init__(
-        self, server: Supervisor, tool: Mapping[str, Any], approvals: McpApprovals
-    ) -> None:
+    def __init__(self, server: Supervisor, tool: Mapping[str, Any], gate: Gate) -> None:
         self._server = server
         self._tool = tool
-        self._approvals = approvals
+        self._gate = gate
         self.runs_alone = not is_read_only(tool)
         self.spec = ToolSpec(
             name=tool["name"],
@@ -44,8 +43,8 @@ class ServerTool:
         name, arguments = self.spec.name, _arguments(call)
 
         async def work(item: McpToolCall) -> Mapping[str, Any]:
-            if needs_approval(self._tool, turn.settings):
-                await self._approvals.require(item, call, turn)
+            ruling = ruling_on(self._tool, turn.settings)
+            await self._gate.require(ruling, proposal_for(item), call, turn)
             with contextlib.closing(_Progress(turn, item)) as progress, _waiting(turn, item):
                 return await self._server.request(
                     lambda link: link.call_tool(name, arguments, progress.report), turn

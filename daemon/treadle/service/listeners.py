@@ -10,6 +10,7 @@ import trio
 
 from treadle.app.daemon import Daemon
 from treadle.app_server.dispatch import serve_connection
+from treadle.app_server.hub import Hub
 from treadle.rpc.connection import Link
 from treadle.rpc.limits import HANDSHAKE_SECONDS, MAX_CONNECTIONS
 from treadle.rpc.transports import LINES_PROTOCOL, http, peers, websocket
@@ -25,19 +26,22 @@ MAX_HANDSHAKES = 256
 OUT_OF_DESCRIPTORS_PAUSE_SECONDS = 0.1
 
 
-async def listen(daemon: Daemon, listeners: Listeners, clients: trio.Nursery) -> None:
+async def listen(daemon: Daemon, hub: Hub, listeners: Listeners, clients: trio.Nursery) -> None:
     """Connections run under `clients`, and so outlive the listeners."""
-    counts = metrics.Metrics(daemon)
-    gate = _Gate(daemon, listeners.token, counts)
+    counts = metrics.Metrics(daemon, hub)
+    acceptor = _Acceptor(daemon, hub, listeners.token, counts)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(counts.probe_lag, name="lag probe")
         for bound in listeners.sockets:
-            nursery.start_soon(gate.accept_from, bound, clients, name="listener")
+            nursery.start_soon(acceptor.accept_from, bound, clients, name="listener")
 
 
-class _Gate:
-    def __init__(self, daemon: Daemon, token: str | None, counts: metrics.Metrics) -> None:
+class _Acceptor:
+    def __init__(
+        self, daemon: Daemon, hub: Hub, token: str | None, counts: metrics.Metrics
+    ) -> None:
         self._daemon = daemon
+        self._hub = hub
         self._metrics = counts
         self._token = token
         self._handshakes = trio.Semaphore(MAX_HANDSHAKES)
@@ -61,7 +65,7 @@ class _Gate:
                 if head := await self._greet(stream):
                     try:
                         async with _upgraded(stream, head) as link:
-                            await serve_connection(self._daemon, link, transport)
+                            await serve_connection(self._daemon, self._hub, link, transport)
                     finally:
                         self._admitted -= 1
         except* trio.TooSlowError:

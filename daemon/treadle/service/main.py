@@ -22,8 +22,7 @@ from treadle.service import recovery, systemd, warm_up
 from treadle.store.database import open_database
 from treadle_config import loader
 from treadle_config.folders import Folders
-from treadle_core.manager import open_manager
-from treadle_core.ports import Ports
+from treadle_core.manager import Ports, open_manager
 from treadle_core.values import outcomes
 from treadle_core.values.outcomes import Outcome
 
@@ -67,7 +66,7 @@ def main(
 @contextlib.asynccontextmanager
 async def open_daemon(
     setup: Setup, log_control: logs.Logs, private_paths: Sequence[Path] = ()
-) -> AsyncIterator[Daemon]:
+) -> AsyncIterator[tuple[Daemon, Hub]]:
     clock = SystemClock()
     hub = Hub(clock.new_id)
     async with (
@@ -85,15 +84,15 @@ async def open_daemon(
             setup.policy,
         ) as manager,
     ):
-        yield Daemon(
+        daemon = Daemon(
             setup=setup,
             logs=log_control,
             database=database,
             providers=providers,
             resources=resources,
-            hub=hub,
             manager=manager,
         )
+        yield daemon, hub
 
 
 async def _serve(
@@ -104,20 +103,20 @@ async def _serve(
 ) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with (
-            open_daemon(setup, log_control, listeners.private_paths) as daemon,
+            open_daemon(setup, log_control, listeners.private_paths) as (daemon, hub),
             trio.open_nursery() as background,
         ):
             serving, draining = trio.CancelScope(), trio.CancelScope()
             background.start_soon(_obey, signals, daemon, serving, draining)
             background.start_soon(supervisor.keep_watchdog_fed)
-            background.start_soon(_report_status, supervisor, daemon)
+            background.start_soon(_report_status, supervisor, daemon, hub)
             async with trio.open_nursery() as clients, trio.open_nursery() as accepting:
                 if listeners.stdio:
-                    clients.start_soon(_serve_stdio, daemon, serving)
+                    clients.start_soon(_serve_stdio, daemon, hub, serving)
                 else:
                     from treadle.service.listeners import listen  # slow to import
 
-                    accepting.start_soon(listen, daemon, listeners, clients)
+                    accepting.start_soon(listen, daemon, hub, listeners, clients)
                 if daemon.manager.policy.continue_after_restart:
                     background.start_soon(recovery.continue_unfinished, daemon)
                 log.info(
@@ -131,18 +130,20 @@ async def _serve(
                 # systemd waits for a drain that is set to outlast the unit's own time-out.
                 seconds = daemon.configuration.settings.drain_timeout_secs + TEARDOWN_SECONDS
                 supervisor.notify("STOPPING=1", f"EXTEND_TIMEOUT_USEC={int(seconds * 1e6)}")
-                outcome = outcomes.SHUT_DOWN if listeners.stdio else await _drain(daemon, draining)
+                outcome = (
+                    outcomes.SHUT_DOWN if listeners.stdio else await _drain(daemon, hub, draining)
+                )
                 await daemon.manager.close_all(outcome)
                 accepting.cancel_scope.cancel()
                 clients.cancel_scope.relative_deadline = LAST_WORDS_SECONDS
-                daemon.hub.finish()
+                hub.finish()
             background.cancel_scope.cancel()
     log.info("daemon.stopped")
 
 
-async def _serve_stdio(daemon: Daemon, serving: trio.CancelScope) -> None:
+async def _serve_stdio(daemon: Daemon, hub: Hub, serving: trio.CancelScope) -> None:
     with standard_streams() as (stdin, stdout):
-        await serve_connection(daemon, Lines(stdin, stdout), "stdio")
+        await serve_connection(daemon, hub, Lines(stdin, stdout), "stdio")
     serving.cancel()
 
 
@@ -160,11 +161,11 @@ async def _obey(
             (draining if serving.cancel_called else serving).cancel()
 
 
-async def _drain(daemon: Daemon, forced: trio.CancelScope) -> Outcome:
+async def _drain(daemon: Daemon, hub: Hub, forced: trio.CancelScope) -> Outcome:
     """Wait for running turns, and return how those that are left are to end."""
     limit = daemon.configuration.settings.drain_timeout_secs
     daemon.drain_deadline = trio.current_time() + limit
-    daemon.hub.note_status_change()
+    hub.note_status_change()
     log.info("drain.started", timeout_seconds=limit)
     with forced, trio.move_on_at(daemon.drain_deadline) as timeout:
         await daemon.manager.drain()
@@ -174,8 +175,8 @@ async def _drain(daemon: Daemon, forced: trio.CancelScope) -> Outcome:
     return outcomes.SHUT_DOWN
 
 
-async def _report_status(supervisor: systemd.Supervisor, daemon: Daemon) -> None:
-    manager, hub = daemon.manager, daemon.hub
+async def _report_status(supervisor: systemd.Supervisor, daemon: Daemon, hub: Hub) -> None:
+    manager = daemon.manager
     while True:
         reported = hub.status_changes.value
         waiting = len({thread.id for thread, _ in hub.questions.values()})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from treadle.app.daemon import Daemon
+from treadle.app_server.hub import Hub
 from treadle_core.threads.status import Active
 from treadle_core.threads.thread import Thread
 from treadle_core.turns.turn import ActiveTurn
@@ -43,15 +44,16 @@ class _Histogram:
 
 
 class Metrics:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon, hub: Hub) -> None:
         self._daemon = daemon
+        self._hub = hub
         self._running: dict[TurnId, tuple[int, ActiveTurn | None]] = {}
         self._outcomes = dict.fromkeys(("completed", "interrupted", "failed"), 0)
         self._tokens = Tokens()
         self._turn_time = _Histogram(0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
         self._first_token_time = _Histogram(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
         self._lag = _Histogram(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-        daemon.hub.observers.append(self._observe)
+        hub.observers.append(self._observe)
 
     async def probe_lag(self) -> None:
         """How late a sleep wakes. Only while a turn runs, so that an idle daemon stays asleep."""
@@ -89,7 +91,7 @@ class Metrics:
             yield core.HistogramMetricFamily(
                 f"treadle_{name}_seconds", summary, histogram.buckets(), histogram.sum
             )
-        clients = daemon.hub.connections.values()
+        clients = self._hub.connections.values()
         unsent = sum(c.unsent_notification_bytes + c.unsent_reply_bytes.value for c in clients)
         yield gauge("treadle_connections", "Connected clients", len(clients))
         yield gauge("treadle_outbox_bytes", "Bytes waiting to be sent to clients", unsent)

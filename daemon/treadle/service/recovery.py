@@ -1,10 +1,9 @@
 """Takes up the work that an earlier daemon was cut off in, through the ordinary load and submit."""
 
-import sqlite3
-
 import structlog
 
 from treadle.app.daemon import Daemon
+from treadle.store import catalog
 from treadle_core.threads import ops
 from treadle_core.threads.submissions import MAX_CONTINUATIONS
 from treadle_core.values.errors import Refusal
@@ -15,7 +14,9 @@ log = structlog.get_logger()
 
 async def continue_unfinished(daemon: Daemon) -> None:
     try:
-        unfinished = await daemon.database.read(_unfinished)
+        unfinished = await daemon.database.read(
+            lambda db: catalog.unfinished(db, MAX_CONTINUATIONS)
+        )
     except Refusal:
         return  # the store has logged why
     for thread_id, owner in unfinished:
@@ -31,11 +32,3 @@ async def _continue(daemon: Daemon, thread_id: ThreadId) -> None:
         log.warning("work.not_continued", thread_id=thread_id, reason=refusal.message)
     else:
         log.info("work.continued", **thread.state.log_ids(turn_id))
-
-
-def _unfinished(db: sqlite3.Connection) -> list[tuple[ThreadId, int | None]]:
-    # Parents first, so that they are there to hear from their sub-agents.
-    return db.execute(
-        "SELECT id, owner FROM threads WHERE continuations < ? ORDER BY depth, updated_ms",
-        (MAX_CONTINUATIONS,),
-    ).fetchall()

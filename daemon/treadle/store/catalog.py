@@ -17,6 +17,8 @@ log = structlog.get_logger()
 
 # In SQL: the key of the thread whose id is the parameter `id`.
 KEY = "(SELECT key FROM threads WHERE id = :id)"
+STAGED_PREFIX = "limbo:"  # of the id of a thread that is being added or removed; see `staging`
+NOT_STAGED = f"id NOT GLOB '{STAGED_PREFIX}*'"  # in SQL
 _INFO_COLUMNS = (
     *("id", "session_id", "parent_id", "forked_from_id", "depth", "nickname", "source"),
     *("thread_source", "created_ms", "updated_ms", "preview", "name"),
@@ -135,6 +137,23 @@ def family(db: sqlite3.Connection, thread_id: ThreadId) -> list[ThreadRow]:
         rows = db.execute(f"SELECT {COLUMNS} FROM threads WHERE parent_id = ?", (member.info.id,))
         members += map(ThreadRow.from_row, rows)
     return members
+
+
+def ids_matching(db: sqlite3.Connection, part: str) -> list[ThreadId]:
+    """The ids that begin or end with `part`, in order."""
+    rows = db.execute(
+        f"SELECT id FROM threads WHERE {NOT_STAGED} AND :part != '' "
+        "AND :part IN (substr(id, 1, length(:part)), substr(id, -length(:part))) ORDER BY id",
+        {"part": part},
+    )
+    return [thread_id for (thread_id,) in rows]
+
+
+def unfinished(db: sqlite3.Connection, limit: int) -> list[tuple[ThreadId, int | None]]:
+    """The id and owner of each thread whose work has been taken up fewer than `limit` times."""
+    return db.execute(
+        "SELECT id, owner FROM threads WHERE continuations < ? ORDER BY depth, updated_ms", (limit,)
+    ).fetchall()
 
 
 def require_unowned(entry: ThreadRow, owners: Owners) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from treadle.store import replay, staging
+from treadle.store import catalog, replay
 from treadle.text import codec
 from treadle_core.values.records import Remembered, TurnEnded
 from treadle_core.values.settings import ThreadSettings
@@ -35,14 +35,14 @@ def damage_to_file(db: sqlite3.Connection) -> Iterator[Damage]:
 
 
 def count_threads(db: sqlite3.Connection) -> int:
-    return int(db.execute(f"SELECT count(*) FROM threads WHERE {staging.OUTSIDE}").fetchone()[0])
+    return int(db.execute(f"SELECT count(*) FROM threads WHERE {catalog.NOT_STAGED}").fetchone()[0])
 
 
 def _damage_to_threads(db: sqlite3.Connection) -> Iterator[Damage]:
     for key, thread_id, settings, orphaned in db.execute(
         "SELECT key, id, coalesce(CAST(body AS BLOB), x''), parent_id IS NOT NULL AND NOT EXISTS "
         "(SELECT 1 FROM threads AS parent WHERE parent.id = threads.parent_id) "
-        f"FROM threads LEFT JOIN settings ON thread = key WHERE {staging.OUTSIDE}"
+        f"FROM threads LEFT JOIN settings ON thread = key WHERE {catalog.NOT_STAGED}"
     ):
         try:
             codec.structure(codec.loads(settings.decode()), ThreadSettings)

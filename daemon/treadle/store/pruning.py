@@ -25,7 +25,7 @@ def prune(writer: DirectWriter, before_ms: int, *, dry_run: bool) -> list[OldTre
     """A thread and its sub-agents go together, once none of them has been active since then."""
     db, trees = writer.db, []
     roots = db.execute(
-        f"SELECT id FROM threads WHERE updated_ms < ? AND {staging.OUTSIDE} "
+        f"SELECT id FROM threads WHERE updated_ms < ? AND {catalog.NOT_STAGED} "
         "AND (parent_id IS NULL OR parent_id NOT IN (SELECT id FROM threads)) ORDER BY updated_ms",
         (before_ms,),
     ).fetchall()

@@ -21,6 +21,7 @@ from treadle_core.values.records import (
     InputQueued,
     ItemCompleted,
     ItemStarted,
+    Record,
     Remembered,
     TurnEnded,
     TurnStarted,
@@ -87,6 +88,20 @@ def turns(db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME
     shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before ORDER BY seq"
     rows = select(db, thread_id, shown, accounts=False, before=before)
     return History(record for _, record in rows).turns()
+
+
+def everything(db: sqlite3.Connection, thread_id: ThreadId) -> Iterator[Record]:
+    return (record for _, record in select(db, thread_id, "TRUE ORDER BY seq"))
+
+
+def starts_and_endings(
+    db: sqlite3.Connection, thread_id: ThreadId
+) -> list[TurnStarted | TurnEnded]:
+    return records(db, thread_id, "kind IN ('start', 'end') ORDER BY seq")
+
+
+def last_ending(db: sqlite3.Connection, thread_id: ThreadId) -> TurnEnded | None:
+    return next(iter(records(db, thread_id, "kind = 'end' ORDER BY seq DESC LIMIT 1")), None)
 
 
 def stored_thread(

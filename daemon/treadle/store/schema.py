@@ -16,6 +16,10 @@ LOCK_TIMEOUT_SECONDS = 3
 # A cursor over `updated_ms` stays good for this many later changes to any thread.
 KEPT_MOVES = 100_000
 
+# For those outside the store, who pass a connection on or report an error and write no SQL.
+Connection = sqlite3.Connection
+StoreError = sqlite3.Error
+
 _FORMAT_1 = f"""
 PRAGMA application_id = {APPLICATION_ID};
 

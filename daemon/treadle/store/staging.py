@@ -17,8 +17,6 @@ from treadle_core.values.items import WorkItem
 from treadle_core.values.records import ItemCompleted, ItemStarted, Record, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
-PREFIX = "limbo:"  # stored, so it cannot change
-OUTSIDE = f"id NOT GLOB '{PREFIX}*'"  # in SQL: the thread is a real one
 RECORDS_PER_DELETE = 50
 _HIDDEN = {"listed": False, "continuations": None, "parent_id": None}
 
@@ -78,7 +76,9 @@ def sweep(writer: DirectWriter) -> None:
                 yield
             db.execute("DELETE FROM threads WHERE id = :id", named)
 
-    rows = db.execute(f"SELECT id, owner FROM threads WHERE id GLOB '{PREFIX}*'").fetchall()
+    rows = db.execute(
+        f"SELECT id, owner FROM threads WHERE id GLOB '{catalog.STAGED_PREFIX}*'"
+    ).fetchall()
     if left := [thread_id for thread_id, owner in rows if not writer.owners.other_pid(owner)]:
         writer.in_steps(steps(left))
 
@@ -92,7 +92,7 @@ def _with_beginnings(records: Iterable[Record]) -> Iterator[Record]:
 
 
 def _staged_id(writer: DirectWriter, thread_id: ThreadId) -> ThreadId:
-    return ThreadId(f"{PREFIX}{writer.owners.token}:{thread_id}")
+    return ThreadId(f"{catalog.STAGED_PREFIX}{writer.owners.token}:{thread_id}")
 
 
 def _rename(db: sqlite3.Connection, old: ThreadId, new: ThreadId) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any
 
 import attrs
 import trio
@@ -10,14 +9,22 @@ import trio
 from treadle.text import codec
 from treadle.tools.calls import arguments_of, array, record, scalar
 from treadle_config.settings import AgentSettings
-from treadle_core.ports import Tool, ToolSpec
+from treadle_core.manager import Manager
+from treadle_core.ports import ToolSpec
 from treadle_core.subagents import Agents
+from treadle_core.tasks.resources import Tool
 from treadle_core.threads.thread import Thread
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Message, ToolCall, user_says
 from treadle_core.values.errors import Refusal, ToolError
 from treadle_core.values.ids import ThreadId
-from treadle_core.values.items import AgentStatus, AgentToolCall, TextInput, UserMessage
+from treadle_core.values.items import (
+    AgentStatus,
+    AgentToolCall,
+    AgentToolName,
+    TextInput,
+    UserMessage,
+)
 from treadle_core.values.records import Input
 
 DEFAULT_WAIT_MS = 5 * 60_000
@@ -135,7 +142,7 @@ class _AgentTool:
     runs_alone = False
     _agents: Agents
     spec: ToolSpec
-    _shown_as: Any
+    _shown_as: AgentToolName
     _action: Callable[[_Use], Awaitable[object]]
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
@@ -163,7 +170,7 @@ def _spec(name: str, description: str, parameters: object) -> ToolSpec:
 
 
 _TEXT = scalar("string")
-_TOOLS = (
+_TOOLS: Sequence[tuple[ToolSpec, AgentToolName, Callable[[_Use], Awaitable[object]]]] = (
     (
         _spec(
             "spawn_agent",
@@ -210,9 +217,11 @@ _TOOLS = (
 )
 
 
-def agent_tools(thread: Thread, limits: AgentSettings) -> Sequence[Tool]:
+def agent_tools(manager: Manager, thread: Thread, limits: AgentSettings) -> Sequence[Tool]:
     if limits.max_depth == 0:
         return ()
     # Offered at the depth limit too, where the refusal tells the model why.
-    agents = Agents(parent=thread, max_depth=limits.max_depth, max_working=limits.max_threads)
+    agents = Agents(
+        manager=manager, parent=thread, max_depth=limits.max_depth, max_working=limits.max_threads
+    )
     return [_AgentTool(agents, *tool) for tool in _TOOLS]

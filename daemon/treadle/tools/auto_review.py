@@ -9,7 +9,7 @@ import trio
 from treadle.text import codec
 from treadle.text.excerpt import shortened
 from treadle.tools.calls import choice, scalar
-from treadle_core.ports import ModelRequest
+from treadle_core.ports import Model, ModelRequest
 from treadle_core.tasks.sampling import consult
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Message, ToolCall, host_says, text_of
@@ -47,7 +47,9 @@ class _Answer:
     rationale: str = "no reason was given"
 
 
-async def objection(action: Json, item_id: ItemId, call: ToolCall, turn: ActiveTurn) -> str | None:
+async def objection(
+    model: Model, action: Json, item_id: ItemId, call: ToolCall, turn: ActiveTurn
+) -> str | None:
     """None if the action is approved, or else what to tell the agent."""
     started = AutoReviewed(
         turn_id=turn.id,
@@ -61,7 +63,7 @@ async def objection(action: Json, item_id: ItemId, call: ToolCall, turn: ActiveT
     status, rationale = "aborted", "the turn ended"
     try:
         with trio.move_on_after(TIMEOUT_SECONDS) as timeout:
-            answer = await _judge(action, call, turn)
+            answer = await _judge(model, action, call, turn)
             status = "approved" if answer.outcome == "allow" else "denied"
             rationale = answer.rationale
         if timeout.cancelled_caught:
@@ -74,7 +76,7 @@ async def objection(action: Json, item_id: ItemId, call: ToolCall, turn: ActiveT
     return f"The automatic review denied this: {rationale}\nFind a safer way, or ask the user."
 
 
-async def _judge(action: Json, call: ToolCall, turn: ActiveTurn) -> _Answer:
+async def _judge(model: Model, action: Json, call: ToolCall, turn: ActiveTurn) -> _Answer:
     if len(call.arguments) > MAX_CALL_CHARS:
         return _Answer(outcome="deny", rationale="the call is too long to review")
     # Tool output is left out: it is where text that poses as the user would come from.
@@ -97,7 +99,7 @@ async def _judge(action: Json, call: ToolCall, turn: ActiveTurn) -> _Answer:
         output_schema=_ANSWER_SCHEMA,
     )
     try:
-        text = await consult(turn, turn.state.resources.model(turn.settings), request)
+        text = await consult(turn, model, request)
         return codec.structure(codec.loads(_CODE_FENCE.sub("", text.strip())), _Answer)
     except (ModelError, codec.DecodeError) as error:
         return _Answer(outcome="deny", rationale=f"the review failed: {error}")

@@ -8,9 +8,8 @@ import attrs
 import trio
 
 from treadle.text import codec
-from treadle.tools import auto_review
-from treadle.tools.approvals import Approvals, Declined
 from treadle.tools.calls import arguments_of, array, choice, record, scalar
+from treadle.tools.gate import Declined, Gate
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Image, Part, Text, ToolCall, text_of
@@ -20,7 +19,6 @@ from treadle_core.values.items import DynamicText, DynamicToolCall, ProposedPlan
 from treadle_core.values.questions import (
     ClientToolCall,
     FilePermissions,
-    Grant,
     PermissionRequest,
     Permissions,
     Prompt,
@@ -132,7 +130,7 @@ class _Wish:
 
 @attrs.frozen
 class RequestPermissions:
-    _approvals: Approvals
+    _gate: Gate
     runs_alone: ClassVar[bool] = True  # the calls after it may count on its answer
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="request_permissions",
@@ -156,19 +154,11 @@ class RequestPermissions:
         request = PermissionRequest(
             item_id=turn.new_item_id(), cwd=cwd, permissions=wanted, reason=wish.reason
         )
-        if turn.settings.approvals_reviewer == "user":
-            grant = await turn.ask(request, holding=call)
-        else:
-            action = {"type": "requestPermissions", "permissions": wanted, "reason": wish.reason}
-            if objection := await auto_review.objection(action, request.item_id, call, turn):
-                raise Declined(objection)
-            grant = Grant(permissions=wanted)
+        grant = await self._gate.widen(request, call, turn)
         if not (granted := _describe(grant.permissions)):
             raise Declined("The user granted nothing.")
         if grant.scope == "session":
-            self._approvals.grants.append(grant.permissions)
             return f"Granted from now on: {granted}."
-        turn.granted.append(grant.permissions)
         return f"Granted for this turn: {granted}."
 
 

@@ -11,9 +11,9 @@ import trio
 
 from treadle.processes.launcher import Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
-from treadle.tools.approvals import Declined, Proposal
 from treadle.tools.calls import arguments_of, choice, path_in, record, scalar
 from treadle.tools.context import ToolContext
+from treadle.tools.gate import Declined, Proposal
 from treadle.tools.policy import decide, is_harmless
 from treadle.tools.terminals import Terminal
 from treadle_core.ports import ToolSpec
@@ -115,7 +115,7 @@ class ExecCommand:
             harmless=is_harmless(command.cmd),
         )
         try:
-            await context.approvals.require(ruling, _proposal(item, command, launch), call, turn)
+            await context.gate.require(ruling, _proposal(item, command, launch), call, turn)
         except Declined:
             turn.complete_item(attrs.evolve(item, status="declined"))
             raise
@@ -219,6 +219,7 @@ def _start_item(
 
 def _proposal(item: CommandExecution, command: _Command, launch: Launch) -> Proposal:
     return Proposal(
+        item_id=item.id,
         question=CommandApproval(
             item_id=item.id, command=item.command, cwd=item.cwd, reason=command.justification
         ),

@@ -7,7 +7,7 @@ import attrs
 
 from treadle.processes.launcher import Launcher
 from treadle.sandbox.boundary import Boundaries, Boundary
-from treadle.tools.approvals import Approvals
+from treadle.tools.gate import Gate
 from treadle.tools.terminals import Terminals
 from treadle_config.settings import Settings
 from treadle_core.turns.turn import ActiveTurn
@@ -21,11 +21,10 @@ class ToolContext:
     secrets: Callable[[Settings], Set[str]]  # the variables that `environment` withholds
     boundaries: Boundaries
     terminals: Terminals
-    approvals: Approvals
+    gate: Gate
 
     def boundary_for(self, turn: ActiveTurn) -> Callable[[], Boundary]:
         """A function that draws the turn's boundary as of now. Call it in a worker thread."""
-        # A review is read-only whatever the thread has been granted.
-        grants = () if turn.kind == "review" else (*self.approvals.grants, *turn.granted)
+        grants = self.gate.grants_for(turn)
         settings = turn.settings
         return functools.partial(self.boundaries.draw, settings.sandbox, settings.cwd, grants)

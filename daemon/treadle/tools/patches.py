@@ -7,9 +7,9 @@ import attrs
 import trio
 
 from treadle.tools import patch_files, patch_format
-from treadle.tools.approvals import Declined, Proposal
 from treadle.tools.calls import arguments_of, record, scalar
 from treadle.tools.context import ToolContext
+from treadle.tools.gate import Declined, Proposal
 from treadle.tools.patch_files import Plan, Version
 from treadle.tools.patch_format import PatchError
 from treadle.tools.policy import decide
@@ -70,7 +70,7 @@ class ApplyPatch:
         ruling = decide(turn.settings.approval_policy, leaves_sandbox=bool(outside))
         proposal = _proposal(item, plan, outside, cwd)
         try:
-            await self._context.approvals.require(ruling, proposal, call, turn)
+            await self._context.gate.require(ruling, proposal, call, turn)
             await trio.to_thread.run_sync(self._commit, plan, cwd)
         except (Declined, PatchError) as error:
             declined = isinstance(error, Declined)
@@ -93,6 +93,7 @@ class ApplyPatch:
 def _proposal(item: FileChange, plan: Plan, outside: list[str], cwd: str) -> Proposal:
     reason = f"The sandbox does not allow writing to {', '.join(outside)}" if outside else None
     return Proposal(
+        item_id=item.id,
         question=PatchApproval(item_id=item.id, reason=reason),
         action={"type": "applyPatch", "cwd": cwd, "files": list(plan.after)},
         covers=plan.after.keys(),

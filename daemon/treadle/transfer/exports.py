@@ -8,14 +8,13 @@
 Threads, settings and records are the store's, so its rule on fields holds for this file too.
 """
 
-import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 import attrs
 
-from treadle.store import catalog, replay
+from treadle.store import catalog, replay, schema
 from treadle.store.staging import WholeThread
 from treadle.text import codec
 from treadle.text.lenient import text
@@ -48,12 +47,12 @@ class _Heading:
     archived: bool = False
 
 
-def write(db: sqlite3.Connection, family: Iterable[catalog.ThreadRow]) -> Iterator[str]:
+def write(db: schema.Connection, family: Iterable[catalog.ThreadRow]) -> Iterator[str]:
     yield codec.dumps({"format": FORMAT, "version": VERSION})
     for entry in family:
         settings = catalog.settings_of(db, entry)
         yield codec.dumps(_Heading(thread=entry.info, settings=settings, archived=entry.archived))
-        for _, record in replay.select(db, entry.info.id, "TRUE ORDER BY seq"):
+        for record in replay.everything(db, entry.info.id):
             yield codec.dumps({"of": entry.info.id, "record": record})
     yield codec.dumps({"end": True})
 

@@ -12,7 +12,7 @@ import attrs
 import structlog
 import trio
 
-from treadle_core.ports import Clock, Resources, Store, StoredThread
+from treadle_core.ports import Clock, Store, StoredThread
 from treadle_core.state.conversation import Conversation, estimate_tokens, paired
 from treadle_core.state.inbox import Mailbox
 from treadle_core.values import outcomes, review
@@ -60,8 +60,6 @@ class Unfinished:
 
 
 class ThreadState:
-    resources: Resources  # set once the thread has opened it
-
     def __init__(
         self, stored: StoredThread, store: Store, clock: Clock, parent: "ThreadState | None"
     ) -> None:

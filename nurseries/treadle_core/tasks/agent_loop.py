@@ -6,9 +6,10 @@ import attrs
 import structlog
 import trio
 
-from treadle_core.ports import Model, ModelRequest, Tool, TurnSetup
+from treadle_core.ports import Model, ModelRequest
 from treadle_core.state.conversation import Conversation
 from treadle_core.tasks import compaction
+from treadle_core.tasks.resources import Resources, Tool, TurnSetup
 from treadle_core.tasks.sampling import Reply, answer_in, report_usage, sample
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Entry, ToolCall, ToolResult, result_of
@@ -26,10 +27,12 @@ class AgentLoop:
     _tools: Mapping[tuple[str | None, str], Tool]
 
     @classmethod
-    async def open(cls, turn: ActiveTurn, conversation: Conversation) -> "AgentLoop":
+    async def open(
+        cls, turn: ActiveTurn, resources: Resources, conversation: Conversation
+    ) -> "AgentLoop":
         """With a conversation other than the thread's own, only the tools' items are shown."""
-        model = turn.state.resources.model(turn.settings)
-        setup = await turn.state.resources.prepare(turn)
+        model = resources.model(turn.settings)
+        setup = await resources.prepare(turn)
         tools = {(tool.spec.namespace, tool.spec.name): tool for tool in setup.tools}
         return cls(turn, conversation, model, setup, tools)
 

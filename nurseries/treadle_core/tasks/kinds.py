@@ -1,7 +1,7 @@
 """The four things that can run in a turn. Starting and ending it is the turn's own business."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import attrs
 import trio
@@ -9,6 +9,7 @@ import trio
 from treadle_core.state.conversation import Conversation
 from treadle_core.tasks import compaction
 from treadle_core.tasks.agent_loop import AgentLoop
+from treadle_core.tasks.resources import Resources
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values import review
 from treadle_core.values.entries import ToolCall, host_says, user_says
@@ -26,9 +27,9 @@ class Regular:
     # Calls that a restart caught waiting for an answer. They are made again, and so ask again.
     held_calls: Sequence[ToolCall] = ()
 
-    async def run(self, turn: ActiveTurn) -> None:
+    async def run(self, turn: ActiveTurn, resources: Resources) -> None:
         conversation = turn.state.conversation
-        loop = await AgentLoop.open(turn, conversation)
+        loop = await AgentLoop.open(turn, resources, conversation)
         if self.held_calls:
             new_id = turn.state.clock.new_id
             calls = [attrs.evolve(call, call_id=CallId(new_id())) for call in self.held_calls]
@@ -41,8 +42,8 @@ class Regular:
 class Compact:
     kind: ClassVar[TurnKind] = "compact"
 
-    async def run(self, turn: ActiveTurn) -> None:
-        model = turn.state.resources.model(turn.settings)
+    async def run(self, turn: ActiveTurn, resources: Resources) -> None:
+        model = resources.model(turn.settings)
         await compaction.compact(turn, turn.state.conversation, model)
 
 
@@ -71,9 +72,9 @@ class Review:
         marker = ReviewMarker(type="enteredReviewMode", id=item_id, review=subject)
         return Input(id=item_id, entries=(), item=marker)
 
-    async def run(self, turn: ActiveTurn) -> None:
+    async def run(self, turn: ActiveTurn, resources: Resources) -> None:
         conversation = Conversation(lambda _: None, [user_says(review.prompt_for(self.target))])
-        loop = await AgentLoop.open(turn, conversation)
+        loop = await AgentLoop.open(turn, resources, conversation)
         subject, report = review.subject_of(self.target), review.report_from(await loop.run())
         await trio.lowlevel.checkpoint_if_cancelled()  # a stopped turn shows its own exit
         turn.show_item(review.exit_marker(turn.new_item_id(), report))
@@ -90,13 +91,16 @@ class UserShell:
     command: str
     timeout_ms: int | None = None
 
-    async def run(self, turn: ActiveTurn) -> None:
-        await self.run_within(turn)
+    async def run(self, turn: ActiveTurn, resources: Resources) -> None:
+        await self.run_within(turn, resources)
         if await turn.inbox.has_more():
-            await Regular().run(turn)
+            await Regular().run(turn, resources)
 
-    async def run_within(self, turn: ActiveTurn) -> None:
-        report = await turn.state.resources.run_shell(turn, self.command, self.timeout_ms)
+    async def run_within(self, turn: ActiveTurn, resources: Resources) -> None:
+        report = await resources.run_shell(turn, self.command, self.timeout_ms)
         turn.inbox.put(
             Input(id=turn.new_item_id(), entries=(host_says(report),)), wants_answer=False
         )
+
+
+Task: TypeAlias = Regular | Compact | Review | UserShell

@@ -9,6 +9,7 @@ import contextlib
 import structlog
 
 from treadle_core.state.thread_state import ThreadState
+from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Message
@@ -38,11 +39,11 @@ async def earlier_turn_for(state: ThreadState, op: ops.SendInput) -> TurnId | No
     return turn_id
 
 
-async def read(state: ThreadState, op: ops.SendInput, cwd: str) -> Input:
+async def read(state: ThreadState, resources: Resources, op: ops.SendInput, cwd: str) -> Input:
     input_id = ItemId(state.clock.new_id())
     if not op.content:
         return Input(id=input_id, entries=op.context, item=op.external_output)
-    parts = await state.resources.read_input(op.content, cwd)
+    parts = await resources.read_input(op.content, cwd)
     return Input(
         id=input_id,
         entries=(*op.context, Message(role="user", content=parts)),

@@ -1,15 +1,17 @@
 """A thread's one place for a turn: taken, saved, run, and given up again."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 import structlog
 import trio
 
 from treadle_core.state.thread_state import ThreadState
-from treadle_core.tasks.kinds import Regular, Review
+from treadle_core.tasks.kinds import Regular, Review, Task
+from treadle_core.tasks.resources import Resources
 from treadle_core.threads.ops import Submission
-from treadle_core.turns.turn import ActiveTurn, Task
+from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import StoreFailure
 from treadle_core.values.ids import TurnId
 from treadle_core.values.items import Json
@@ -53,6 +55,7 @@ class Slot:
     async def start(
         self,
         nursery: trio.Nursery,
+        resources: Resources,
         submission: Submission,
         plan: TurnPlan,
         on_vacant: Callable[[], None],
@@ -86,7 +89,8 @@ class Slot:
             self._vacate(turn, on_vacant)
             raise
         state.settings, state.unfinished = plan.settings, None
-        arguments = turn, plan.task, opening, submission, on_vacant
+        body = functools.partial(plan.task.run, turn, resources)
+        arguments = turn, body, opening, submission, on_vacant
         nursery.start_soon(self._run, *arguments, name=f"turn {turn.id}")
         await submission.answered.wait()
 
@@ -112,7 +116,7 @@ class Slot:
     async def _run(
         self,
         turn: ActiveTurn,
-        task: Task,
+        body: Callable[[], Awaitable[None]],
         opening: Sequence[Input],
         submission: Submission,
         on_vacant: Callable[[], None],
@@ -121,7 +125,7 @@ class Slot:
             turn_id=turn.id, parent_turn_id=turn.start.parent_turn_id
         )
         try:
-            await turn.run(task, opening, lambda: submission.accept(turn.id))
+            await turn.run(body, opening, lambda: submission.accept(turn.id))
         finally:
             self._vacate(turn, on_vacant)
 

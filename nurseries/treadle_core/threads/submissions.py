@@ -5,6 +5,7 @@ the channel, waits for the stopped turn to end, and returns.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import assert_never
 
@@ -15,6 +16,7 @@ from treadle_core.state.conversation import paired
 from treadle_core.state.inbox import MAILBOX_SLOTS
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Compact, Regular, Review, UserShell
+from treadle_core.tasks.resources import Resources
 from treadle_core.threads import intake, ops
 from treadle_core.threads.ops import Submission
 from treadle_core.threads.slot import Slot, TurnPlan
@@ -92,8 +94,8 @@ class SubmissionLoop:
         self._state.mailbox.triggered = False
         self.slot.refresh()
 
-    async def run(self, nursery: trio.Nursery) -> None:
-        self._nursery = nursery
+    async def run(self, nursery: trio.Nursery, resources: Resources) -> None:
+        self._nursery, self._resources = nursery, resources
         try:
             async for submission in self._receive:
                 await self._serve(submission)
@@ -101,6 +103,7 @@ class SubmissionLoop:
                     await self._serve(self._own_submission(), for_mail=True)
             await self.slot.vacated()
         finally:
+            del self._resources  # they refer back to this thread
             # Under cancellation. Closing the receiver would drop these, and their senders hang.
             self.close(outcomes.SHUT_DOWN)
             with contextlib.suppress(trio.EndOfChannel):
@@ -158,7 +161,7 @@ class SubmissionLoop:
         else:
             intake.check_steerable(self.slot.turn, op.steer_turn)
         settings = self._settings(op.adjust)
-        given = await intake.read(self._state, op, settings.cwd)
+        given = await intake.read(self._state, self._resources, op, settings.cwd)
         if op.steer_turn is not None:
             intake.check_steerable(self.slot.turn, op.steer_turn)
         if turn := self._open_turn():
@@ -203,7 +206,9 @@ class SubmissionLoop:
         if self.closing:
             raise self._closed()
         self._admit()
-        await self.slot.start(self._nursery, submission, plan, self._check_mail_soon)
+        await self.slot.start(
+            self._nursery, self._resources, submission, plan, self._check_mail_soon
+        )
 
     async def _replace_turn(self, submission: Submission, task: Compact | Review) -> None:
         self._admit()
@@ -221,7 +226,9 @@ class SubmissionLoop:
                 plan = TurnPlan(
                     task=Regular(), settings=self._settings(), continuations=self._continuations
                 )
-                await self.slot.start(self._nursery, submission, plan, self._check_mail_soon)
+                await self.slot.start(
+                    self._nursery, self._resources, submission, plan, self._check_mail_soon
+                )
         except Refusal as refusal:
             log.warning("mail.not_started", error=refusal.message)
             self._state.mailbox.start_error = refusal.message
@@ -233,7 +240,8 @@ class SubmissionLoop:
             await turn.inbox.wait_for_room()
             await self._state.require_store()
             if not turn.inbox.closed:
-                turn.start_side_job(shell.run_within, lambda: submission.accept(turn.id))
+                job = functools.partial(shell.run_within, turn, self._resources)
+                turn.start_side_job(job, lambda: submission.accept(turn.id))
                 await submission.answered.wait()
                 return
         await self._start(submission, TurnPlan(task=shell, settings=self._settings()))

@@ -8,16 +8,19 @@ the next full garbage collection, which a quiet daemon may never make.
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, TypeVarTuple
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVarTuple
 
+import attrs
 import structlog
 import trio
 
 from treadle_core.state.thread_state import ThreadState
+from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.threads.idle import IdleTimer
 from treadle_core.threads.pump import Pump
+from treadle_core.threads.status import StatusTracker
 from treadle_core.threads.submissions import SubmissionLoop
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values import outcomes
@@ -28,24 +31,31 @@ from treadle_core.values.outcomes import Outcome
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 from treadle_core.watch import Watch
 
-if TYPE_CHECKING:
-    from treadle_core.manager import Manager
-
 log = structlog.get_logger()
 
 Args = TypeVarTuple("Args")
 
 
+@attrs.frozen(kw_only=True)
+class Policy:
+    unload_delay_seconds: float = 1800
+    max_loaded_threads: int = 20_000
+    continue_after_restart: bool = False
+
+
 class Thread:
     def __init__(
         self,
-        manager: "Manager",
         state: ThreadState,
         parent: "Thread | None",
         first_settings: ThreadSettings,
+        *,
+        policy: Policy,
+        tracker: StatusTracker,
+        draining: Callable[[], bool],
+        deliver: Callable[["Thread", Event], None],
     ) -> None:
         self.id = state.info.id
-        self.manager = manager
         self.state = state
         self.first_settings = first_settings
         self.agent_status = state.agent_status
@@ -57,13 +67,15 @@ class Thread:
         self.children: list[Thread] = []
         self.submissions = SubmissionLoop(
             state,
-            draining=lambda: manager.draining,
-            continuable=manager.policy.continue_after_restart,
+            draining=draining,
+            continuable=policy.continue_after_restart,
         )
-        self.pump = Pump(state, manager.tracker)
-        self.idle = IdleTimer(manager.policy.unload_delay_seconds, state.clock.now_ms)
+        self.pump = Pump(state, tracker)
+        self.idle = IdleTimer(policy.unload_delay_seconds, state.clock.now_ms)
         self.task: trio.lowlevel.Task | None = None
         self._users = 0
+        self._tracker = tracker
+        self._deliver_to_audience = deliver
 
     @property
     def info(self) -> ThreadInfo:
@@ -197,14 +209,14 @@ class Thread:
 
     # Its life
 
-    async def run(self, on_ready: Callable[[], None]) -> None:
+    async def run(self, resources: Resources, on_ready: Callable[[], None]) -> None:
         """Serve until the submission channel closes, then tear everything down in order."""
         self.task = trio.lowlevel.current_task()
-        async with self._open_resources(), trio.open_nursery() as self._nursery:
+        async with trio.open_nursery() as self._nursery:
             on_ready()
             self._nursery.start_soon(self.pump.run, self._deliver, name="event pump")
             self._nursery.start_soon(self._unload_when_idle, name="idle timer")
-            await self.submissions.run(self._nursery)
+            await self.submissions.run(self._nursery, resources)
             while self.children:
                 await self.children[0].shutdown_and_wait(
                     self.submissions.closing or outcomes.SHUT_DOWN
@@ -223,19 +235,11 @@ class Thread:
         self.state.announce(ShutdownComplete())
         self.pump.drain(self._deliver)
 
-    @contextlib.asynccontextmanager
-    async def _open_resources(self) -> AsyncIterator[None]:
-        async with self.manager.ports.open_resources(self) as self.state.resources:
-            try:
-                yield
-            finally:
-                del self.state.resources  # it refers back to this thread
-
     async def _unload_when_idle(self) -> None:
-        with self.manager.tracker.watch(self.id) as status:
+        with self._tracker.watch(self.id) as status:
             await self.idle.expire(status, self.reason_to_stay)
         log.info("unload.due")
         self.apply(ops.Shutdown())
 
     def _deliver(self, event: Event) -> None:
-        self.manager.ports.audience.deliver(self, event)
+        self._deliver_to_audience(self, event)

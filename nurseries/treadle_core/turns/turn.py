@@ -6,7 +6,7 @@ scope; whatever the cause, `run` then stores the ending, and only afterwards ann
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol, TypeVar, cast
+from typing import TypeVar, cast
 
 import attrs
 import structlog
@@ -39,15 +39,6 @@ from treadle_core.values.waits import WaitKind, Waits
 log = structlog.get_logger()
 
 ReplyT = TypeVar("ReplyT")
-
-
-class Task(Protocol):
-    """What runs in a turn. Returning completes the turn, and raising fails it."""
-
-    @property
-    def kind(self) -> TurnKind: ...
-
-    async def run(self, turn: "ActiveTurn") -> None: ...
 
 
 @attrs.define(eq=False)
@@ -170,7 +161,7 @@ class ActiveTurn:
         return True
 
     def start_side_job(
-        self, job: Callable[["ActiveTurn"], Awaitable[None]], on_started: Callable[[], None]
+        self, job: Callable[[], Awaitable[None]], on_started: Callable[[], None]
     ) -> None:
         """Run something beside the task, in a turn that has not been stopped."""
 
@@ -179,7 +170,7 @@ class ActiveTurn:
             try:
                 with self._stopping_on_failure():
                     on_started()
-                    await job(self)
+                    await job()
             finally:
                 self.inbox.count_side_jobs(-1)
 
@@ -198,9 +189,12 @@ class ActiveTurn:
                 self._nursery.cancel_scope.cancel()
 
     async def run(
-        self, task: Task, opening: Sequence[Input], on_started: Callable[[], None]
+        self,
+        body: Callable[[], Awaitable[None]],
+        opening: Sequence[Input],
+        on_started: Callable[[], None],
     ) -> None:
-        """Run a turn whose start and opening input are already stored."""
+        """Run a turn whose start and opening input are stored. It fails if `body` raises."""
         try:
             async with trio.open_nursery() as self._nursery:
                 try:
@@ -212,7 +206,7 @@ class ActiveTurn:
                         on_started()
                         # A stop that came while the start was being saved found no scope to cancel.
                         if self.outcome is None:
-                            await task.run(self)
+                            await body()
                             self.stop(outcomes.COMPLETED)
                 finally:
                     self.stop(outcomes.SHUT_DOWN)  # if it was cancelled from outside

@@ -177,11 +177,14 @@ class AgentStatus:
     message: str | None = None
 
 
+AgentToolName: TypeAlias = Literal["spawnAgent", "sendInput", "resumeAgent", "wait", "closeAgent"]
+
+
 @attrs.frozen(kw_only=True)
 class AgentToolCall:
     type: Literal["collabAgentToolCall"] = "collabAgentToolCall"
     id: ItemId
-    tool: Literal["spawnAgent", "sendInput", "resumeAgent", "wait", "closeAgent"]
+    tool: AgentToolName
     sender_thread_id: ThreadId
     receiver_thread_ids: tuple[ThreadId, ...] = ()
     agents_states: Mapping[str, AgentStatus] = attrs.field(factory=dict)

@@ -7,9 +7,10 @@ from trio.testing import wait_all_tasks_blocked
 from core.fakes.clock import FakeClock
 from core.fakes.resources import FakeResources, never
 from core.fakes.store import FakeStore
-from treadle_core.manager import Policy, open_manager
-from treadle_core.ports import Ports
+from treadle_core.manager import Ports, open_manager
+from treadle_core.subagents import Agents
 from treadle_core.threads import ops
+from treadle_core.threads.thread import Policy
 from treadle_core.values.entries import user_says
 from treadle_core.values.errors import StoreFailure
 from treadle_core.values.history import History
@@ -130,6 +131,11 @@ class Host:
         return self.manager.tracker.status(thread.id)
 
     # Short cuts
+
+    def agents_of(self, thread, max_depth=2, max_working=4):
+        return Agents(
+            manager=self.manager, parent=thread, max_depth=max_depth, max_working=max_working
+        )
 
     async def new_thread(self, *, ephemeral=False, **settings):
         info = attrs.evolve(self.manager.describe_new(), ephemeral=ephemeral)

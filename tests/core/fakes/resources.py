@@ -6,7 +6,8 @@ import contextlib
 import attrs
 import trio
 
-from treadle_core.ports import ModelResponse, ToolSpec, TurnSetup
+from treadle_core.ports import ModelResponse, ToolSpec
+from treadle_core.tasks.resources import TurnSetup
 from treadle_core.values.entries import Message, Text, ToolCall, ToolResult, text_of
 from treadle_core.values.items import CommandExecution, Tokens
 
@@ -62,7 +63,7 @@ class FakeResources:
         return run
 
     @contextlib.asynccontextmanager
-    async def open(self, thread):
+    async def open(self, manager, thread):
         await self.before_opening()
         self.opened += 1
         try:

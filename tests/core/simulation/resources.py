@@ -5,8 +5,9 @@ import contextlib
 import attrs
 
 from core.simulation.chance import Injected
-from treadle_core.ports import Fragment, ModelResponse, ToolSpec, TurnSetup
+from treadle_core.ports import Fragment, ModelResponse, ToolSpec
 from treadle_core.subagents import Agents
+from treadle_core.tasks.resources import TurnSetup
 from treadle_core.values import questions
 from treadle_core.values.entries import Message, Text, Thought, ToolCall, user_says
 from treadle_core.values.errors import ContextOverflow, ModelError, Refusal, ToolError
@@ -18,7 +19,7 @@ _SPECS = {name: ToolSpec(name=name, description="", parameters={}) for name in _
 
 
 @contextlib.asynccontextmanager
-async def open_resources(life, thread):
+async def open_resources(life, manager, thread):
     if await life.chance.fails("resources", "open"):
         raise Refusal("the resources cannot be opened")
     with life.oracle.holding("a thread's resources"):
@@ -33,7 +34,7 @@ class Resources:
     def __init__(self, life, thread):
         self._life, self._chance, self._oracle = life, life.chance, life.oracle
         self._thread = thread
-        self._agents = Agents(parent=thread, max_depth=2, max_working=2)
+        self._agents = Agents(manager=life.manager, parent=thread, max_depth=2, max_working=2)
         actions = {name: getattr(self, f"_{name}") for name in _SPECS}
         self._tools = [_Tool(_SPECS[n], n == "act", action) for n, action in actions.items()]
 

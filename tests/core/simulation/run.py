@@ -16,9 +16,9 @@ from core.simulation.chance import Chance, Injected
 from core.simulation.clients import Client
 from core.simulation.oracle import Oracle
 from core.simulation.resources import open_resources
-from treadle_core.manager import Policy, open_manager
-from treadle_core.ports import Ports
+from treadle_core.manager import Ports, open_manager
 from treadle_core.threads.submissions import MAX_CONTINUATIONS
+from treadle_core.threads.thread import Policy
 from treadle_core.values import outcomes
 from treadle_core.values.errors import StoreFailure
 

@@ -146,9 +146,9 @@ def within(configure, home, workspace, monkeypatch):
         setup = service.read_setup((), is_service=False)
         structlog.reset_defaults()
         with structlog.testing.capture_logs([structlog.contextvars.merge_contextvars]) as lines:
-            async with service.open_daemon(setup, logs.Logs()) as daemon:
+            async with service.open_daemon(setup, logs.Logs()) as (daemon, hub):
                 manager = daemon.manager
                 chosen = ThreadSettings(cwd=str(workspace), model="gpt-5.5", model_provider="mock")
-                yield daemon, await manager.start(manager.describe_new(), chosen), lines
+                yield daemon, hub, await manager.start(manager.describe_new(), chosen), lines
 
     return within

@@ -38,8 +38,8 @@ def test_a_turn_logs_a_few_lines_however_many_deltas_and_nothing_that_was_said(
 
 async def test_an_idle_daemon_logs_nothing_and_sets_no_timer(within, mock_clock):
     mock_clock.rate = 1
-    async with within() as (daemon, thread, lines), trio.open_nursery() as nursery:
-        nursery.start_soon(Metrics(daemon).probe_lag)
+    async with within() as (daemon, hub, thread, lines), trio.open_nursery() as nursery:
+        nursery.start_soon(Metrics(daemon, hub).probe_lag)
         await thread.submit(ops.SendInput(content=(TextInput(text="go"),)))
         await thread.working.until(lambda working: not working)
         await trio.testing.wait_all_tasks_blocked()

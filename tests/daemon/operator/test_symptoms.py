@@ -50,17 +50,17 @@ async def test_a_lingering_flag_shows_whether_its_release_was_scheduled_and_ran(
 ):
     model.script(escalated("true"))
     model.hold()
-    async with within() as (daemon, thread, lines):
+    async with within() as (daemon, hub, thread, lines):
         asked = trio.Event()
-        daemon.hub.observers.append(lambda _, event: isinstance(event, Asked) and asked.set())
+        hub.observers.append(lambda _, event: isinstance(event, Asked) and asked.set())
         await thread.submit(GO)
         await asked.wait()
-        (request_id,) = daemon.hub.questions
+        (request_id,) = hub.questions
 
         def story():
             guards = [line for line in lines if line["event"].startswith("guard.")]
             assert all(line["request_id"] == request_id for line in guards)
-            return explained(explanation(daemon, thread), capsys), [g["event"] for g in guards]
+            return explained(explanation(daemon, hub, thread), capsys), [g["event"] for g in guards]
 
         class BeforeTheRelease(trio.abc.Instrument):
             def before_task_step(self, task):
@@ -69,7 +69,7 @@ async def test_a_lingering_flag_shows_whether_its_release_was_scheduled_and_ran(
 
         stories = [story()]
         trio.lowlevel.add_instrument(BeforeTheRelease())
-        daemon.hub.answer(request_id, {"decision": "decline"})
+        hub.answer(request_id, {"decision": "decline"})
         await trio.testing.wait_all_tasks_blocked()
         stories.append(story())
 
@@ -105,10 +105,10 @@ def test_a_system_error_names_its_cause_and_that_no_turn_has_followed(treadle, s
 
 async def test_statuses_that_disagree_are_shown_side_by_side(within, model, capsys):
     model.hold()
-    async with within() as (daemon, thread, lines):
+    async with within() as (daemon, hub, thread, lines):
         reports = []
         # As a turn is accepted, the pump has yet to see its start.
-        await thread.submit(GO, lambda _: reports.append(explanation(daemon, thread)))
+        await thread.submit(GO, lambda _: reports.append(explanation(daemon, hub, thread)))
 
     answer = explained(reports[0], capsys)
     (line,) = [line for line in lines if line["event"] == "status.corrected"]
@@ -141,12 +141,12 @@ async def test_a_thread_that_stays_loaded_shows_its_deadline_and_what_deferred_i
     within, mock_clock, capsys
 ):
     mock_clock.rate = 1
-    async with within(thread_unload_delay_secs=600) as (daemon, thread, lines):
+    async with within(thread_unload_delay_secs=600) as (daemon, hub, thread, lines):
         with thread.in_use():
             await trio.testing.wait_all_tasks_blocked()
             mock_clock.jump(601)
             await trio.testing.wait_all_tasks_blocked()
-            answer = explained(explanation(daemon, thread), capsys)
+            answer = explained(explanation(daemon, hub, thread), capsys)
 
     (line,) = [line for line in lines if line["event"] == "unload.deferred"]
     for fact in ("no subscriber since", "no activity since", "due to unload at"):

@@ -125,7 +125,7 @@ def serve(monkeypatch, nursery):
 
     async def serve(*methods):
         link = Script("initialize", *methods)
-        nursery.start_soon(serve_connection, types.SimpleNamespace(hub=Hub(str)), link, "test")
+        nursery.start_soon(serve_connection, None, Hub(str), link, "test")
         await trio.sleep(100)
         return link.replies
 

@@ -38,7 +38,7 @@ async def set_name(call: Call, params: NameParams) -> None:
         await _describe(call, params.thread_id, {"name": name})
     call.reply({})
     change = {"threadId": params.thread_id, "threadName": name}
-    call.daemon.hub.broadcast("thread/name/updated", change)
+    call.hub.broadcast("thread/name/updated", change)
 
 
 @attrs.frozen(kw_only=True)
@@ -109,7 +109,7 @@ async def revert(call: Call, params: RevertParams) -> None:
     )
     shown = snapshots.thread_object(daemon, entry)
     call.reply({"thread": shown, "turnsBackwardsCursor": turns, "itemsBackwardsCursor": items})
-    daemon.hub.broadcast("thread/reverted", {"threadId": thread_id})
+    call.hub.broadcast("thread/reverted", {"threadId": thread_id})
 
 
 @attrs.frozen(kw_only=True)
@@ -132,13 +132,13 @@ async def rollback(call: Call, params: RollbackParams) -> None:
     entry = await _revert(call, thread_id, first)
     stored, live = await snapshots.read_turns(daemon, entry, lambda db: replay.turns(db, thread_id))
     call.reply({"thread": snapshots.thread_object(daemon, entry, live.applied_to(stored))})
-    daemon.hub.broadcast("thread/reverted", {"threadId": thread_id})
+    call.hub.broadcast("thread/reverted", {"threadId": thread_id})
 
 
 async def _revert(call: Call, thread_id: ThreadId, before: TurnId) -> ThreadRow:
     daemon = call.daemon
     thread = await daemon.manager.load(thread_id)
-    terminals, feed = daemon.resources.of(thread_id).context.terminals, daemon.hub.feed(thread)
+    terminals, feed = daemon.resources.of(thread_id).context.terminals, call.hub.feed(thread)
     with thread.in_use():
         await thread.submit(
             ops.Revert(before), lambda _: feed.forget_recent(), call.request.traceparent
@@ -198,4 +198,4 @@ async def delete(call: Call, params: ThreadParams) -> None:
 def _announce(call: Call, result: object, name: str, members: list[ThreadId]) -> None:
     call.reply(result)
     for member in members:
-        call.daemon.hub.broadcast(name, {"threadId": member})
+        call.hub.broadcast(name, {"threadId": member})

@@ -1,6 +1,5 @@
 """Reading and listing what is stored. None of this loads a thread."""
 
-import sqlite3
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -10,7 +9,7 @@ from treadle.app.daemon import Daemon
 from treadle.app_server import snapshots
 from treadle.app_server.methods.registry import Call, method, page_size
 from treadle.rpc.limits import MAX_FILTER_VALUES
-from treadle.store import listing, paging, replay
+from treadle.store import listing, paging, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.store.paging import Page, Window
 from treadle.text import codec
@@ -82,7 +81,7 @@ async def search(call: Call, params: ListParams) -> object:
         raise Refusal("Invalid request: `searchTerm` must not be empty")
     wanted = _filter(call, params, anywhere=term)
 
-    def find(db: sqlite3.Connection) -> Page[tuple[ThreadRow, str]]:
+    def find(db: schema.Connection) -> Page[tuple[ThreadRow, str]]:
         page = _list(db, wanted, params)
         return paging.with_data(page, [(e, listing.snippet(db, e, term)) for e in page.data])
 
@@ -101,7 +100,7 @@ class TurnsPageParams:
     sort_direction: Direction | None = None
     items_view: Literal["notLoaded", "summary", "full"] | None = None
 
-    def read(self, db: sqlite3.Connection, thread_id: ThreadId) -> Page[Turn]:
+    def read(self, db: schema.Connection, thread_id: ThreadId) -> Page[Turn]:
         window = _window(self.cursor, self.limit, self.sort_direction or "desc")
         return paging.turns(db, thread_id, window, with_items=self.items_view != "notLoaded")
 
@@ -144,7 +143,7 @@ async def list_items(call: Call, params: ItemsParams) -> object:
     given = params.cursor
     start = given if given is None or isinstance(given, str) else codec.structure(given, ItemAnchor)
 
-    def read_page(db: sqlite3.Connection) -> Page[ItemStarted | ItemCompleted]:
+    def read_page(db: schema.Connection) -> Page[ItemStarted | ItemCompleted]:
         cursor = start
         if isinstance(cursor, ItemAnchor):
             if not turn_id:
@@ -183,7 +182,7 @@ def _window(cursor: str | None, limit: int | None, direction: Direction) -> Wind
     return Window(limit=size, descending=direction == "desc", cursor=cursor)
 
 
-def _list(db: sqlite3.Connection, wanted: listing.Filter, params: ListParams) -> Page[ThreadRow]:
+def _list(db: schema.Connection, wanted: listing.Filter, params: ListParams) -> Page[ThreadRow]:
     window = _window(params.cursor, params.limit, params.sort_direction or "desc")
     by_update = params.sort_key in ("updated_at", "recency_at")
     return listing.threads(db, wanted, window, by_update=by_update)

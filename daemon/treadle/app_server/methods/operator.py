@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import sqlite3
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -13,6 +12,7 @@ import trio
 from treadle import __version__
 from treadle.app.daemon import Daemon
 from treadle.app_server.methods.registry import Call, NoParams, method
+from treadle.store import catalog
 from treadle_core.threads import ops
 from treadle_core.threads.thread import Thread
 from treadle_core.values import outcomes, questions
@@ -37,16 +37,7 @@ async def resolve(daemon: Daemon, part: str) -> ThreadId:
     part = _as_typed(part)
     if daemon.manager.peek(ThreadId(part)):
         return ThreadId(part)
-
-    def stored(db: sqlite3.Connection) -> list[ThreadId]:
-        rows = db.execute(
-            "SELECT id FROM threads "
-            "WHERE :part IN (substr(id, 1, length(:part)), substr(id, -length(:part))) LIMIT :n",
-            {"part": part, "n": MAX_CANDIDATES_NAMED + 1},
-        )
-        return [thread_id for (thread_id,) in rows]
-
-    known = await daemon.database.read(stored, catch_up=False)
+    known = await daemon.database.read(lambda db: catalog.ids_matching(db, part), catch_up=False)
     loaded = (thread.id for thread in daemon.manager.threads)
     return _only_match(part, {*known, *loaded}, "thread", "treadle threads")
 
@@ -110,7 +101,7 @@ class AnswerParams:
 
 @method("treadle/answer", urgent=True)
 async def answer(call: Call, params: AnswerParams) -> object:
-    waiting = call.daemon.hub.questions
+    waiting = call.hub.questions
     found = _only_match(_as_typed(params.request), waiting, "open request", "treadle approvals")
     thread, asked = waiting[found]
     reply = _approval(asked) if params.approve else asked.question.denial()

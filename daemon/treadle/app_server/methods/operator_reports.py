@@ -5,7 +5,6 @@ rest of the wire, times are Unix seconds unless their name ends in `Ms`.
 """
 
 import os
-import sqlite3
 from collections.abc import Iterator
 
 import attrs
@@ -14,11 +13,12 @@ import trio
 from treadle import __version__
 from treadle.app.daemon import Daemon
 from treadle.app_server import notifications, snapshots
+from treadle.app_server.hub import Hub
 from treadle.app_server.methods import history
 from treadle.app_server.methods.operator import Target, resolve
 from treadle.app_server.methods.registry import Call, NoParams, method, page_size
 from treadle.rpc.connection import Connection
-from treadle.store import catalog, listing, replay
+from treadle.store import catalog, listing, replay, schema
 from treadle.store.paging import Window
 from treadle.text import codec
 from treadle_core.shown_status import shown_status
@@ -26,7 +26,7 @@ from treadle_core.threads.thread import Thread
 from treadle_core.values.events import Asked
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import FileChange
-from treadle_core.values.records import TurnEnded, TurnStarted
+from treadle_core.values.records import TurnStarted
 from treadle_core.values.waits import Span, Wait
 
 Report = dict[str, object]
@@ -37,7 +37,7 @@ async def status(call: Call, params: NoParams) -> Report:
     daemon = call.daemon
     return {
         **_of_daemon(daemon),
-        "clients": len(daemon.hub.connections) - 1,
+        "clients": len(call.hub.connections) - 1,
         "threads": [_summary(daemon, thread) for thread in daemon.manager.threads],
     }
 
@@ -49,7 +49,7 @@ async def where_logs_go(call: Call, params: NoParams) -> Report:
 
 @method("treadle/approvals")
 async def approvals(call: Call, params: NoParams) -> Report:
-    waiting = call.daemon.hub.questions.values()
+    waiting = call.hub.questions.values()
     wanted = [(thread, asked) for thread, asked in waiting if asked.question.kind == "approval"]
     return {"approvals": [_question(*each) for each in wanted]}
 
@@ -66,22 +66,23 @@ async def explain(call: Call, params: ExplainParams) -> Report:
     thread_id = await resolve(daemon, params.thread)
     if thread := daemon.manager.peek(thread_id):
         tasks = _task_tree(thread.task) if params.tasks and thread.task else None
-        return explanation(daemon, thread, asker=call.connection) | {"tasks": tasks}
+        return explanation(daemon, call.hub, thread, asker=call.connection) | {"tasks": tasks}
 
-    def read(db: sqlite3.Connection) -> Report:
+    def read(db: schema.Connection) -> Report:
         entry = catalog.get(db, thread_id)
-        endings = replay.records(db, thread_id, "kind = 'end' ORDER BY seq DESC LIMIT 1")
         return {
             "archived": entry.archived,
             "ownerPid": daemon.database.owners.other_pid(entry.owner),
-            "lastEnding": endings[0] if endings else None,
+            "lastEnding": replay.last_ending(db, thread_id),
         }
 
     stored = await daemon.database.read(read)
     return {"id": thread_id, "status": {"type": "notLoaded"}, **_of_daemon(daemon), **stored}
 
 
-def explanation(daemon: Daemon, thread: Thread, asker: Connection | None = None) -> Report:
+def explanation(
+    daemon: Daemon, hub: Hub, thread: Thread, asker: Connection | None = None
+) -> Report:
     tracked = daemon.manager.tracker.tracked(thread.id)
     assert tracked is not None  # a thread is tracked for as long as it can be found
     still_open = thread.pump.open_questions
@@ -101,7 +102,7 @@ def explanation(daemon: Daemon, thread: Thread, asker: Connection | None = None)
         "liveTurn": bool(thread.pump.live),
         "clients": [
             _client(connection, thread)
-            for connection in daemon.hub.connections.values()
+            for connection in hub.connections.values()
             if connection is not asker
         ],
         "idle": thread.idle.statistics(),
@@ -151,12 +152,12 @@ async def show(call: Call, params: Target) -> Report:
     return {**codec.as_object(read), "timelines": timelines}
 
 
-def _timelines(db: sqlite3.Connection, thread_id: ThreadId) -> dict[str, Report]:
+def _timelines(db: schema.Connection, thread_id: ThreadId) -> dict[str, Report]:
     timelines: dict[str, Report] = {}
-    for record in replay.records(db, thread_id, "kind IN ('start', 'end') ORDER BY seq"):
+    for record in replay.starts_and_endings(db, thread_id):
         if isinstance(record, TurnStarted):
             timelines[record.turn_id] = {"startedAtMs": record.at_ms, "endedAtMs": None}
-        elif isinstance(record, TurnEnded) and record.turn_id in timelines:
+        elif record.turn_id in timelines:
             ending = {"endedAtMs": record.at_ms, "tokens": record.tokens, "spans": record.timeline}
             timelines[record.turn_id] |= ending
     return timelines

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import attrs
 
 from treadle.app.daemon import Daemon
+from treadle.app_server.hub import Hub
 from treadle.rpc import jsonrpc
 from treadle.rpc.connection import Connection
 from treadle.rpc.limits import MAX_PAGE_SIZE
@@ -36,6 +37,7 @@ class Call:
     """One request. Its first answer is the one that is sent, so a handler may reply early."""
 
     daemon: Daemon
+    hub: Hub
     connection: Connection
     request: jsonrpc.Request
     answered: bool = attrs.field(default=False, init=False)
@@ -93,7 +95,7 @@ class Method:
         params: Any = call.decode(self.params)
         if not self.in_order:
             return await self.handler(call, params)
-        async with call.daemon.request_lock(call.connection.id, params.thread_id):
+        async with call.hub.request_lock(call.connection, params.thread_id):
             return await self.handler(call, params)
 
     def experimental_use(self, params: object) -> str | None:

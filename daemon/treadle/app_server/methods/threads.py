@@ -1,14 +1,12 @@
 """Loading threads, and subscribing to them."""
 
-import sqlite3
-
 import attrs
 
 from treadle.app_server import notifications, snapshots
 from treadle.app_server.methods import history, mcp, overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method, page_size
 from treadle.rpc import jsonrpc
-from treadle.store import catalog, editing, paging, replay
+from treadle.store import catalog, editing, paging, replay, schema
 from treadle.store.paging import Page
 from treadle_core.ports import StoredThread
 from treadle_core.state.conversation import paired
@@ -84,7 +82,7 @@ async def resume(call: Call, params: ResumeParams) -> None:
         wants_turns = not (params.exclude_turns or params.treadle_after)
         wanted_page = params.initial_turns_page
 
-        def read(db: sqlite3.Connection) -> tuple[list[Turn], Page[Turn], TurnId | None]:
+        def read(db: schema.Connection) -> tuple[list[Turn], Page[Turn], TurnId | None]:
             extras["turnsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "start")
             extras["itemsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "item")
             return (
@@ -144,14 +142,14 @@ async def _fork_stored(
     settings = overrides.adjustment(call)(settings)
     info = attrs.evolve(info, preview=entry.info.preview, git_info=entry.info.git_info)
 
-    def end(db: sqlite3.Connection) -> int:
+    def end(db: schema.Connection) -> int:
         return editing.seq_of_cut(db, source, cut, database.owners)
 
-    def turns(db: sqlite3.Connection, of: ThreadId, before: int) -> list[Turn]:
+    def turns(db: schema.Connection, of: ThreadId, before: int) -> list[Turn]:
         # Whatever was left open goes on in the source, if anywhere, and never in the fork.
         return [] if params.exclude_turns else list(map(as_cut_off, replay.turns(db, of, before)))
 
-    def read_source(db: sqlite3.Connection) -> tuple[StoredThread, list[Turn]]:
+    def read_source(db: schema.Connection) -> tuple[StoredThread, list[Turn]]:
         return replay.stored_thread(db, source, end(db)), turns(db, source, end(db))
 
     if info.ephemeral:
@@ -164,7 +162,7 @@ async def _fork_stored(
 
 @method("thread/unsubscribe", in_order=True)
 async def unsubscribe(call: Call, params: ThreadParams) -> object:
-    if call.daemon.hub.unsubscribe(call.connection, params.thread_id):
+    if call.hub.unsubscribe(call.connection, params.thread_id):
         return {"status": "unsubscribed"}
     return {
         "status": "notSubscribed" if call.daemon.manager.peek(params.thread_id) else "notLoaded"
@@ -210,7 +208,7 @@ async def _introduce(call: Call, thread: Thread, turns: list[Turn]) -> None:
     with thread.in_use():
         _join(call, thread, turns, await _notes_of(call, thread), None)
     shown = snapshots.thread_object(call.daemon, snapshots.entry_of(thread))
-    call.daemon.hub.broadcast("thread/started", {"thread": shown})
+    call.hub.broadcast("thread/started", {"thread": shown})
 
 
 def _join(
@@ -219,7 +217,7 @@ def _join(
     """Subscribe and reply in one step, so that no event falls between the two."""
     if thread.closing:
         raise RetryableRefusal(f"thread {thread.id} is being closed; try again", "threadClosing")
-    hub, connection = call.daemon.hub, call.connection
+    hub, connection = call.hub, call.connection
     feed = hub.feed(thread)
     missed = feed.missed_since(after) if after else []
     hub.subscribe(connection, thread)

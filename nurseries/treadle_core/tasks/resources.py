@@ -1,0 +1,46 @@
+"""What a task is given to work with. The daemon implements these, and core tests fake them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import attrs
+
+from treadle_core.ports import Model, ToolSpec
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Part, ToolCall
+from treadle_core.values.items import UserInput
+from treadle_core.values.settings import ThreadSettings
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether a call waits for the calls before it, and holds up those after it."""
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str | tuple[Part, ...]:
+        """Return the model's result, or raise ToolError."""
+
+
+@attrs.frozen(kw_only=True)
+class TurnSetup:
+    instructions: str
+    tools: Sequence[Tool]
+
+
+class Resources(Protocol):
+    """One loaded thread's share of the outside: its models, tools and files."""
+
+    def model(self, settings: ThreadSettings) -> Model:
+        """Raises ModelError if these settings name no usable model."""
+
+    async def prepare(self, turn: ActiveTurn) -> TurnSetup:
+        """Called at most once in a turn, so the tools may keep that turn's state."""
+
+    async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
+        """Turn a user's input into what the model gets, or raise Refusal."""
+
+    async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
+        """Run the user's own command as an item of `turn`, and report on it for the model."""
