@@ -163,6 +163,7 @@ class ThreadResources:
 
     async def prepare(self, turn: ActiveTurn) -> TurnSetup:
         settings = self._context_for(turn.settings).settings
+        self.context.gate.begin(turn)
         if not turn.settings.has_environment:
             return TurnSetup(
                 instructions=instructions.without_environment(turn.settings),

@@ -14,9 +14,11 @@ import trio
 
 from treadle_core.ports import Clock, Store, StoredThread
 from treadle_core.state.null_store import NullStore
+from treadle_core.state.restore import restore
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
+from treadle_core.threads.op_handler import Patcher
 from treadle_core.threads.status import StatusTracker, ThreadStatus
 from treadle_core.threads.thread import Policy, Thread
 from treadle_core.values import outcomes
@@ -26,6 +28,7 @@ from treadle_core.values.events import Event
 from treadle_core.values.ids import ThreadId, session_id_for
 from treadle_core.values.outcomes import Outcome
 from treadle_core.values.settings import SUB_AGENT, ThreadInfo, ThreadSettings
+from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
 log = structlog.get_logger()
 
@@ -43,6 +46,7 @@ class Ports:
     clock: Clock
     store: Store
     audience: Audience
+    patched: Patcher
     # Entered as a thread loads, which fails if this raises Refusal; left once its tasks are gone.
     open_resources: Callable[["Manager", Thread], contextlib.AbstractAsyncContextManager[Resources]]
 
@@ -54,7 +58,7 @@ class _Opening:
     fetch: Callable[[], Awaitable[StoredThread]]
     store: Store
     silently: bool
-    adjust: ops.Adjustment
+    patch: SettingsPatch
     parent: Thread | None  # set if it is the parent that asks, which is then never loaded anew
     holds: contextlib.ExitStack[bool | None] | None = attrs.Factory(
         contextlib.ExitStack[bool | None]
@@ -125,7 +129,7 @@ class Manager:
             return StoredThread(info=info, settings=settings)
 
         thread = await self._open(
-            info.id, _Opening(create, store, parent is None, ops.unchanged, parent)
+            info.id, _Opening(create, store, parent is None, UNCHANGED, parent)
         )
         thread.state.conversation.add(None, *entries)
         return thread
@@ -133,14 +137,14 @@ class Manager:
     async def load(
         self,
         thread_id: ThreadId,
-        adjust: ops.Adjustment = ops.unchanged,
+        patch: SettingsPatch = UNCHANGED,
         *,
         silently: bool = False,
         parent: Thread | None = None,
     ) -> Thread:
         """The thread's live handle, loaded from the store if need be.
 
-        Its resources are opened for the adjusted settings. Saving those is for `ChangeSettings`.
+        Its resources are opened for the patched settings. Saving those is for `ChangeSettings`.
         """
         while True:
             if opening := self._openings.get(thread_id):
@@ -152,7 +156,7 @@ class Manager:
             else:
                 return thread
         store = self.ports.store
-        opening = _Opening(lambda: store.claim(thread_id), store, silently, adjust, parent)
+        opening = _Opening(lambda: store.claim(thread_id), store, silently, patch, parent)
         return await self._open(thread_id, opening)
 
     async def close(self, thread_id: ThreadId) -> None:
@@ -241,16 +245,18 @@ class Manager:
         session_id = session_id_for(info.id, stored=info.session_id, tree=tree)
         structlog.contextvars.bind_contextvars(session_id=session_id)
         stored = attrs.evolve(stored, info=attrs.evolve(info, session_id=session_id))
-        first_settings = opening.adjust(stored.settings)
+        first_settings = self.ports.patched(stored.settings, opening.patch)
         state = ThreadState(
             stored, opening.store, self.ports.clock, parent.state if parent else None
         )
+        restore(state, stored)
         thread = Thread(
             state,
             parent,
             first_settings,
             policy=self.policy,
             tracker=self.tracker,
+            patched=self.ports.patched,
             draining=lambda: self.draining,
             deliver=self.ports.audience.deliver,
         )

@@ -8,7 +8,7 @@ import attrs
 from treadle_core.values.entries import Entry, Message, Thought, ToolCall
 from treadle_core.values.errors import RetryBudget
 from treadle_core.values.ids import ThreadId, TurnId
-from treadle_core.values.items import Json, Tokens, UserMessage
+from treadle_core.values.items import Json, Tokens, Turn, UserMessage
 from treadle_core.values.records import InputQueued, ItemStarted, Record, TurnEnded, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
@@ -103,6 +103,11 @@ class StoredThread:
     open_work: Sequence[ItemStarted] = ()
 
 
+@attrs.frozen
+class StoredChild:
+    last_turn: Turn | None
+
+
 class Store(Protocol):
     """Whatever is awaited here may raise StoreFailure."""
 
@@ -118,8 +123,11 @@ class Store(Protocol):
     def append(self, thread_id: ThreadId, record: Record) -> None:
         """Queue a record. Records appended with no checkpoint between are written together."""
 
-    async def flush(self) -> None:
-        """Wait until all records so far are on disk. After a failure they stay queued."""
+    async def flush(self, thread_id: ThreadId) -> None:
+        """Wait until the thread's records so far are on disk. After a failure they stay queued.
+
+        The exception is RecordRejected, which only the thread whose record it was is told of.
+        """
 
     @property
     def failing(self) -> bool:
@@ -130,8 +138,8 @@ class Store(Protocol):
     ) -> tuple[TurnId, UserMessage] | None:
         """The message that a client sent under this id, and the turn that took it."""
 
-    async def parent_of(self, thread_id: ThreadId) -> ThreadId | None:
-        """None for a root, and for a thread that is not stored."""
+    async def find_child(self, parent_id: ThreadId, child_id: ThreadId) -> StoredChild | None:
+        """None unless that is a stored sub-agent of that parent."""
 
     async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
         """Drop a turn and everything after it, or raise Refusal."""

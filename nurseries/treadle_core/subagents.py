@@ -11,7 +11,7 @@ from treadle_core.values import outcomes
 from treadle_core.values.entries import Entry
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
-from treadle_core.values.items import AgentStatus
+from treadle_core.values.items import AgentStatus, Turn, agent_status_after
 from treadle_core.values.records import Input
 from treadle_core.values.settings import ThreadSettings
 
@@ -57,6 +57,12 @@ class Agents:
             self._check_room()
         elif interrupt:
             child.halt(outcomes.PARENT_INTERRUPTED)
+        elif (turn := child.submissions.slot.open_turn) and turn.settings.access_beyond(
+            child.settings
+        ):
+            raise Refusal(
+                "that agent's turn has more access than is now allowed; wait, or interrupt it"
+            )
         child.submissions.post(mail, trigger=True)
 
     async def wait(self, child_ids: Sequence[ThreadId]) -> dict[ThreadId, AgentStatus]:
@@ -73,24 +79,41 @@ class Agents:
         """Unload a child and its descendants. Returns how it stood before."""
         if (status := await self.status(child_id)).status == "notFound":
             raise _not_a_child(child_id)
+        self.parent.closed_children.add(child_id)
         await self.manager.close(child_id)
         return status
 
     async def resume(self, child_id: ThreadId) -> Thread:
         if (await self.status(child_id)).status == "notFound":
             raise _not_a_child(child_id)
+        self.parent.closed_children.discard(child_id)
         return await self.manager.load(child_id, parent=self.parent)
 
     async def status(self, child_id: ThreadId) -> AgentStatus:
-        if child := self._loaded_child(child_id):
-            # Between its mail and its turn, a child's own status still shows the turn before.
-            if child.working.value:
-                return AgentStatus(status="running")
-            if start_error := child.state.mailbox.start_error:
-                return AgentStatus(status="errored", message=start_error)
-            return child.agent_status.value
-        is_ours = await self.parent.state.store.parent_of(child_id) == self.parent.id
-        return AgentStatus(status="shutdown" if is_ours else "notFound")
+        if status := self._live_status(child_id):
+            return status
+        stored = await self.parent.state.store.find_child(self.parent.id, child_id)
+        if status := self._live_status(child_id):
+            return status
+        if not self._loaded_child(child_id):
+            if stored is None:
+                return AgentStatus(status="notFound")
+            if child_id in self.parent.closed_children:
+                return AgentStatus(status="shutdown")
+        # A restart or an idle unload does not change what a child has answered.
+        return _status_after(stored.last_turn if stored else None)
+
+    def _live_status(self, child_id: ThreadId) -> AgentStatus | None:
+        """None unless the child has had work since it was loaded."""
+        if (child := self._loaded_child(child_id)) is None:
+            return None
+        # Between its mail and its turn, a child's own status still shows the turn before.
+        if child.working.value:
+            return AgentStatus(status="running")
+        if child.state.start_error:
+            return AgentStatus(status="errored", message=child.state.start_error)
+        status = child.agent_status.value
+        return None if status.status == "pendingInit" else status
 
     async def _cancel_when_done(self, child_id: ThreadId, scope: trio.CancelScope) -> None:
         if child := self._loaded_child(child_id):
@@ -116,6 +139,12 @@ class Agents:
     def _free_nickname(self) -> str:
         taken = {agent.info.nickname for agent in self._tree()}
         return next((name for name in _NICKNAMES if name not in taken), f"Agent {len(taken) + 1}")
+
+
+def _status_after(turn: Turn | None) -> AgentStatus:
+    if turn is None:
+        return AgentStatus(status="pendingInit")
+    return agent_status_after(turn.status, turn.error, turn.answer.text if turn.answer else None)
 
 
 async def _unless_interrupted() -> None:

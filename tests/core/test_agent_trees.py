@@ -3,7 +3,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from core.fakes.host import mail, passes, say, setting
+from core.fakes.host import mail, passes, say
 from core.fakes.resources import call, never, texts
 from treadle_core.threads import ops
 from treadle_core.values import outcomes
@@ -11,6 +11,7 @@ from treadle_core.values.errors import ModelError, NotLoaded, Refusal
 from treadle_core.values.events import ShutdownComplete
 from treadle_core.values.items import AgentStatus
 from treadle_core.values.settings import FullAccess, ReadOnly
+from treadle_core.values.settings_patch import SettingsPatch
 
 
 @pytest.fixture
@@ -43,8 +44,8 @@ async def test_a_child_never_has_more_permissions_than_its_parent(host, resource
     await host.finished(child)
     assert child.first_settings == parent.settings
 
-    await parent.submit(ops.ChangeSettings(setting(sandbox=ReadOnly())))
-    await host.send(child, say(adjust=setting(sandbox=FullAccess())))
+    await parent.submit(ops.ChangeSettings(SettingsPatch(sandbox=ReadOnly())))
+    await host.send(child, say(patch=SettingsPatch(sandbox=FullAccess())))
 
     assert resources.settings_used[-1].sandbox == ReadOnly()
 

@@ -2,8 +2,8 @@ import pytest
 import trio
 
 from core.fakes.resources import call, never, texts
+from treadle_core.state.thread_state import MAX_CONTINUATIONS
 from treadle_core.threads import ops
-from treadle_core.threads.submissions import MAX_CONTINUATIONS
 from treadle_core.values import outcomes, questions
 from treadle_core.values.errors import Refusal
 from treadle_core.values.events import Asked

@@ -3,12 +3,13 @@ import pytest
 import structlog
 from trio.testing import wait_all_tasks_blocked
 
-from core.fakes.host import mail, say, setting
+from core.fakes.host import mail, say
 from core.fakes.resources import call
 from treadle_core.threads import ops
 from treadle_core.values.errors import NotStored
 from treadle_core.values.ids import session_id_for
 from treadle_core.values.records import ItemCompleted, SettingsChanged, TurnEnded, TurnStarted
+from treadle_core.values.settings_patch import SettingsPatch
 
 
 async def test_a_resumed_thread_keeps_its_id_in_a_new_runtime(host, thread):
@@ -59,7 +60,7 @@ async def test_an_ephemeral_thread_runs_and_is_never_written(host):
 
 
 async def test_the_handle_keeps_the_first_settings(thread):
-    await thread.submit(ops.ChangeSettings(setting(model="other")))
+    await thread.submit(ops.ChangeSettings(SettingsPatch(model="other")))
 
     assert (thread.first_settings.model, thread.settings.model) == ("m", "other")
 
@@ -73,7 +74,7 @@ async def test_a_turns_events_all_name_the_submission_that_started_it(host, thre
 
 
 async def test_a_change_of_settings_makes_no_turn(host, thread):
-    assert await host.send(thread, ops.ChangeSettings(setting(effort="low"))) is None
+    assert await host.send(thread, ops.ChangeSettings(SettingsPatch(effort="low"))) is None
 
     assert host.events(thread, SettingsChanged)[0].submission_id
     assert host.seen(thread) == []

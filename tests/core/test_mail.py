@@ -4,12 +4,14 @@ from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, say
 from core.fakes.resources import call, texts
-from treadle_core.state.inbox import MAILBOX_SLOTS
+from treadle_core.state.mailbox import MAILBOX_SLOTS
 from treadle_core.tasks.kinds import Compact, UserShell
 from treadle_core.threads import ops
 from treadle_core.values import outcomes
 from treadle_core.values.errors import Refusal
-from treadle_core.values.records import TurnStarted
+from treadle_core.values.records import InputQueued, TurnStarted
+
+TASK = InputQueued(turn_id=None, input=mail("task"))
 
 
 async def post(thread, text, *, trigger):
@@ -67,7 +69,7 @@ async def test_trigger_mail_that_a_turn_did_not_read_starts_the_next(host, resou
 
 @pytest.mark.parametrize("task", [UserShell("ls"), Compact()])
 async def test_a_turn_that_would_not_answer_mail_leaves_it(host, resources, thread, task):
-    thread.state.mailbox.put(mail("task"), trigger=True)  # as if the task had overtaken it
+    thread.state.mailbox.put(TASK, trigger=True)  # as if the task had overtaken it
 
     await host.send(thread, task)
 
@@ -89,11 +91,13 @@ async def test_a_turn_stopped_as_it_wakes_leaves_the_next_turns_mail(host, resou
 async def test_starting_if_idle_is_refused_while_trigger_mail_is_pending(host, thread):
     await host.occupy(thread)
     thread = await host.restart(thread)
-    thread.state.mailbox.put(mail("task"), trigger=True)
+    thread.state.mailbox.put(TASK, trigger=True)
     thread.submissions.slot.refresh()
 
     with pytest.raises(Refusal, match="mail that is about to start"):
         await thread.submit(ops.Continue())
+    assert thread.turn is None
+    await thread.submit(ops.Wake())
     await host.finished(thread)
 
     assert [start.parent_turn_id for start in host.events(thread, TurnStarted)] == [None, None]

@@ -2,12 +2,13 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from core.fakes.host import say, setting
+from core.fakes.host import mail, say
 from core.fakes.resources import call, texts
 from treadle_core.threads import ops
 from treadle_core.values.entries import host_says
 from treadle_core.values.errors import StoreFailure
 from treadle_core.values.records import TurnEnded
+from treadle_core.values.settings_patch import SettingsPatch
 
 
 @pytest.fixture(params=["full", "stalled"])
@@ -34,9 +35,9 @@ async def test_input_is_not_acknowledged_before_it_is_on_disk(host, thread):
     "op",
     [
         say("refused"),
-        say("refused", adjust=setting(model="refused")),
+        say("refused", patch=SettingsPatch(model="refused")),
         ops.Inject((host_says("refused"),)),
-        ops.ChangeSettings(setting(model="refused")),
+        ops.ChangeSettings(SettingsPatch(model="refused")),
     ],
 )
 async def test_what_was_refused_is_never_stored(host, resources, thread, break_disk, op, running):
@@ -69,8 +70,8 @@ async def test_nothing_piles_up_for_a_store_that_is_known_to_fail(host, thread):
 
 
 @pytest.mark.parametrize("last", ["answer", call("act")], ids=["answer", "call"])
-async def test_a_turn_that_cannot_be_saved_fails_within_ten_seconds_and_is_stored_later(
-    host, resources, thread, break_disk, last
+async def test_a_full_disk_fails_a_turn_within_ten_seconds_and_it_is_stored_later(
+    host, resources, thread, last
 ):
     ran = []
 
@@ -79,7 +80,7 @@ async def test_a_turn_that_cannot_be_saved_fails_within_ten_seconds_and_is_store
         ran.append(call)
 
     await host.send(thread, "go", [gate := trio.Event(), last])
-    break_disk()
+    host.disk_is_full = True
     gate.set()
 
     turn = await host.finished(thread)
@@ -91,6 +92,47 @@ async def test_a_turn_that_cannot_be_saved_fails_within_ten_seconds_and_is_store
     assert host.stored(thread) == [turn]
     await host.send(thread)
     assert host.stored(thread)[-1].status == "completed"
+
+
+@pytest.mark.parametrize("last", ["answer", call("any")], ids=["answer", "call"])
+async def test_a_turn_waits_for_a_slow_store_and_says_so(host, thread, last):
+    await host.send(thread, "go", [gate := trio.Event(), last])
+    host.stall_disk()
+    gate.set()
+    await trio.sleep(3600)
+    assert [wait.kind for wait in thread.turn.waits.current()] == ["store"]
+    with pytest.raises(StoreFailure):
+        await thread.submit(say("meanwhile"))
+
+    await host.mend_disk()
+
+    assert (await host.finished(thread)).status == "completed"
+    assert host.stored(thread) == host.seen(thread)
+
+
+async def test_an_interrupt_ends_a_turns_wait_for_its_ending_to_be_saved(host, thread):
+    turn_id = await host.send(thread, "go", [gate := trio.Event(), "answer"])
+    host.stall_disk()
+    gate.set()
+    await trio.sleep(60)
+
+    await thread.submit(ops.Interrupt(turn_id))
+
+    assert "could not be saved" in (await host.finished(thread)).error.message
+
+
+async def test_mail_waits_for_a_slow_store_to_start_its_turn(host, resources, thread):
+    host.stall_disk()
+    thread.submissions.post(mail("task"), trigger=True)
+    await trio.sleep(10)
+    backlog = host.store.queued
+    await trio.sleep(3600)
+    assert (host.store.queued, thread.working.value) == (backlog, True)
+
+    await host.mend_disk()
+
+    assert (await host.finished(thread)).status == "completed"
+    assert [texts(request) for request in resources.requests] == [["task"]]
 
 
 async def test_a_broken_store_does_not_hold_up_a_stop(host, thread, break_disk):

@@ -3,22 +3,26 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import say
-from core.fakes.resources import answer, texts
+from core.fakes.resources import answer, never, texts
 from treadle_core.ports import Fragment
 from treadle_core.state.inbox import INBOX_SLOTS
+from treadle_core.tasks.kinds import Compact, Review
 from treadle_core.threads import ops
-from treadle_core.threads.submissions import SUBMISSION_SLOTS
+from treadle_core.threads.submissions import MAX_POSTPONED, SUBMISSION_SLOTS
 from treadle_core.values.errors import ModelError, Refusal, RetryableRefusal
 from treadle_core.values.events import Delta
 from treadle_core.values.items import AgentStatus
 from treadle_core.values.records import TurnEnded, TurnStarted
+from treadle_core.values.review import UncommittedChanges
+from treadle_core.values.settings_patch import SettingsPatch
 from treadle_core.watch import Watch
 
 
 async def flood(host, thread):
-    """Fill the inbox, the loop's hands and the channel, and leave one more sender waiting."""
+    """Stall the loop on the disk, fill the channel, and leave one more sender waiting."""
     turn_id = await host.occupy(thread)
-    count = INBOX_SLOTS + 1 + SUBMISSION_SLOTS + 1
+    host.stall_disk()
+    count = 1 + SUBMISSION_SLOTS + 1
     results = [host.attempt(thread.submit, say("more", steer_turn=turn_id)) for _ in range(count)]
     await wait_all_tasks_blocked()
     return turn_id, results
@@ -26,19 +30,64 @@ async def flood(host, thread):
 
 async def test_past_512_submissions_a_sender_waits_but_an_interrupt_does_not(host, thread):
     turn_id, results = await flood(host, thread)
-    assert thread.submissions.queued == 512
-    assert sum(map(len, results)) == INBOX_SLOTS
+    assert (thread.submissions.queued, any(results)) == (512, False)
 
     await host.send(thread, ops.Interrupt(turn_id))
+    assert thread.turn.outcome.status == "interrupted"
 
-    assert host.seen(thread)[0].status == "interrupted"
+    await host.mend_disk()
+    await wait_all_tasks_blocked()
     assert all(results)
+
+
+async def test_input_past_a_full_inbox_waits_in_order_and_holds_up_nothing(host, resources, thread):
+    await host.send(thread, "first", [gate := trio.Event(), "done"])
+    words, results = [str(number) for number in range(INBOX_SLOTS + 2)], []
+    for word in words:
+        results.append(host.attempt(thread.submit, say(word)))
+        await wait_all_tasks_blocked()
+    assert sum(map(len, results)) == INBOX_SLOTS
+
+    await thread.submit(ops.ChangeSettings(SettingsPatch(model="other")))
+    gate.set()
+    await trio.sleep(10)
+
+    assert [text for text in texts(resources.requests[-1]) if text in words] == words
+
+
+async def test_only_so_many_ops_wait_for_a_turn(host, thread):
+    await host.send(thread, Review(UncommittedChanges()), never())
+    results = [host.attempt(thread.submit, say()) for _ in range(MAX_POSTPONED + 1)]
+    await wait_all_tasks_blocked()
+
+    [[refusal]] = filter(None, results)
+    assert "the limit" in refusal.message
+
+    await thread.shutdown_and_wait()
+    assert all(isinstance(result, RetryableRefusal) for [result] in results)
+
+
+async def test_a_compaction_goes_ahead_of_input_that_waits_for_a_review(host, thread):
+    await host.send(thread, Review(UncommittedChanges()), never())
+    host.attempt(thread.submit, say("meanwhile"))
+    await wait_all_tasks_blocked()
+
+    await host.send(thread, Compact())
+
+    assert [start.kind for start in host.events(thread, TurnStarted)] == [
+        "review",
+        "compact",
+        "regular",
+    ]
+    assert [turn.status for turn in host.seen(thread)] == ["interrupted", "completed", "completed"]
 
 
 async def test_closing_answers_everyone_in_the_channel_and_at_its_door(host, thread):
     _, results = await flood(host, thread)
 
-    await thread.shutdown_and_wait()
+    await thread.submit(ops.Shutdown())
+    host.release_disk()
+    await thread.terminated.wait()
 
     refused = [result for [result] in results if isinstance(result, RetryableRefusal)]
     assert len(refused) >= SUBMISSION_SLOTS + 1
@@ -47,6 +96,7 @@ async def test_closing_answers_everyone_in_the_channel_and_at_its_door(host, thr
 async def test_cancelling_the_manager_answers_everyone_in_the_channel(host, thread):
     _, results = await flood(host, thread)
 
+    host.release_disk()
     await host.cancel()
     await wait_all_tasks_blocked()
 
@@ -75,7 +125,7 @@ async def test_acceptance_comes_before_the_turns_first_event(host, thread):
 
 async def test_a_bug_in_one_submission_refuses_it_alone(host, thread):
     with pytest.raises(Refusal, match="failed unexpectedly"):
-        await thread.submit(ops.ChangeSettings(lambda settings: 1 / 0))
+        await thread.submit(ops.ChangeSettings(None))
 
     assert await host.send(thread)
 

@@ -2,7 +2,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from core.fakes.host import passes, say, setting
+from core.fakes.host import passes, say
 from core.fakes.resources import call, never, texts
 from treadle_core.ports import Fragment
 from treadle_core.tasks import kinds
@@ -13,6 +13,7 @@ from treadle_core.values.errors import ModelError, Refusal
 from treadle_core.values.events import Errored
 from treadle_core.values.items import CommandExecution
 from treadle_core.values.records import ItemCompleted, TurnEnded, TurnStarted
+from treadle_core.values.settings_patch import SettingsPatch
 
 
 def words(turn):
@@ -39,7 +40,7 @@ async def test_input_during_a_turn_joins_it(host, thread):
 
 async def test_a_turn_keeps_the_settings_that_it_started_with(host, thread):
     turn_id = await host.occupy(thread)
-    await thread.submit(ops.ChangeSettings(setting(model="other")))
+    await thread.submit(ops.ChangeSettings(SettingsPatch(model="other")))
     assert thread.turn.settings.model == "m"
 
     await host.send(thread, ops.Interrupt(turn_id))

@@ -31,7 +31,7 @@ async def test_an_unwatched_idle_thread_unloads_after_thirty_minutes(host, threa
 async def test_a_thread_is_freed_as_it_unloads_without_the_garbage_collector(host):
     thread = await host.new_thread()
     await host.send(thread)
-    parts = [weakref.ref(part) for part in (thread, thread.session, thread.state)]
+    parts = [weakref.ref(part) for part in (thread, thread.submissions, thread.state)]
     gc.disable()
     try:
         await thread.terminated.wait()

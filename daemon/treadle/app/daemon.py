@@ -9,6 +9,7 @@ import structlog
 import trio
 import uuid_utils
 
+from treadle.app import thread_settings
 from treadle.logs import Logs
 from treadle.models.providers import Providers
 from treadle.resources import SharedResources
@@ -20,6 +21,8 @@ from treadle_config.loader import Configuration
 from treadle_core.manager import Manager
 from treadle_core.threads.thread import Policy
 from treadle_core.values.ids import ThreadId
+from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.settings_patch import SettingsPatch
 
 log = structlog.get_logger()
 
@@ -52,6 +55,9 @@ class Setup:
             max_loaded_threads=settings.max_loaded_threads,
             continue_after_restart=self.is_service if continues is None else continues,
         )
+
+    def patched(self, settings: ThreadSettings, patch: SettingsPatch) -> ThreadSettings:
+        return thread_settings.patched(self.configuration, settings, patch)
 
     def log_warnings(self) -> None:
         for warning in self.configuration.warnings:

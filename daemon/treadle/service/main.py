@@ -80,7 +80,13 @@ async def open_daemon(
             private_paths=private_paths,
         ) as resources,
         open_manager(
-            Ports(clock=clock, store=database, audience=hub, open_resources=resources.open),
+            Ports(
+                clock=clock,
+                store=database,
+                audience=hub,
+                patched=setup.patched,
+                open_resources=resources.open,
+            ),
             setup.policy,
         ) as manager,
     ):

@@ -1,34 +1,34 @@
-"""Takes up the work that an earlier daemon was cut off in, through the ordinary load and submit."""
+"""Finds the work that an earlier daemon was cut off in, and has it taken up."""
 
-import structlog
+import collections
+
+import trio
 
 from treadle.app.daemon import Daemon
-from treadle.store import catalog
-from treadle_core.threads import ops
-from treadle_core.threads.submissions import MAX_CONTINUATIONS
+from treadle.store import unfinished
+from treadle_core.continuation import continue_tree
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
 
-log = structlog.get_logger()
+# Several, so that a tree whose MCP server is slow to start holds up no other.
+TREES_AT_ONCE = 16
 
 
 async def continue_unfinished(daemon: Daemon) -> None:
     try:
-        unfinished = await daemon.database.read(
-            lambda db: catalog.unfinished(db, MAX_CONTINUATIONS)
-        )
+        rows = await daemon.database.read(unfinished.find)
     except Refusal:
         return  # the store has logged why
-    for thread_id, owner in unfinished:
-        if not daemon.database.owners.other_pid(owner):
-            await _continue(daemon, thread_id)
+    trees = collections.defaultdict(list)
+    for row in rows:
+        if not daemon.database.owners.other_pid(row.owner):
+            trees[row.info.session_id].append(row.info.id)
+    limiter = trio.CapacityLimiter(TREES_AT_ONCE)
 
+    async def continue_one(members: list[ThreadId]) -> None:
+        async with limiter:
+            await continue_tree(daemon.manager, members)
 
-async def _continue(daemon: Daemon, thread_id: ThreadId) -> None:
-    try:
-        thread = await daemon.manager.load(thread_id)
-        turn_id = await thread.submit(ops.Continue())
-    except Refusal as refusal:
-        log.warning("work.not_continued", thread_id=thread_id, reason=refusal.message)
-    else:
-        log.info("work.continued", **thread.state.log_ids(turn_id))
+    async with trio.open_nursery() as nursery:
+        for members in trees.values():
+            nursery.start_soon(continue_one, members, name="continue a tree")

@@ -7,7 +7,7 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
-from treadle.store import checking, schema
+from treadle.store import checking, schema, unfinished
 
 
 def back_up(store: Path, target: Path) -> int:
@@ -32,10 +32,9 @@ def _finish(draft: Path) -> int:
     with contextlib.closing(schema.connect(draft, writable=True)) as db:
         # By the time this is restored, work that is running now has gone on. To take it up again
         # from here would do it twice.
-        db.execute(
-            "UPDATE threads SET owner = NULL, continuations = NULL "
-            "WHERE coalesce(owner, continuations) IS NOT NULL"
-        )
+        for row in unfinished.find(db):
+            unfinished.forget(db, row.info.id)
+        db.execute("UPDATE threads SET owner = NULL WHERE owner IS NOT NULL")
         for damage in checking.damage_to_file(db):
             raise sqlite3.DatabaseError(f"the copy is not sound: {damage.message}")
         return checking.count_threads(db)

@@ -149,13 +149,6 @@ def ids_matching(db: sqlite3.Connection, part: str) -> list[ThreadId]:
     return [thread_id for (thread_id,) in rows]
 
 
-def unfinished(db: sqlite3.Connection, limit: int) -> list[tuple[ThreadId, int | None]]:
-    """The id and owner of each thread whose work has been taken up fewer than `limit` times."""
-    return db.execute(
-        "SELECT id, owner FROM threads WHERE continuations < ? ORDER BY depth, updated_ms", (limit,)
-    ).fetchall()
-
-
 def require_unowned(entry: ThreadRow, owners: Owners) -> None:
     if pid := owners.other_pid(entry.owner):
         raise Refusal(

@@ -10,10 +10,10 @@ import attrs
 import structlog
 import trio
 
-from treadle.store import catalog, editing, listing, recording, replay, schema
+from treadle.store import catalog, editing, listing, paging, recording, replay, schema
 from treadle.store.owners import Owners
 from treadle.store.writer import Writer
-from treadle_core.ports import StoredThread
+from treadle_core.ports import StoredChild, StoredThread
 from treadle_core.values.errors import Refusal, RetryableRefusal, StoreFailure
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import UserMessage
@@ -94,14 +94,16 @@ class Database:
     def release(self, thread_id: ThreadId) -> None:
         if self._unwritten.pop(thread_id, None) is None:
             statement = "UPDATE threads SET owner = NULL WHERE id = ? AND owner = ?"
-            self.writer.append(lambda db: db.execute(statement, (thread_id, self.owners.token)))
+            self.writer.append(
+                thread_id, lambda db: db.execute(statement, (thread_id, self.owners.token))
+            )
 
     def append(self, thread_id: ThreadId, record: Record) -> None:
         self._write_if_new(thread_id)
-        self.writer.append(lambda db: recording.write(db, thread_id, record), record)
+        self.writer.append(thread_id, lambda db: recording.write(db, thread_id, record), record)
 
-    async def flush(self) -> None:
-        await self.writer.flush()
+    async def flush(self, thread_id: ThreadId) -> None:
+        await self.writer.flush(thread_id)
 
     async def find_input(
         self, thread_id: ThreadId, client_id: str
@@ -110,9 +112,17 @@ class Database:
             lambda db: replay.find_input(db, thread_id, client_id), catch_up=False
         )
 
-    async def parent_of(self, thread_id: ThreadId) -> ThreadId | None:
-        entry = await self.read(lambda db: catalog.find(db, thread_id), catch_up=False)
-        return entry.info.parent_id if entry else None
+    async def find_child(self, parent_id: ThreadId, child_id: ThreadId) -> StoredChild | None:
+        def find(db: sqlite3.Connection) -> StoredChild | None:
+            row = catalog.find(db, child_id)
+            if row is None or row.info.parent_id != parent_id:
+                return None
+            last = paging.turns(
+                db, child_id, paging.Window(limit=1, descending=True), with_items=True
+            )
+            return StoredChild(next(iter(last.data), None))
+
+        return await self.read(find)
 
     async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:
         def revert(db: sqlite3.Connection) -> StoredThread:
@@ -130,7 +140,7 @@ class Database:
 
     def _write_if_new(self, thread_id: ThreadId) -> None:
         if new := self._unwritten.pop(thread_id, None):
-            self.writer.append(lambda db: catalog.insert(db, *new, self.owners.token))
+            self.writer.append(thread_id, lambda db: catalog.insert(db, *new, self.owners.token))
 
     def _run_query(self, query: Callable[[sqlite3.Connection], T]) -> T:
         try:
@@ -169,7 +179,7 @@ async def open_database(folder: Path) -> AsyncIterator[Database]:
             nursery.start_soon(database.writer.run, name="store writer")
             yield database
             with trio.move_on_after(LAST_FLUSH_SECONDS), contextlib.suppress(StoreFailure):
-                await database.flush()
+                await database.writer.flush()
             if database.writer.queued:
                 log.error("store.writes_lost", queued_writes=database.writer.queued)
             nursery.cancel_scope.cancel()

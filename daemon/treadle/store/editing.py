@@ -4,7 +4,7 @@ import sqlite3
 
 import attrs
 
-from treadle.store import catalog
+from treadle.store import catalog, unfinished
 from treadle.store.catalog import KEY
 from treadle.store.owners import Owners
 from treadle.store.replay import END_OF_TIME
@@ -92,7 +92,8 @@ def set_archived(
         raise Refusal(f"thread {thread_id} is {'already' if archived else 'not'} archived")
     members = unloaded_family(db, thread_id, owners)
     for member in members:
-        catalog.update(db, member, {"archived": archived, "continuations": None})
+        catalog.update(db, member, {"archived": archived})
+        unfinished.forget(db, member)
     return members
 
 

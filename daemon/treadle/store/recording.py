@@ -67,7 +67,8 @@ def write(db: sqlite3.Connection, thread_id: ThreadId, record: Record) -> None:
         case Remembered():
             _put(db, thread_id, record, "compacted" if record.replaces_all else "context")
         case InputQueued(input=given):
-            _put(db, thread_id, record, "queued", name=f"queued {given.id}", item=given.item)
+            name, tag = f"queued {given.id}", "trigger" if record.triggers else None
+            _put(db, thread_id, record, "queued", name=name, tag=tag, item=given.item)
         case InputDequeued():
             _remove(db, thread_id, "queued", f"queued {record.input_id}")
         case CallHeld():
@@ -102,7 +103,7 @@ def _put(
         "INSERT INTO records (thread, kind, turn, name, tag, client_id, body) "
         "VALUES ((SELECT key FROM threads WHERE id = ?), ?, ?, ?, ?, ?, ?) "
         "ON CONFLICT (thread, turn, name) WHERE name IS NOT NULL "
-        "DO UPDATE SET body = excluded.body",
+        "DO UPDATE SET body = excluded.body, tag = excluded.tag",
         (thread_id, kind, record.turn_id or "", name, tag, client_id, codec.dumps(record)),
     )
 

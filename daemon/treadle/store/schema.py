@@ -89,8 +89,13 @@ CREATE TRIGGER note_move AFTER UPDATE OF updated_ms ON threads BEGIN
 END;
 """
 
+_FORMAT_2 = """
+-- A record's tag may also be 'trigger', for mail that is to start a turn.
+CREATE INDEX records_triggering ON records (thread) WHERE tag = 'trigger';
+"""
+
 # Step n brings a file from format n to format n + 1. A released step is never changed.
-MIGRATIONS = (_FORMAT_1,)
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 FORMAT = len(MIGRATIONS)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle.store import catalog, recording
+from treadle.store import catalog, recording, unfinished
 from treadle.store.catalog import KEY
 from treadle.store.direct import DirectWriter
 from treadle_core.values.ids import ThreadId
@@ -52,6 +52,7 @@ def insert(writer: DirectWriter, thread: WholeThread) -> bool:
             state = {"listed": bool(thread.turn_ids), "archived": thread.archived, "owner": None}
             place = {"parent_id": info.parent_id, "updated_ms": info.updated_ms}
             catalog.update(db, hidden_id, {**state, **place})
+            unfinished.forget(db, hidden_id)
             _rename(db, hidden_id, info.id)
             admitted = True
 

@@ -2,7 +2,9 @@
 
 An appended write stays queued until it is on disk, through any number of failures. An awaited one
 is tried once, since its caller is there to be told. The queue needs no bound of its own: while
-writing fails, the core refuses new input and turns fail at their next save.
+nothing is written, the core refuses new input, and turns wait or fail at their next save.
+
+A write that is itself at fault is left out of its commit, and only its own thread is told.
 """
 
 import sqlite3
@@ -14,7 +16,8 @@ import structlog
 import trio
 
 from treadle.store.schema import transaction
-from treadle_core.values.errors import Refusal, StoreFailure
+from treadle_core.values.errors import RecordRejected, Refusal, StoreBusy, StoreFailure
+from treadle_core.values.ids import ThreadId
 
 log = structlog.get_logger()
 
@@ -28,6 +31,7 @@ LINGER_SECONDS = 0.25
 class _Write:
     apply: Callable[[sqlite3.Connection], object]
     awaited: bool
+    thread_id: ThreadId | None = None
     subject: object = None
     result: object = None
     rejection: Exception | None = None
@@ -37,7 +41,8 @@ class _Write:
 class _Batch:
     writes: list[_Write] = attrs.field(factory=list)
     done: trio.Event = attrs.field(factory=trio.Event)
-    failure: str | None = None
+    failure: sqlite3.Error | None = None
+    rejected: dict[ThreadId | None, str] = attrs.field(factory=dict)  # the cause, by thread
 
 
 class Writer:
@@ -48,6 +53,7 @@ class Writer:
         self._wanted = False
         self._pause = trio.CancelScope()
         self._own_thread = trio.CapacityLimiter(1)  # never queue behind other threaded work
+        self._unreported: dict[ThreadId | None, str] = {}  # rejections that no flush has met yet
         self.failure: str | None = None
 
     @property
@@ -59,14 +65,22 @@ class Writer:
         batches = filter(None, (self._current, self._next))
         return [write.subject for batch in batches for write in batch.writes]
 
-    def append(self, apply: Callable[[sqlite3.Connection], object], subject: object = None) -> None:
+    def append(
+        self,
+        thread_id: ThreadId,
+        apply: Callable[[sqlite3.Connection], object],
+        subject: object = None,
+    ) -> None:
         if not self._next.writes:
             self._pause.relative_deadline = LINGER_SECONDS
-        self._next.writes.append(_Write(apply, awaited=False, subject=subject))
+        self._next.writes.append(_Write(apply, awaited=False, thread_id=thread_id, subject=subject))
 
-    async def flush(self) -> None:
+    async def flush(self, thread_id: ThreadId | None = None) -> None:
+        """Also raises if a write of that thread's has been rejected since its last flush."""
         if batch := self._next if self._next.writes else self._current:
             await self._wait_for(batch)
+        if cause := self._unreported.pop(thread_id, batch and batch.rejected.get(thread_id)):
+            raise RecordRejected(cause)
 
     async def write(self, apply: Callable[[sqlite3.Connection], T]) -> T:
         """Run `apply` after all earlier writes. If it raises, none of its changes are kept."""
@@ -89,11 +103,12 @@ class Writer:
                     self._commit, batch, limiter=self._own_thread, abandon_on_cancel=True
                 )
             except sqlite3.Error as error:
-                batch.failure = str(error)
+                batch.failure = error
                 self._next.writes[:0] = [w for w in batch.writes if not (w.awaited or w.rejection)]
-                self._note_health(batch.failure)
+                self._note_health(str(error))
             else:
                 self._note_health(None)
+            self._unreported |= batch.rejected
             self._current = None
             batch.done.set()
 
@@ -108,10 +123,11 @@ class Writer:
             self._pause.cancel()
         await batch.done.wait()
         if batch.failure:
-            raise StoreFailure(batch.failure)
+            locked = getattr(batch.failure, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            raise (StoreBusy if locked else StoreFailure)(str(batch.failure))
 
     def _commit(self, batch: _Batch) -> None:
-        """In a worker thread. A write that is itself at fault is left out, so it harms no other."""
+        """In a worker thread."""
         while True:
             write = None
             try:
@@ -129,9 +145,11 @@ class Writer:
                     raise
                 write.rejection = error
                 if not (write.awaited and isinstance(error, Refusal)):
-                    log.exception("store.write_rejected")
+                    log.exception("store.write_rejected", thread_id=write.thread_id)
                 if not write.awaited:
-                    batch.failure = f"a record was rejected ({type(error).__name__})"
+                    batch.rejected[write.thread_id] = (
+                        f"a record was rejected ({type(error).__name__})"
+                    )
 
     def _note_health(self, failure: str | None) -> None:
         if failure and failure != self.failure:

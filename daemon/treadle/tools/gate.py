@@ -47,12 +47,22 @@ class Proposal:
 
 @attrs.define(eq=False)
 class Gate:
-    """Remembers what has been allowed, for as long as one thread stays loaded."""
+    """Remembers what has been allowed, until the thread unloads or its access is narrowed."""
 
     _halt: Callable[[Outcome], None]  # the thread's, and so its sub-agents' too
     _model_for: Callable[[ThreadSettings], Model]
     _grants: list[Permissions] = attrs.field(factory=list, init=False)
     _standing: set[Hashable] = attrs.field(factory=set, init=False)
+    _allowed_under: ThreadSettings | None = attrs.field(default=None, init=False)
+
+    def begin(self, turn: ActiveTurn) -> None:
+        """Call this before a turn's first tool."""
+        if turn.kind == "review":  # its restriction is for that turn alone
+            return
+        if self._allowed_under and self._allowed_under.access_beyond(turn.settings):
+            self._grants.clear()
+            self._standing.clear()
+        self._allowed_under = turn.settings
 
     def grants_for(self, turn: ActiveTurn) -> tuple[Permissions, ...]:
         # A review is read-only whatever the thread has been granted.

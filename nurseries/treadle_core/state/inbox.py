@@ -1,21 +1,21 @@
-"""Input that the model has not been given yet: a turn's inbox, and a thread's mailbox."""
+"""Input that reached a running turn, and that the model has not been given yet."""
 
-from typing import Literal
+from collections.abc import Callable
 
 import attrs
 
 from treadle_core.values.records import Input
 from treadle_core.watch import Watch
 
-# Small on purpose: a full inbox holds up the submission loop, and so makes its channel fill.
+# Further input is not accepted until the model has read these.
 INBOX_SLOTS = 32
-MAILBOX_SLOTS = 256
 
 
 @attrs.define(eq=False)
 class Inbox:
-    """What reached a running turn: steering, which wants an answer, and notes, which do not."""
+    """Holds steering, which wants an answer, and notes, which do not."""
 
+    _on_room: Callable[[], None]
     closed: bool = attrs.field(default=False, init=False)
     _unread: list[Input] = attrs.field(factory=list, init=False)
     _wants_answer: bool = attrs.field(default=False, init=False)
@@ -25,11 +25,9 @@ class Inbox:
     def __len__(self) -> int:
         return len(self._unread)
 
-    async def wait_for_room(self) -> None:
-        """Also returns once the inbox has closed."""
-        await self._revision.until(
-            lambda _: self.closed or len(self._unread) + self._side_jobs < INBOX_SLOTS
-        )
+    @property
+    def has_room(self) -> bool:
+        return len(self._unread) + self._side_jobs < INBOX_SLOTS
 
     def put(self, given: Input, *, wants_answer: bool) -> None:
         self._unread.append(given)
@@ -39,12 +37,14 @@ class Inbox:
     def take(self) -> list[Input]:
         taken, self._unread, self._wants_answer = self._unread, [], False
         self._changed()
+        self._on_room()
         return taken
 
     def count_side_jobs(self, change: int) -> None:
         """A side job may leave a note, so it takes a slot and keeps the turn open."""
         self._side_jobs += change
         self._changed()
+        self._on_room()
 
     async def has_more(self) -> bool:
         """Whether the model must be asked again. No answer is given while a side job may run on."""
@@ -57,33 +57,3 @@ class Inbox:
 
     def _changed(self) -> None:
         self._revision.set(self._revision.value + 1)
-
-
-@attrs.define(eq=False)
-class Mailbox:
-    """Mail from other agents. Trigger mail starts a turn if none reads it; other mail waits."""
-
-    phase: Literal["currentTurn", "nextTurn"] = attrs.field(default="nextTurn", init=False)
-    triggered: bool = attrs.field(default=False, init=False)
-    # Why trigger mail could not start its turn, until some turn does take it.
-    start_error: str | None = attrs.field(default=None, init=False)
-    _mail: list[Input] = attrs.field(factory=list, init=False)
-
-    @property
-    def full(self) -> bool:
-        return len(self._mail) >= MAILBOX_SLOTS
-
-    def put(self, mail: Input, *, trigger: bool) -> None:
-        self._mail.append(mail)
-        self.triggered |= trigger
-
-    def put_back(self, mail: list[Input], *, trigger: bool) -> None:
-        self._mail[:0] = mail
-        self.triggered |= trigger
-
-    def take(self) -> list[Input]:
-        """The mail for the next model request: none, once the turn has given its answer."""
-        if self.phase == "nextTurn":
-            return []
-        taken, self._mail, self.triggered, self.start_error = self._mail, [], False, None
-        return taken

@@ -2,7 +2,7 @@
 
 import attrs
 
-from treadle_core.ports import StoredThread
+from treadle_core.ports import StoredChild, StoredThread
 from treadle_core.values.errors import NotStored, Refusal
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import UserMessage
@@ -34,7 +34,7 @@ class NullStore:
             if isinstance(item, UserMessage) and item.client_id is not None:
                 self._inputs[item.id] = record.turn_id, item
 
-    async def flush(self) -> None:
+    async def flush(self, thread_id: ThreadId) -> None:
         pass
 
     async def find_input(
@@ -44,7 +44,7 @@ class NullStore:
             (kept for kept in self._inputs.values() if kept[1].client_id == client_id), None
         )
 
-    async def parent_of(self, thread_id: ThreadId) -> ThreadId | None:
+    async def find_child(self, parent_id: ThreadId, child_id: ThreadId) -> StoredChild | None:
         return None
 
     async def revert(self, thread_id: ThreadId, before: TurnId) -> StoredThread:

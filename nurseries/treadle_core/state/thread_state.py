@@ -4,31 +4,34 @@ There are three ways to say that something happened: `record` stores it, `announ
 event channel, and `emit` does both where the event is a durable one. None of them waits.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import attrs
 import structlog
 import trio
 
 from treadle_core.ports import Clock, Store, StoredThread
-from treadle_core.state.conversation import Conversation, estimate_tokens, paired
-from treadle_core.state.inbox import Mailbox
-from treadle_core.values import outcomes, review
+from treadle_core.state.conversation import Conversation
+from treadle_core.state.mailbox import Mailbox
+from treadle_core.values import review
 from treadle_core.values.entries import ToolCall
-from treadle_core.values.errors import OVERFLOW, StoreFailure
+from treadle_core.values.errors import RecordRejected, Refusal, StoreBusy
 from treadle_core.values.events import Delta, Event, ShutdownComplete
-from treadle_core.values.history import item_as_cut_off
-from treadle_core.values.ids import ItemId, ThreadId, TurnId
+from treadle_core.values.ids import CallId, ItemId, ThreadId, TurnId
 from treadle_core.values.items import (
     AgentMessage,
     AgentStatus,
     Json,
+    Tokens,
     TokenUsage,
     UserMessage,
     WorkItem,
+    agent_status_after,
 )
+from treadle_core.values.outcomes import Outcome
 from treadle_core.values.records import (
     Input,
     InputDequeued,
@@ -36,16 +39,19 @@ from treadle_core.values.records import (
     ItemStarted,
     Record,
     Remembered,
+    SettingsChanged,
     TurnEnded,
     TurnStarted,
 )
-from treadle_core.values.settings import ThreadInfo, ThreadSettings
+from treadle_core.values.settings import GitInfo, ThreadInfo, ThreadSettings
 from treadle_core.watch import Watch
 
 log = structlog.get_logger()
 
-# Two saves can fail in a row (a tool call's, then the ending's), and a turn must end within 10 s.
-SAVE_TIMEOUT_SECONDS = 4
+SAVE_TIMEOUT_SECONDS = 4  # for a save that a client or a shutdown is waiting for
+BUSY_PAUSE_SECONDS = 0.25
+# Work that brings the daemon down each time must not do so for ever.
+MAX_CONTINUATIONS = 3
 PREVIEW_CHARACTERS = 500
 
 
@@ -53,7 +59,7 @@ PREVIEW_CHARACTERS = 500
 class Unfinished:
     """Work that the daemon's end cut off, and that may be taken up again."""
 
-    turn_id: TurnId
+    ending: TurnEnded
     continuations: int
     held_calls: Sequence[ToolCall]
     output_schema: Json
@@ -64,7 +70,7 @@ class ThreadState:
         self, stored: StoredThread, store: Store, clock: Clock, parent: "ThreadState | None"
     ) -> None:
         self.info: ThreadInfo = stored.info
-        self.settings: ThreadSettings = stored.settings
+        self.settings: ThreadSettings = stored.settings  # its own; see `confined`
         self.store = store
         self.clock = clock
         self.parent = parent
@@ -72,12 +78,14 @@ class ThreadState:
         self.mailbox = Mailbox()
         self.usage = TokenUsage()
         self.unfinished: Unfinished | None = None
+        self.continuing = False  # whether `unfinished` is about to be taken up
+        self.start_error: str | None = None  # why such work, or mail, could not start its turn
+        self.lost_record: RecordRejected | None = None  # since the last turn started
         self.last_answer: str | None = None
         # Unbounded, so that no producer ever waits. The thread's pump always drains it.
         self._send_event, self.events = trio.open_memory_channel[Event](math.inf)
         remember = functools.partial(_remember, store, stored.info.id, self._send_event)
         self.conversation = Conversation(remember)
-        self.restore(stored)
 
     def log_ids(self, turn_id: TurnId | None = None) -> dict[str, str | None]:
         """For lines about this thread that are logged from outside its tasks."""
@@ -87,6 +95,9 @@ class ThreadState:
         """What these settings come to in this thread's place in its tree."""
         parent = self.parent
         return settings.within(parent.confined(parent.settings)) if parent else settings
+
+    def new_item_id(self) -> ItemId:
+        return ItemId(self.clock.new_id())
 
     def record(self, record: Record) -> None:
         self.store.append(self.info.id, record)
@@ -104,11 +115,25 @@ class ThreadState:
         self.announce(event)
 
     async def save(self, *, shield: bool = False) -> None:
-        """Wait until everything recorded is on disk, or raise StoreFailure."""
+        """Wait briefly until everything recorded is on disk, or raise StoreFailure."""
         with trio.move_on_after(SAVE_TIMEOUT_SECONDS, shield=shield):
-            return await self.store.flush()
+            return await self._flush()
         log.error("history.save_timed_out", timeout_seconds=SAVE_TIMEOUT_SECONDS)
-        raise StoreFailure(f"the store did not answer within {SAVE_TIMEOUT_SECONDS} s")
+        raise StoreBusy(f"the store did not answer within {SAVE_TIMEOUT_SECONDS} s")
+
+    async def save_patiently(self) -> None:
+        """Like `save`, but waits for a slow or locked store however long it takes."""
+        while True:
+            with contextlib.suppress(StoreBusy):
+                return await self._flush()
+            await trio.sleep(BUSY_PAUSE_SECONDS)
+
+    async def _flush(self) -> None:
+        try:
+            await self.store.flush(self.info.id)
+        except RecordRejected as rejection:
+            self.lost_record = rejection  # the running turn must hear of it too
+            raise
 
     async def require_store(self) -> None:
         """Refuse before queueing more for a store that is known to be failing."""
@@ -134,61 +159,77 @@ class ThreadState:
         self.record_input(turn_id, queued)
         self.announce_input(turn_id, queued)
 
-    def restore(self, stored: StoredThread) -> None:
-        """Go on from a stored state, first closing whatever a crash left open in it."""
-        start, ending, conversation = stored.last_start, stored.last_ending, self.conversation
-        self.info = attrs.evolve(self.info, preview=stored.info.preview)
-        self.usage = ending.usage if ending else TokenUsage()
-        conversation.entries = list(stored.entries)
-        conversation.tokens = max(estimate_tokens(stored.entries), self.usage.last.total_tokens)
-        # A review has a context of its own, so its overflow says nothing of the thread's.
-        error = ending.error if ending and start and start.kind != "review" else None
-        conversation.overflowed = error is not None and error.codex_error_info == OVERFLOW
-        for work in stored.open_work:
-            item = item_as_cut_off(work.item)
-            self.record(ItemCompleted(turn_id=work.turn_id, item=item, at_ms=work.at_ms))
-        for queued in stored.queued:
-            if queued.turn_id is None:
-                self.mailbox.put(queued.input, trigger=False)
-            elif ending and queued.turn_id == ending.turn_id:
-                # Its turn ended without it, so it was never acknowledged.
-                self.record(InputDequeued(input_id=queued.input.id))
-        if start and (ending is None or ending.turn_id != start.turn_id):
-            ending = self._end_crashed(start, stored)
-        conversation.entries = paired(conversation.entries)
-        self.unfinished = None
-        if start and start.continuations is not None and ending and ending.resumable:
-            self.unfinished = Unfinished(
-                turn_id=start.turn_id,
-                continuations=start.continuations,
-                held_calls=stored.held_calls,
-                output_schema=start.output_schema,
-            )
+    def announce_settings(self, change: SettingsChanged) -> None:
+        self.settings = change.settings
+        self.announce(attrs.evolve(change, settings=self.confined(change.settings)))
 
-    def _end_crashed(self, start: TurnStarted, stored: StoredThread) -> TurnEnded:
-        crashed, turn_id = outcomes.CRASHED, start.turn_id
-        assert crashed.marker is not None
-        self.conversation.close_calls(turn_id, {call.call_id for call in stored.held_calls})
-        for queued in stored.queued:
-            if queued.turn_id == turn_id:
-                self.record(InputDequeued(input_id=queued.input.id))
-                self.record_input(turn_id, queued.input)
-                self.conversation.extend(queued.input.entries)
-        if start.kind == "review":
-            exited = review.exit_marker(ItemId(self.clock.new_id()))
-            self.record(ItemCompleted(turn_id=turn_id, item=exited, at_ms=start.at_ms))
-        self.conversation.add(turn_id, crashed.marker)
-        ending = TurnEnded(
-            turn_id=turn_id,
-            at_ms=None,
-            status=crashed.status,
-            error=crashed.error,
-            resumable=True,
-            usage=self.usage,
-        )
-        self.record(ending)
-        log.warning("turn.found_cut_off", **self.log_ids(turn_id))
-        return ending
+    def close_turn(
+        self,
+        start: TurnStarted,
+        outcome: Outcome,
+        never_ran: Collection[CallId],
+        unread: Iterable[Input],
+    ) -> None:
+        """Leave no review open, no call without a result, and no input unrecorded."""
+        turn_id = start.turn_id
+        if start.kind == "review" and outcome.status != "completed":
+            exited, now_ms = review.exit_marker(self.new_item_id()), self.clock.now_ms()
+            self.emit(ItemStarted(turn_id=turn_id, item=exited, at_ms=now_ms))
+            self.emit(ItemCompleted(turn_id=turn_id, item=exited, at_ms=now_ms))
+        self.conversation.close_calls(turn_id, never_ran)
+        for each in unread:
+            self.consume_input(turn_id, each)
+        if outcome.marker and start.kind == "regular":
+            self.conversation.add(turn_id, outcome.marker)
+
+    # Work that nobody is waiting to have acknowledged
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a turn is to start as soon as none is running."""
+        return self.continuing or self.mailbox.triggered
+
+    def take_up(self) -> None:
+        """Go on with what the daemon's end cut off, or raise Refusal."""
+        work = self.unfinished
+        self.continuing = work is not None and work.continuations < MAX_CONTINUATIONS
+        self.mailbox.rearm()
+        if self.has_work:
+            return
+        if work is None:
+            raise Refusal("the thread has no unfinished work")
+        raise Refusal(f"this work has been taken up {MAX_CONTINUATIONS} times, the limit")
+
+    def drop_work(self, *, until_restart: bool = False) -> None:
+        """Start nothing by itself. Mail is kept for whichever turn comes next."""
+        disarmed = self.mailbox.disarm()
+        if not until_restart:
+            for mail in disarmed:
+                self.record(mail)
+            if self.continuing and self.unfinished:
+                self.record(attrs.evolve(self.unfinished.ending, resumable=False))
+                self.unfinished = None
+        self.continuing = False
+
+    def note_start_failed(self, refusal: Refusal) -> None:
+        self.start_error = refusal.message
+        self.drop_work()
+
+    def note_turn_stored(self) -> None:
+        """A new turn supersedes whatever was left of the one before."""
+        self.unfinished, self.continuing = None, False
+        self.start_error = self.lost_record = None
+
+    # Its description and its count of tokens
+
+    def describe(self, *, name: str | None, git_info: GitInfo | None) -> None:
+        self.info = attrs.evolve(self.info, name=name, git_info=git_info)
+
+    def count_tokens(self, tokens: Tokens) -> None:
+        self.usage = attrs.evolve(self.usage, total=self.usage.total + tokens)
+
+    def note_context(self, last: Tokens, window: int | None) -> None:
+        self.usage = attrs.evolve(self.usage, last=last, model_context_window=window)
 
     def _project(self, event: Event) -> None:
         """AgentStatus, and the rest of a thread's summary, follow from its events alone."""
@@ -203,7 +244,9 @@ class ThreadState:
                 self.info = attrs.evolve(self.info, preview=preview_of(message))
             case TurnEnded():
                 self.info = attrs.evolve(self.info, updated_ms=event.at_ms or self.info.updated_ms)
-                self.agent_status.set(_after(event, self.last_answer))
+                self.agent_status.set(
+                    agent_status_after(event.status, event.error, self.last_answer)
+                )
             case ShutdownComplete():
                 self.agent_status.set(AgentStatus(status="shutdown"))
 
@@ -217,11 +260,3 @@ def _remember(
 ) -> None:
     store.append(thread_id, change)
     events.send_nowait(change)
-
-
-def _after(ending: TurnEnded, last_answer: str | None) -> AgentStatus:
-    if ending.status == "completed":
-        return AgentStatus(status="completed", message=last_answer)
-    if ending.status == "failed" and ending.error:
-        return AgentStatus(status="errored", message=ending.error.message)
-    return AgentStatus(status="interrupted")

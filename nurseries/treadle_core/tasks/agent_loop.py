@@ -43,21 +43,22 @@ class AgentLoop:
     async def run(self) -> str:
         """Go on until the model has answered all input, and return its last answer."""
         turn, mailbox = self._turn, self._turn.state.mailbox
-        mailbox.phase = "currentTurn"
+        mailbox.deliver_to_this_turn()
         while True:
             # A turn can be stopped just as it wakes, and must not take the next turn's mail.
             await trio.lowlevel.checkpoint_if_cancelled()
             if not self._private:
-                for unread in mailbox.take() + turn.inbox.take():
+                mail = [each.input for each in mailbox.take()]
+                for unread in mail + turn.inbox.take():
                     turn.state.consume_input(turn.id, unread)
             if compaction.is_due(self._conversation, self._model):
                 await compaction.compact(turn, self._conversation, self._model)
             response = await self._ask_model()
             if calls := [entry for entry in response if isinstance(entry, ToolCall)]:
-                mailbox.phase = "currentTurn"
+                mailbox.deliver_to_this_turn()
                 await self.run_calls(calls)
             else:
-                mailbox.phase = "nextTurn"
+                mailbox.keep_for_next_turn()
                 if not await turn.inbox.has_more():
                     return answer_in(response)
 

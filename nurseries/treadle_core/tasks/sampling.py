@@ -48,16 +48,20 @@ class Reply:
                 self._show_entry(output)
 
     def start_over(self) -> None:
+        """Messages that were shown whole are in the history, so the model keeps them too."""
         for item_id in filter(None, (self._message_id, self._reasoning_id)):
             self._turn.abandon_item(item_id)
         self._message_id = self._reasoning_id = None
-        self.entries.clear()
+        self.entries = [] if self._private else self._messages()
 
     def cut_short(self) -> list[Entry]:
         """Keep what the user has read of a response that will not be finished."""
         if self._message_id:
             text = Text(text="".join(self._message_so_far))
             self.take(Message(role="assistant", content=(text,)))
+        return self._messages()
+
+    def _messages(self) -> list[Entry]:
         return [entry for entry in self.entries if isinstance(entry, Message)]
 
     def _show_fragment(self, fragment: Fragment) -> None:
@@ -118,8 +122,7 @@ async def sample(
             await _back_off(turn, failure, retries.total())
         else:
             turn.tokens += response.tokens
-            usage = turn.state.usage
-            turn.state.usage = attrs.evolve(usage, total=usage.total + response.tokens)
+            turn.state.count_tokens(response.tokens)
             log.info("model.responded", response_id=response.id)
             return response
 
@@ -138,9 +141,7 @@ def answer_in(entries: list[Entry]) -> str:
 
 def report_usage(turn: ActiveTurn, model: Model, last: Tokens) -> None:
     """Tell clients how full the thread's context is."""
-    turn.state.usage = attrs.evolve(
-        turn.state.usage, last=last, model_context_window=model.context_window
-    )
+    turn.state.note_context(last, model.context_window)
     turn.emit(UsageUpdated(turn_id=turn.id, token_usage=turn.state.usage))
 
 

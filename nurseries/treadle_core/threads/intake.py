@@ -6,6 +6,7 @@ refuses input after recording it records its undoing too.
 
 import contextlib
 
+import attrs
 import structlog
 
 from treadle_core.state.thread_state import ThreadState
@@ -14,9 +15,16 @@ from treadle_core.threads import ops
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Message
 from treadle_core.values.errors import Refusal, StoreFailure
-from treadle_core.values.ids import ItemId, TurnId
+from treadle_core.values.ids import TurnId
 from treadle_core.values.items import UserMessage
-from treadle_core.values.records import Input, InputDequeued, InputQueued, Remembered
+from treadle_core.values.records import (
+    Input,
+    InputDequeued,
+    InputQueued,
+    Remembered,
+    SettingsChanged,
+)
+from treadle_core.values.settings import ThreadSettings
 
 log = structlog.get_logger()
 
@@ -40,7 +48,7 @@ async def earlier_turn_for(state: ThreadState, op: ops.SendInput) -> TurnId | No
 
 
 async def read(state: ThreadState, resources: Resources, op: ops.SendInput, cwd: str) -> Input:
-    input_id = ItemId(state.clock.new_id())
+    input_id = state.new_item_id()
     if not op.content:
         return Input(id=input_id, entries=op.context, item=op.external_output)
     parts = await resources.read_input(op.content, cwd)
@@ -62,25 +70,59 @@ def check_steerable(turn: ActiveTurn | None, expected: TurnId) -> None:
         raise Refusal(message, {"message": message, "codexErrorInfo": info})
 
 
-async def hand_over(turn: ActiveTurn, given: Input, *, wants_answer: bool) -> bool:
-    """Save input and put it in a turn's inbox, unless that turn stops first."""
+def check_joinable(turn: ActiveTurn, op: ops.SendInput, wanted: ThreadSettings) -> None:
+    """A turn keeps its settings, so input that restricts them must not be carried out by it."""
+    differences = turn.settings.access_beyond(wanted)
+    if op.output_schema not in (None, turn.start.output_schema):
+        differences.append("output schema")
+    if differences:
+        raise Refusal(
+            f"a turn is running with another {' and '.join(differences)} than this input asks "
+            "for; wait for that turn, or interrupt it",
+            {"reason": "turnSettingsDiffer", "turnId": turn.id},
+        )
+
+
+async def hand_over(
+    turn: ActiveTurn, given: Input, change: SettingsChanged | None = None, *, wants_answer: bool
+) -> bool:
+    """Save input and put it in a turn's inbox, unless that turn stops first.
+
+    A change of settings that came with the input is kept only if the input is.
+    """
     state, handed_over = turn.state, False
-    await turn.inbox.wait_for_room()
     await state.require_store()
     if turn.inbox.closed:
         return False
     queued = InputQueued(turn_id=turn.id, input=given)
     state.record(queued)
+    if change:
+        state.record(change)
     try:
         await state.save()
         handed_over = not turn.inbox.closed
     finally:
         if not handed_over:
             state.record(InputDequeued(input_id=given.id))
+            if change:
+                state.record(attrs.evolve(change, settings=state.settings))
     if handed_over:
+        if change:
+            state.announce_settings(change)
         turn.inbox.put(given, wants_answer=wants_answer)
         state.announce(queued)
     return handed_over
+
+
+async def change_settings(state: ThreadState, change: SettingsChanged) -> None:
+    await state.require_store()
+    state.record(change)
+    try:
+        await state.save()
+    except StoreFailure:
+        state.record(attrs.evolve(change, settings=state.settings))
+        raise
+    state.announce_settings(change)
 
 
 async def remember(state: ThreadState, given: Input) -> None:

@@ -1,4 +1,4 @@
-"""What can be submitted to a thread."""
+"""What can be submitted to a thread. Every op is frozen data."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -12,13 +12,7 @@ from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import RequestId, SubmissionId, TurnId
 from treadle_core.values.items import ExternalOutput, Json, UserInput
 from treadle_core.values.outcomes import INTERRUPTED, THREAD_CLOSED, Outcome
-from treadle_core.values.settings import ThreadSettings
-
-Adjustment: TypeAlias = Callable[[ThreadSettings], ThreadSettings]
-
-
-def unchanged(settings: ThreadSettings) -> ThreadSettings:
-    return settings
+from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
 
 @attrs.frozen(kw_only=True)
@@ -30,19 +24,14 @@ class SendInput:
     steer_turn: TurnId | None = None  # steering: refused unless this turn is running
     external_output: ExternalOutput | None = None  # shown if there is no content
     context: tuple[Entry, ...] = ()  # for the model alone
-    adjust: Adjustment = unchanged
+    patch: SettingsPatch = UNCHANGED
     output_schema: Json = None
     parent_turn_id: str | None = None
 
 
 @attrs.frozen
-class Continue:
-    """Take up the work that the daemon's end cut off: a turn that starts only if all is idle."""
-
-
-@attrs.frozen
 class ChangeSettings:
-    adjust: Adjustment
+    patch: SettingsPatch
 
 
 @attrs.frozen
@@ -56,20 +45,12 @@ class Revert:
 
 
 @attrs.frozen
-class CheckMail:
-    """Only wakes the submission loop, which looks at the mailbox after every op."""
+class Wake:
+    """Only wakes the submission loop, which sees what can start after every op."""
 
 
 QueuedOp: TypeAlias = (
-    SendInput
-    | Continue
-    | Compact
-    | Review
-    | UserShell
-    | ChangeSettings
-    | Inject
-    | Revert
-    | CheckMail
+    SendInput | Compact | Review | UserShell | ChangeSettings | Inject | Revert | Wake
 )
 
 
@@ -86,13 +67,18 @@ class Answer:
 
 
 @attrs.frozen
+class Continue:
+    """Take up the work that the daemon's end cut off, but only if the thread is idle."""
+
+
+@attrs.frozen
 class Shutdown:
     outcome: Outcome = THREAD_CLOSED  # of the running turn, if there is one
 
 
 # These take effect at once, so a full channel cannot starve them. Each names its target, so a
 # late one hits nothing.
-UrgentOp: TypeAlias = Interrupt | Answer | Shutdown
+UrgentOp: TypeAlias = Interrupt | Answer | Continue | Shutdown
 
 
 @attrs.define(eq=False, kw_only=True)

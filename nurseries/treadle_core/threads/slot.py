@@ -1,12 +1,13 @@
 """A thread's one place for a turn: taken, saved, run, and given up again."""
 
 import functools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 import structlog
 import trio
 
+from treadle_core.state.inbox import Inbox
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Regular, Review, Task
 from treadle_core.tasks.resources import Resources
@@ -18,7 +19,6 @@ from treadle_core.values.items import Json
 from treadle_core.values.records import (
     Input,
     InputDequeued,
-    InputQueued,
     SettingsChanged,
     TurnRetracted,
     TurnStarted,
@@ -31,26 +31,29 @@ from treadle_core.watch import Watch
 @attrs.frozen(kw_only=True)
 class TurnPlan:
     task: Task
-    settings: ThreadSettings  # the thread's, from this turn on
+    settings: ThreadSettings  # the thread's own, from this turn on
     opening: Sequence[Input] = ()
     output_schema: Json = None
     parent_turn_id: str | None = None
-    continuations: int | None = None
+    continuations: int = 0  # how often this work has been taken up after a restart
 
 
 @attrs.define(eq=False)
 class Slot:
     _state: ThreadState
+    continuable: bool  # whether work that a restart cuts off is to be taken up again
     turn: ActiveTurn | None = attrs.field(default=None, init=False)
-    # True from before a turn's start is saved, and while trigger mail is about to start one.
+    # True from before a turn's start is saved, and while the thread is about to start one itself.
     working: Watch[bool] = attrs.field(factory=lambda: Watch(False), init=False)
 
-    def refresh(self) -> None:
-        self.working.set(self.turn is not None or self._state.mailbox.triggered)
+    @property
+    def open_turn(self) -> ActiveTurn | None:
+        """The running turn, if input may join it."""
+        turn = self.turn
+        return turn if turn and turn.kind == "regular" and not turn.inbox.closed else None
 
-    async def vacated(self) -> None:
-        if self.turn:
-            await self.turn.ended.wait()
+    def refresh(self) -> None:
+        self.working.set(self.turn is not None or self._state.has_work)
 
     async def start(
         self,
@@ -58,45 +61,67 @@ class Slot:
         resources: Resources,
         submission: Submission,
         plan: TurnPlan,
-        on_vacant: Callable[[], None],
+        on_room: Callable[[], None],
     ) -> None:
-        """Save a turn's start and input together, and return once it has been acknowledged."""
-        state = self._state
-        turn = self._take(TurnId(submission.id), plan)
-        # Mail is left for a turn in which the model will answer it.
-        state.mailbox.phase = "currentTurn" if isinstance(plan.task, Regular) else "nextTurn"
-        triggered, mail = state.mailbox.triggered, state.mailbox.take()
-        opening = [*mail, *plan.opening]
-        changes_settings = plan.settings != state.settings
-        if changes_settings:
-            state.record(SettingsChanged(submission_id=submission.id, settings=plan.settings))
+        """Save a turn's start and input together, and return once it has been acknowledged.
+
+        `on_room` is called whenever the turn's inbox has been read, and when the slot is vacated.
+        """
+        state, mailbox = self._state, self._state.mailbox
+        turn = self._take(TurnId(submission.id), plan, on_room)
+        if isinstance(plan.task, Regular):
+            mailbox.deliver_to_this_turn()
+        else:
+            mailbox.keep_for_next_turn()
+        triggered, mail = mailbox.triggered, mailbox.take()
+        opening = [*(each.input for each in mail), *plan.opening]
+        change = None
+        if plan.settings != state.settings:
+            state.record(
+                change := SettingsChanged(submission_id=submission.id, settings=plan.settings)
+            )
         state.record(turn.start)
-        for letter in mail:
-            state.record(InputDequeued(input_id=letter.id))
+        for each in mail:
+            state.record(InputDequeued(input_id=each.input.id))
         for given in opening:
             state.record_input(turn.id, given)
         try:
-            await turn.save()
+            with turn.waiting("store"):
+                await state.save()
         except StoreFailure:
             # What is queued will be written once the store recovers, so queue its undoing too.
             state.record(TurnRetracted(turn_id=turn.id))
-            if changes_settings:
-                undo = SettingsChanged(submission_id=submission.id, settings=state.settings)
-                state.record(undo)
-            for letter in mail:
-                state.record(InputQueued(turn_id=None, input=letter))
-            state.mailbox.put_back(mail, trigger=triggered and turn.outcome is None)
-            self._vacate(turn, on_vacant)
+            if change:
+                state.record(attrs.evolve(change, settings=state.settings))
+            for each in mail:
+                state.record(each)
+            mailbox.put_back(mail, trigger=triggered)
+            if turn.outcome:  # it was stopped meanwhile
+                state.drop_work(until_restart=turn.outcome.resumable)
+            self._vacate(turn, on_room)
             raise
-        state.settings, state.unfinished = plan.settings, None
-        body = functools.partial(plan.task.run, turn, resources)
-        arguments = turn, body, opening, submission, on_vacant
-        nursery.start_soon(self._run, *arguments, name=f"turn {turn.id}")
+        state.note_turn_stored()
+
+        async def run() -> None:
+            structlog.contextvars.bind_contextvars(
+                turn_id=turn.id, parent_turn_id=turn.start.parent_turn_id
+            )
+            body = functools.partial(plan.task.run, turn, resources)
+            try:
+                if change:
+                    state.announce_settings(change)
+                await turn.run(body, opening, lambda: submission.accept(turn.id))
+            finally:
+                self._vacate(turn, on_room)
+
+        nursery.start_soon(run, name=f"turn {turn.id}")
         await submission.answered.wait()
 
-    def _take(self, turn_id: TurnId, plan: TurnPlan) -> ActiveTurn:
+    def _take(self, turn_id: TurnId, plan: TurnPlan, on_room: Callable[[], None]) -> ActiveTurn:
         assert self.turn is None
         task, clock = plan.task, self._state.clock
+        settings = self._state.confined(plan.settings)
+        continuable = isinstance(task, Regular) and (self.continuable or plan.continuations > 0)
         self.turn = ActiveTurn(
             state=self._state,
             start=TurnStarted(
@@ -104,33 +129,18 @@ class Slot:
                 at_ms=clock.now_ms(),
                 kind=task.kind,
                 parent_turn_id=plan.parent_turn_id,
-                continuations=plan.continuations,
+                continuations=plan.continuations if continuable else None,
                 output_schema=plan.output_schema,
             ),
-            settings=task.restrict(plan.settings) if isinstance(task, Review) else plan.settings,
+            settings=task.restrict(settings) if isinstance(task, Review) else settings,
             waits=Waits(clock.now_ms),
+            inbox=Inbox(on_room),
         )
         self.refresh()
         return self.turn
 
-    async def _run(
-        self,
-        turn: ActiveTurn,
-        body: Callable[[], Awaitable[None]],
-        opening: Sequence[Input],
-        submission: Submission,
-        on_vacant: Callable[[], None],
-    ) -> None:
-        structlog.contextvars.bind_contextvars(
-            turn_id=turn.id, parent_turn_id=turn.start.parent_turn_id
-        )
-        try:
-            await turn.run(body, opening, lambda: submission.accept(turn.id))
-        finally:
-            self._vacate(turn, on_vacant)
-
-    def _vacate(self, turn: ActiveTurn, on_vacant: Callable[[], None]) -> None:
+    def _vacate(self, turn: ActiveTurn, on_room: Callable[[], None]) -> None:
         self.turn = None
         self.refresh()
         turn.ended.set()
-        on_vacant()
+        on_room()

@@ -1,47 +1,45 @@
-"""The submission loop: one op at a time, in order, each accepted only once it is on disk.
+"""The submission loop: one op at a time, each accepted only once it is on disk.
 
-Closing the submission channel is the request to shut down. The loop then refuses what is left in
-the channel, waits for the stopped turn to end, and returns.
+The loop never waits for a turn. An op that needs the running turn to end, or to read its inbox, is
+postponed, and the ops behind it are served meanwhile. After every op, one step decides what starts
+next: a postponed op, or else whatever `next_turn` says.
+
+Closing the submission channel is the request to shut down. The loop then refuses what is left,
+waits for the stopped turn to end, and returns.
 """
 
 import contextlib
-import functools
-from collections.abc import Callable
-from typing import assert_never
+from collections.abc import Callable, Iterator
 
 import structlog
 import trio
 
-from treadle_core.state.conversation import paired
-from treadle_core.state.inbox import MAILBOX_SLOTS
+from treadle_core.state.mailbox import MAILBOX_SLOTS
 from treadle_core.state.thread_state import ThreadState
-from treadle_core.tasks.kinds import Compact, Regular, Review, UserShell
+from treadle_core.tasks.kinds import Compact, Review
 from treadle_core.tasks.resources import Resources
-from treadle_core.threads import intake, ops
+from treadle_core.threads import ops
+from treadle_core.threads.next_turn import next_turn
+from treadle_core.threads.op_handler import NotYet, OpHandler, Patcher
 from treadle_core.threads.ops import Submission
 from treadle_core.threads.slot import Slot, TurnPlan
-from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values import outcomes
-from treadle_core.values.entries import Entry, host_says
 from treadle_core.values.errors import (
     BUG_MESSAGE,
     Refusal,
     RetryableRefusal,
     ShuttingDown,
+    StoreBusy,
     StoreFailure,
 )
-from treadle_core.values.ids import ItemId, SubmissionId, TurnId
+from treadle_core.values.ids import SubmissionId
 from treadle_core.values.outcomes import Outcome
-from treadle_core.values.records import Input, InputQueued, SettingsChanged
-from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.records import Input, InputQueued
 
 log = structlog.get_logger()
 
 SUBMISSION_SLOTS = 512
-# Work that brings the daemon down each time must not do so for ever.
-MAX_CONTINUATIONS = 3
-
-_CARRY_ON = host_says("<restart>The host is running again. Carry on with the task.</restart>")
+MAX_POSTPONED = 512
 
 
 class SubmissionLoop:
@@ -49,19 +47,22 @@ class SubmissionLoop:
         self,
         state: ThreadState,
         *,
+        patched: Patcher,
         draining: Callable[[], bool],
         continuable: bool,
     ) -> None:
         self._state = state
+        self._patched = patched
         self._draining = draining
-        self._continuations = 0 if continuable and not state.info.ephemeral else None
         self._send, self._receive = trio.open_memory_channel[Submission](SUBMISSION_SLOTS)
-        self.slot = Slot(state)
+        self._postponed: list[Submission] = []
+        self.slot = Slot(state, continuable and not state.info.ephemeral)
         self.closing: Outcome | None = None
+        self.awaits_store_since_ms: int | None = None  # to start a turn that nobody asked for
 
     @property
     def queued(self) -> int:
-        return self._send.statistics().current_buffer_used
+        return self._send.statistics().current_buffer_used + len(self._postponed)
 
     async def enqueue(self, submission: Submission) -> None:
         try:
@@ -73,234 +74,161 @@ class SubmissionLoop:
         if self.closing is None:
             self.closing = outcome
             self._send.close()
-            self.disarm_mail()
-            if self.slot.turn:
-                self.slot.turn.stop(outcome)
+            self.stop_work(outcome)
+
+    def stop_work(self, outcome: Outcome) -> None:
+        """Stop the running turn, and whatever the thread was about to start by itself."""
+        self._state.drop_work(until_restart=outcome.resumable)
+        self.slot.refresh()
+        if self.slot.turn:
+            self.slot.turn.stop(outcome)
 
     def post(self, mail: Input, *, trigger: bool) -> None:
         """Mail from another agent goes straight to the mailbox, past the channel."""
-        mailbox = self._state.mailbox
         if trigger and self.closing:
             raise self._closed()
-        if mailbox.full:
+        if self._state.mailbox.full:
             raise Refusal(f"the agent has {MAILBOX_SLOTS} unread messages, which is the limit")
-        self._state.record(InputQueued(turn_id=None, input=mail))
-        mailbox.put(mail, trigger=trigger)
-        self.slot.refresh()
-        self._check_mail_soon()
+        queued = InputQueued(turn_id=None, input=mail, triggers=trigger and self.slot.continuable)
+        self._state.record(queued)
+        self._state.mailbox.put(queued, trigger=trigger)
+        self._wake()
 
-    def disarm_mail(self) -> None:
-        """Keep the mail for whichever turn comes next, but start none for it."""
-        self._state.mailbox.triggered = False
-        self.slot.refresh()
+    def take_up(self) -> None:
+        self._admit()
+        if self.slot.working.value:
+            raise Refusal("the thread has a turn running, or mail that is about to start one")
+        self._state.take_up()
+        self._wake()
 
     async def run(self, nursery: trio.Nursery, resources: Resources) -> None:
         self._nursery, self._resources = nursery, resources
+        handler = OpHandler(
+            state=self._state,
+            slot=self.slot,
+            resources=resources,
+            patched=self._patched,
+            admit=self._admit,
+            start=self._start,
+        )
         try:
             async for submission in self._receive:
-                await self._serve(submission)
-                if self._state.mailbox.triggered and not self.slot.turn:
-                    await self._serve(self._own_submission(), for_mail=True)
-            await self.slot.vacated()
+                await self._serve(handler, submission, is_next=not self._postponed)
+                if not submission.answered.is_set():
+                    self._postpone(submission)
+                await self._start_next(handler)
+            self._refuse_the_rest()
+            if self.slot.turn:
+                await self.slot.turn.ended.wait()
         finally:
             del self._resources  # they refer back to this thread
-            # Under cancellation. Closing the receiver would drop these, and their senders hang.
-            self.close(outcomes.SHUT_DOWN)
-            with contextlib.suppress(trio.EndOfChannel):
-                while True:
-                    self._receive.receive_nowait().refuse(self._closed())
+            self.close(outcomes.SHUT_DOWN)  # if it was cancelled
+            self._refuse_the_rest()
 
-    async def _serve(self, submission: Submission, *, for_mail: bool = False) -> None:
+    async def _serve(self, handler: OpHandler, submission: Submission, *, is_next: bool) -> None:
+        """Leaves the submission unanswered if it has to wait for the turn."""
+        with self._answering(submission):
+            if self.closing:
+                raise self._closed()
+            try:
+                await handler.apply(submission, is_next=is_next)
+            except NotYet:
+                # A turn's ending waits for the store without limit, and an answer must not.
+                if self.slot.turn and self.slot.turn.outcome:
+                    await self._state.save()
+
+    @contextlib.contextmanager
+    def _answering(self, submission: Submission) -> Iterator[None]:
         context = {"submission_id": submission.id, "traceparent": submission.traceparent}
         try:
             with structlog.contextvars.bound_contextvars(**context):
-                await (self._start_for_mail if for_mail else self._apply)(submission)
+                yield
         except Refusal as refusal:
             submission.refuse(refusal)
         except Exception:
             log.exception("submission.crashed", **context)
             submission.refuse(Refusal(BUG_MESSAGE))
-        finally:
-            if not submission.answered.is_set():  # cancelled
-                submission.refuse(self._closed())
+        except BaseException:
+            submission.refuse(self._closed())
+            raise
 
-    async def _apply(self, submission: Submission) -> None:
-        if self.closing:
-            raise self._closed()
-        match op := submission.op:
-            case ops.SendInput():
-                await self._say(submission, op)
-            case UserShell():
-                await self._run_shell(submission, op)
-            case Compact() | Review():
-                await self._replace_turn(submission, op)
-            case ops.Continue():
-                await self._continue(submission)
-            case ops.ChangeSettings():
-                await self._change_settings(submission, op.adjust)
-                submission.accept()
-            case ops.Inject():
-                await self._inject(op.entries)
-                submission.accept()
-            case ops.Revert():
-                await self._revert(op.before)
-                submission.accept()
-            case ops.CheckMail():
-                submission.accept()
-            case _:
-                assert_never(op)
-
-    # Input
-
-    async def _say(self, submission: Submission, op: ops.SendInput) -> None:
-        if earlier := await intake.earlier_turn_for(self._state, op):
-            submission.accept(earlier)
-            return
-        if op.steer_turn is None:
-            self._admit()
+    def _postpone(self, submission: Submission) -> None:
+        if isinstance(submission.op, Compact | Review):
+            # It has stopped a turn to take its place, so it goes ahead of input.
+            place = sum(isinstance(each.op, Compact | Review) for each in self._postponed)
         else:
-            intake.check_steerable(self.slot.turn, op.steer_turn)
-        settings = self._settings(op.adjust)
-        given = await intake.read(self._state, self._resources, op, settings.cwd)
-        if op.steer_turn is not None:
-            intake.check_steerable(self.slot.turn, op.steer_turn)
-        if turn := self._open_turn():
-            await self._change_settings(submission, op.adjust)
-            if await intake.hand_over(turn, given, wants_answer=True):
-                submission.accept(turn.id)
+            place = len(self._postponed)
+        if place < MAX_POSTPONED:
+            self._postponed.insert(place, submission)
+        else:
+            message = f"{MAX_POSTPONED} requests wait for this thread's turn, which is the limit"
+            submission.refuse(RetryableRefusal(message, "tooManyRequests"))
+
+    # What starts next
+
+    async def _start_next(self, handler: OpHandler) -> None:
+        while self._postponed:
+            await self._serve(handler, self._postponed[0], is_next=True)
+            if not self._postponed[0].answered.is_set():
                 return
-        if op.steer_turn is not None:
-            raise Refusal("no active turn to steer")
-        plan = TurnPlan(
-            task=Regular(),
-            settings=settings,
-            opening=[given],
-            output_schema=op.output_schema,
-            parent_turn_id=op.parent_turn_id,
-            continuations=self._continuations,
-        )
-        await self._start(submission, plan)
+            del self._postponed[0]
+        if self._state.has_work and not self.slot.turn and self.awaits_store_since_ms is None:
+            await self._start_unasked()
 
-    def _open_turn(self) -> ActiveTurn | None:
-        turn = self.slot.turn
-        return turn if turn and turn.kind == "regular" and not turn.inbox.closed else None
+    async def _start_unasked(self) -> None:
+        """A drain waits for this work, so it needs no admission."""
+        submission, plan = self._own_submission(), None
+        with self._answering(submission):
+            await self._state.require_store()
+            if plan := next_turn(self._state):  # unless an interrupt or a close came meanwhile
+                await self.slot.start(self._nursery, self._resources, submission, plan, self._wake)
+        if isinstance(submission.refusal, StoreBusy):
+            self.awaits_store_since_ms = self._state.clock.now_ms()
+            self._nursery.start_soon(self._wake_once_saved, name="wait for the store")
+        elif refusal := submission.refusal:
+            if self._state.continuing:
+                log.warning("work.not_continued", reason=refusal.message)
+            else:
+                log.warning("mail.not_started", error=refusal.message)
+            self._state.note_start_failed(refusal)
+            self.slot.refresh()
+        elif plan and plan.continuations:
+            log.info("work.continued", turn_id=submission.turn_id)
 
-    async def _inject(self, entries: tuple[Entry, ...]) -> None:
-        if tuple(paired(entries)) != entries:
-            raise Refusal("calls and their outputs must be injected together, and in that order")
-        given = Input(id=self._new_item_id(), entries=entries)
-        turn = self._open_turn()
-        if not (turn and await intake.hand_over(turn, given, wants_answer=False)):
-            await self.slot.vacated()
-            await intake.remember(self._state, given)
-
-    # Turns
-
-    def _admit(self) -> None:
-        if self._draining():
-            raise ShuttingDown()
+    async def _wake_once_saved(self) -> None:
+        with contextlib.suppress(StoreFailure):  # the next attempt meets it, and reports it
+            await self._state.save_patiently()
+        self.awaits_store_since_ms = None
+        self._wake()
 
     async def _start(self, submission: Submission, plan: TurnPlan) -> None:
-        await self.slot.vacated()
         await self._state.require_store()
-        if self.closing:
-            raise self._closed()
         self._admit()
-        await self.slot.start(
-            self._nursery, self._resources, submission, plan, self._check_mail_soon
-        )
+        await self.slot.start(self._nursery, self._resources, submission, plan, self._wake)
 
-    async def _replace_turn(self, submission: Submission, task: Compact | Review) -> None:
-        self._admit()
-        if self.slot.turn:
-            self.slot.turn.stop(outcomes.REPLACED)
-        opening = [task.opening(self._new_item_id())] if isinstance(task, Review) else []
-        plan = TurnPlan(task=task, settings=self._settings(), opening=opening)
-        await self._start(submission, plan)
-
-    async def _start_for_mail(self, submission: Submission) -> None:
-        """Mail comes from a turn that a drain is waiting for, so it needs no admission."""
-        try:
-            await self._state.require_store()
-            if self._state.mailbox.triggered:  # unless an interrupt or a close came meanwhile
-                plan = TurnPlan(
-                    task=Regular(), settings=self._settings(), continuations=self._continuations
-                )
-                await self.slot.start(
-                    self._nursery, self._resources, submission, plan, self._check_mail_soon
-                )
-        except Refusal as refusal:
-            log.warning("mail.not_started", error=refusal.message)
-            self._state.mailbox.start_error = refusal.message
-            self.disarm_mail()
-
-    async def _run_shell(self, submission: Submission, shell: UserShell) -> None:
-        self._admit()
-        if turn := self._open_turn():
-            await turn.inbox.wait_for_room()
-            await self._state.require_store()
-            if not turn.inbox.closed:
-                job = functools.partial(shell.run_within, turn, self._resources)
-                turn.start_side_job(job, lambda: submission.accept(turn.id))
-                await submission.answered.wait()
-                return
-        await self._start(submission, TurnPlan(task=shell, settings=self._settings()))
-
-    async def _continue(self, submission: Submission) -> None:
-        work = self._state.unfinished
-        if self.slot.working.value:
-            raise Refusal("the thread has a turn running, or mail that is about to start one")
-        if work is None:
-            raise Refusal("the thread has no unfinished work")
-        if work.continuations >= MAX_CONTINUATIONS:
-            raise Refusal(f"this work has been taken up {MAX_CONTINUATIONS} times, the limit")
-        plan = TurnPlan(
-            task=Regular(work.held_calls),
-            settings=self._settings(),
-            opening=[Input(id=self._new_item_id(), entries=(_CARRY_ON,))],
-            output_schema=work.output_schema,
-            parent_turn_id=work.turn_id,
-            continuations=work.continuations + 1,
-        )
-        await self._start(submission, plan)
-
-    def _check_mail_soon(self) -> None:
-        # With a full channel the loop is busy, and looks at the mailbox anyway.
-        if self._state.mailbox.triggered and not self.closing:
-            with contextlib.suppress(trio.WouldBlock):
-                self._send.send_nowait(self._own_submission())
-
-    def _new_item_id(self) -> ItemId:
-        return ItemId(self._state.clock.new_id())
+    def _wake(self) -> None:
+        self.slot.refresh()
+        has_more = self._postponed or (self._state.has_work and not self.slot.turn)
+        # After any op that is already in the channel, the loop looks anyway.
+        if has_more and not self.closing and not self._send.statistics().current_buffer_used:
+            self._send.send_nowait(self._own_submission())
 
     def _own_submission(self) -> Submission:
-        return Submission(id=SubmissionId(self._state.clock.new_id()), op=ops.CheckMail())
+        return Submission(id=SubmissionId(self._state.clock.new_id()), op=ops.Wake())
 
-    # The thread itself
+    # Refusing
 
-    def _settings(self, adjust: ops.Adjustment = ops.unchanged) -> ThreadSettings:
-        return self._state.confined(adjust(self._state.settings))
+    def _admit(self) -> None:
+        if self.closing or self._draining():
+            raise self._closed()
 
-    async def _change_settings(self, submission: Submission, adjust: ops.Adjustment) -> None:
-        state, settings = self._state, self._settings(adjust)
-        if settings == state.settings:
-            return
-        await state.require_store()
-        change = SettingsChanged(submission_id=submission.id, settings=settings)
-        state.record(change)
-        try:
-            await state.save()
-        except StoreFailure:
-            state.record(SettingsChanged(submission_id=submission.id, settings=state.settings))
-            raise
-        state.settings = settings
-        state.announce(change)
-
-    async def _revert(self, before: TurnId) -> None:
-        if self.slot.turn and not self.slot.turn.inbox.closed:
-            raise Refusal("cannot revert while a turn is running; interrupt it first")
-        await self.slot.vacated()
-        self._state.restore(await self._state.store.revert(self._state.info.id, before))
+    def _refuse_the_rest(self) -> None:
+        """Closing the receiver would drop what is in the channel, and its senders would hang."""
+        with contextlib.suppress(trio.EndOfChannel):
+            while True:
+                self._postponed.append(self._receive.receive_nowait())
+        while self._postponed:
+            self._postponed.pop(0).refuse(self._closed())
 
     def _closed(self) -> Refusal:
         if self._draining():

@@ -19,14 +19,15 @@ from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.threads.idle import IdleTimer
+from treadle_core.threads.op_handler import Patcher
 from treadle_core.threads.pump import Pump
 from treadle_core.threads.status import StatusTracker
 from treadle_core.threads.submissions import SubmissionLoop
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values import outcomes
 from treadle_core.values.errors import Refusal, StoreFailure
-from treadle_core.values.events import Event, ShutdownComplete
-from treadle_core.values.ids import SubmissionId, TurnId
+from treadle_core.values.events import Asked, Event, ShutdownComplete
+from treadle_core.values.ids import SubmissionId, ThreadId, TurnId
 from treadle_core.values.outcomes import Outcome
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 from treadle_core.watch import Watch
@@ -52,6 +53,7 @@ class Thread:
         *,
         policy: Policy,
         tracker: StatusTracker,
+        patched: Patcher,
         draining: Callable[[], bool],
         deliver: Callable[["Thread", Event], None],
     ) -> None:
@@ -65,8 +67,10 @@ class Thread:
         # A sub-agent is loaded only while its parent is.
         self.parent = parent
         self.children: list[Thread] = []
+        self.closed_children: set[ThreadId] = set()  # those that its model closed
         self.submissions = SubmissionLoop(
             state,
+            patched=patched,
             draining=draining,
             continuable=policy.continue_after_restart,
         )
@@ -113,6 +117,11 @@ class Thread:
         """Those that `halt` would stop."""
         return [each.turn for each in (self, *self.descendants()) if each.turn]
 
+    async def wait_for_turns_of_tree(self) -> None:
+        """Until those that are running now have ended."""
+        for turn in self.turns_of_tree():
+            await turn.ended.wait()
+
     # Ways in
 
     async def submit(
@@ -150,6 +159,8 @@ class Thread:
             case ops.Answer():
                 if not (self.turn and self.turn.answer(op.request_id, op.reply)):
                     raise Refusal(f"request {op.request_id} is no longer open")
+            case ops.Continue():
+                self.submissions.take_up()
             case ops.Shutdown():
                 self.submissions.close(op.outcome)
                 for child in self.children:
@@ -157,9 +168,7 @@ class Thread:
 
     def halt(self, outcome: Outcome) -> None:
         """Stop this thread's work and its descendants', leaving them loaded."""
-        self.submissions.disarm_mail()
-        if self.turn:
-            self.turn.stop(outcome)
+        self.submissions.stop_work(outcome)
         for child in self.children:
             child.halt(outcomes.PARENT_INTERRUPTED)
 
@@ -198,6 +207,8 @@ class Thread:
         """What the recheck at the idle deadline would find."""
         if self.agent_status.value.status == "running":
             return "its AgentStatus is running"
+        if self.submissions.awaits_store_since_ms is not None and self.working.value:
+            return "a turn will start once the store answers"
         if self.working.value:
             return "a turn is about to start"
         if self._users:
@@ -242,4 +253,9 @@ class Thread:
         self.apply(ops.Shutdown())
 
     def _deliver(self, event: Event) -> None:
-        self._deliver_to_audience(self, event)
+        try:
+            self._deliver_to_audience(self, event)
+        except Exception:
+            if isinstance(event, Asked) and self.turn:  # nobody has heard it, so nobody will answer
+                self.turn.answer(event.request_id, None)
+            raise

@@ -1,12 +1,12 @@
-"""One turn: its nursery, its questions, and the one place where it starts and ends.
+"""One turn: its nursery, its items, and the one place where it starts and ends.
 
 The turn *is* the cancel scope of its nursery. `stop` keeps the first outcome and cancels that
 scope; whatever the cause, `run` then stores the ending, and only afterwards announces it.
 """
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar, cast
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TypeVar
 
 import attrs
 import structlog
@@ -15,10 +15,11 @@ import trio
 from treadle_core.state.inbox import Inbox
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.turns.parent_mail import record_result
-from treadle_core.values import outcomes, review
+from treadle_core.turns.questions import OpenQuestions
+from treadle_core.values import outcomes
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import ModelError, Refusal, StoreFailure, first_in
-from treadle_core.values.events import Asked, Errored, Event, ItemAbandoned, Resolved
+from treadle_core.values.events import Errored, Event, ItemAbandoned
 from treadle_core.values.ids import CallId, ItemId, RequestId, TurnId
 from treadle_core.values.items import Item, Tokens, TurnError, WorkItem
 from treadle_core.values.outcomes import Outcome
@@ -27,6 +28,7 @@ from treadle_core.values.records import (
     CallHeld,
     CallReleased,
     Input,
+    InputQueued,
     ItemCompleted,
     ItemStarted,
     TurnEnded,
@@ -41,34 +43,33 @@ log = structlog.get_logger()
 ReplyT = TypeVar("ReplyT")
 
 
-@attrs.define(eq=False)
-class _Waiter:
-    reply: object
-    answered: trio.Event = attrs.field(factory=trio.Event)
-
-
 @attrs.define(eq=False, kw_only=True)
 class ActiveTurn:
     state: ThreadState
     start: TurnStarted
     settings: ThreadSettings
     waits: Waits
+    inbox: Inbox
 
     outcome: Outcome | None = attrs.field(default=None, init=False)
     stopped: trio.Event = attrs.field(factory=trio.Event, init=False)
     ended: trio.Event = attrs.field(factory=trio.Event, init=False)
     # Called between the saving of its ending and the announcement, which a reply can so precede.
     when_stored: list[Callable[[], None]] = attrs.field(factory=list, init=False)
-    inbox: Inbox = attrs.field(factory=Inbox, init=False)
     granted: list[Permissions] = attrs.field(factory=list, init=False)
     tool_calls: int = attrs.field(default=0, init=False)
     tokens: Tokens = attrs.field(default=Tokens(), init=False)
     first_output_ms: int | None = attrs.field(default=None, init=False)
 
     _nursery: trio.Nursery | None = attrs.field(default=None, init=False)
-    _waiters: dict[RequestId, _Waiter] = attrs.field(factory=dict, init=False)
+    # Around the wait for the ending to be saved. Whoever wants the turn gone cuts that wait short.
+    _patience: trio.CancelScope = attrs.field(factory=trio.CancelScope, init=False)
+    _questions: OpenQuestions = attrs.field(init=False)
     _held: set[CallId] = attrs.field(factory=set, init=False)
     _open_items: dict[ItemId, Item] = attrs.field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._questions = OpenQuestions(self.state, self.id, self.waits)
 
     @property
     def id(self) -> TurnId:
@@ -84,7 +85,7 @@ class ActiveTurn:
         return self.state.clock.now_ms()
 
     def new_item_id(self) -> ItemId:
-        return ItemId(self.state.clock.new_id())
+        return self.state.new_item_id()
 
     def emit(self, event: Event) -> None:
         self.state.emit(event)
@@ -116,8 +117,11 @@ class ActiveTurn:
         return self.waits.on(kind, subject, detail)
 
     async def save(self) -> None:
+        """Wait until everything recorded is on disk. Only a store that fails ends the turn."""
         with self.waiting("store"):
-            await self.state.save()
+            await self.state.save_patiently()
+        if self.state.lost_record:
+            raise self.state.lost_record
 
     async def ask(self, question: Question[ReplyT], *, holding: ToolCall | None = None) -> ReplyT:
         """Put a question to the thread's clients, and wait for the first answer.
@@ -132,33 +136,19 @@ class ActiveTurn:
         if self.outcome:
             await trio.lowlevel.checkpoint()
             return question.denial()  # to an asker that is not in the turn's nursery
-        request_id = RequestId(self.state.clock.new_id())
-        waiter = self._waiters[request_id] = _Waiter(question.denial())
-        self.emit(
-            Asked(turn_id=self.id, request_id=request_id, question=question, at_ms=self.now_ms())
-        )
-        try:
-            with self.waiting(question.kind, request_id):
-                await waiter.answered.wait()
-        finally:
-            self._resolve(request_id, "withdrawn")
+        reply = await self._questions.ask(question)
         if holding:
             # On disk before the call can act, or a crash could make it run twice.
             self.state.record(CallReleased(call_id=holding.call_id))
             await self.save()
             self._held.discard(holding.call_id)
-        return cast(ReplyT, waiter.reply)
+        return reply
 
     # For the submission loop
 
     def answer(self, request_id: RequestId, reply: object | None) -> bool:
         """Hand a reply to its waiter; None denies. Returns whether the question was still open."""
-        if self.outcome or not (waiter := self._resolve(request_id, "answered")):
-            return False
-        if reply is not None:
-            waiter.reply = reply
-        waiter.answered.set()
-        return True
+        return not self.outcome and self._questions.answer(request_id, reply)
 
     def start_side_job(
         self, job: Callable[[], Awaitable[None]], on_started: Callable[[], None]
@@ -180,6 +170,8 @@ class ActiveTurn:
 
     def stop(self, outcome: Outcome) -> None:
         """End the turn. The first outcome wins, so a late interrupt is harmless."""
+        if outcome.status == "interrupted":
+            self._patience.cancel()
         if self.outcome is None:
             self.outcome = outcome
             self.stopped.set()
@@ -209,7 +201,7 @@ class ActiveTurn:
                             await body()
                             self.stop(outcomes.COMPLETED)
                 finally:
-                    self.stop(outcomes.SHUT_DOWN)  # if it was cancelled from outside
+                    self.stop(self.outcome or outcomes.SHUT_DOWN)  # if cancelled from outside
         finally:
             await self._end()
 
@@ -226,23 +218,32 @@ class ActiveTurn:
             log.exception("turn.crashed")
             self.stop(outcomes.BUG)
 
-    def _resolve(self, request_id: RequestId, how: str) -> _Waiter | None:
-        if waiter := self._waiters.pop(request_id, None):
-            ids = self.state.log_ids(self.id)
-            log.info("question.resolved", request_id=request_id, how=how, **ids)
-            self.emit(Resolved(turn_id=self.id, request_id=request_id))
-        return waiter
-
     async def _end(self) -> None:
         assert self.outcome is not None
         self._tidy(self.outcome)
         ending, result = self._store_ending(self.outcome)
+        saved = False
+        try:
+            if not self._patience.cancel_called:
+                with self._patience, suppress(StoreFailure):
+                    await self.save()
+                    saved = True
+        finally:
+            if failure := self.state.lost_record or (None if saved else await self._last_save()):
+                self.outcome = outcomes.unsaved(self.outcome, failure)
+                ending, result = self._store_ending(self.outcome)
+            self._announce_ending(ending, result)
+
+    async def _last_save(self) -> StoreFailure | None:
         try:
             with self.waiting("store"):
                 await self.state.save(shield=True)
         except StoreFailure as failure:
-            self.outcome = outcomes.unsaved(failure)
-            ending, result = self._store_ending(self.outcome)
+            return failure
+        return None
+
+    def _announce_ending(self, ending: TurnEnded, result: InputQueued | None) -> None:
+        assert self.outcome is not None
         for tell in self.when_stored:
             tell()
         if result and self.state.parent:
@@ -263,24 +264,16 @@ class ActiveTurn:
 
     def _tidy(self, outcome: Outcome) -> None:
         """Leave no question or item open, no call without a result, and no input unrecorded."""
-        for request_id, waiter in list(self._waiters.items()):  # asked from outside the nursery
-            self._resolve(request_id, "withdrawn")
-            waiter.answered.set()
+        self._questions.withdraw_all()
         for item in list(self._open_items.values()):
             if isinstance(item, WorkItem):
                 self.complete_item(attrs.evolve(item, status="failed"))
             else:
                 self.abandon_item(item.id)
-        if self.kind == "review" and outcome.status != "completed":
-            self.show_item(review.exit_marker(self.new_item_id()))
-        self.state.conversation.close_calls(self.id, never_ran=self._held)
-        for unread in self.inbox.take():
-            self.state.consume_input(self.id, unread)
-        if outcome.marker and self.kind == "regular":
-            self.state.conversation.add(self.id, outcome.marker)
+        self.state.close_turn(self.start, outcome, self._held, self.inbox.take())
         self.granted.clear()
 
-    def _store_ending(self, outcome: Outcome) -> tuple[TurnEnded, Input | None]:
+    def _store_ending(self, outcome: Outcome) -> tuple[TurnEnded, InputQueued | None]:
         ending = TurnEnded(
             turn_id=self.id,
             at_ms=self.now_ms(),

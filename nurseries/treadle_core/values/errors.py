@@ -46,6 +46,14 @@ class StoreFailure(RetryableRefusal):
         super().__init__(f"history could not be saved: {cause}", "storeUnavailable")
 
 
+class StoreBusy(StoreFailure):
+    """The store is slow or locked, and nothing is wrong with it. Waiting will do."""
+
+
+class RecordRejected(StoreFailure):
+    """The store is sound, but one of a thread's records could not be written and is lost."""
+
+
 class NotStored(Refusal):
     def __init__(self, thread_id: str) -> None:
         super().__init__(f"no rollout found for thread id {thread_id}")

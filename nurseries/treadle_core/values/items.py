@@ -262,6 +262,17 @@ class Turn:
         return next((item for item in reversed(self.items) if isinstance(item, AgentMessage)), None)
 
 
+def agent_status_after(
+    status: TurnStatus, error: TurnError | None, answer: str | None
+) -> AgentStatus:
+    """Where a thread stands once a turn has ended in this way, or has been cut off."""
+    if status == "completed":
+        return AgentStatus(status="completed", message=answer)
+    if status == "failed" and error:
+        return AgentStatus(status="errored", message=error.message)
+    return AgentStatus(status="interrupted")
+
+
 @attrs.frozen(kw_only=True)
 class Tokens:
     input_tokens: int = 0  # includes the cached ones

@@ -53,5 +53,9 @@ def failed(error: TurnError) -> Outcome:
     return Outcome(status="failed", reason="error", error=error, marker=marker)
 
 
-def unsaved(failure: StoreFailure) -> Outcome:
-    return Outcome(status="failed", reason="store_failure", error=TurnError(message=str(failure)))
+def unsaved(outcome: Outcome, failure: StoreFailure) -> Outcome:
+    """Work that was to be taken up after a restart still is."""
+    error = TurnError(message=str(failure))
+    return Outcome(
+        status="failed", reason="store_failure", error=error, resumable=outcome.resumable
+    )

@@ -93,8 +93,9 @@ class InputQueued:
     """Input is safe on disk, although the model has not been given it yet."""
 
     type: Literal["inputQueued"] = "inputQueued"
-    turn_id: TurnId | None
+    turn_id: TurnId | None  # None for mail
     input: Input
+    triggers: bool = False  # mail that is to start a turn, even after a restart
 
 
 @attrs.frozen(kw_only=True)

@@ -109,6 +109,20 @@ class ThreadSettings:
             has_environment=self.has_environment and parent.has_environment,
         )
 
+    def access_beyond(self, other: "ThreadSettings") -> list[str]:
+        """The names of the settings by which these might allow what `other` does not."""
+        policies = self.approval_policy, other.approval_policy
+        looser = {
+            "sandbox": _overlap(other.sandbox, self.sandbox) != self.sandbox,
+            "approval policy": policies[0] not in ("untrusted", policies[1]),
+            "reviewer": self.approvals_reviewer != "user" == other.approvals_reviewer,
+            "directory": self.cwd != other.cwd,
+            "mode": self.mode != "plan" == other.mode,
+            "environment": self.has_environment and not other.has_environment,
+            "config": self.config != other.config,  # any key of it may be a restriction
+        }
+        return [name for name, is_looser in looser.items() if is_looser]
+
 
 def _overlap(own: SandboxPolicy, other: SandboxPolicy) -> SandboxPolicy:
     if not isinstance(own, ReadOnly | WorkspaceWrite):

@@ -29,8 +29,10 @@ def mail(text):
     return Input(id=text, entries=(user_says(text),))
 
 
-def setting(**changes):
-    return lambda settings: attrs.evolve(settings, **changes)
+def patched(settings, patch):
+    return attrs.evolve(
+        settings, **attrs.asdict(patch, recurse=False, filter=lambda _, value: value)
+    )
 
 
 async def passes(count):
@@ -77,7 +79,11 @@ class Host:
 
     async def _live(self, policy, task_status):
         ports = Ports(
-            clock=self.clock, store=self.store, audience=self, open_resources=self.resources.open
+            clock=self.clock,
+            store=self.store,
+            audience=self,
+            patched=patched,
+            open_resources=self.resources.open,
         )
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.store.run)

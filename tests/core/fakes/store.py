@@ -6,7 +6,7 @@ import math
 import attrs
 import trio
 
-from treadle_core.ports import StoredThread
+from treadle_core.ports import StoredChild, StoredThread
 from treadle_core.values import records
 from treadle_core.values.entries import Message, text_of
 from treadle_core.values.errors import NotStored, Refusal, StoreFailure
@@ -167,7 +167,7 @@ class FakeStore:
         new = self._unwritten.pop(thread_id, None)
         self._next.appended.append(functools.partial(self._write, thread_id, record, new))
 
-    async def flush(self):
+    async def flush(self, thread_id=None):
         if batch := self._next if self._next.appended else self._current:
             if batch is self._next:
                 self._wanted = True
@@ -181,9 +181,11 @@ class FakeStore:
         messages = saved.messages() if saved else ()
         return next((found for found in messages if found[1].client_id == client_id), None)
 
-    async def parent_of(self, thread_id):
-        saved = await self._read(thread_id)
-        return saved.info.parent_id if saved else None
+    async def find_child(self, parent_id, child_id):
+        saved = await self._read(child_id)
+        if saved is None or saved.info.parent_id != parent_id:
+            return None
+        return StoredChild(next(reversed(saved.turns()), None))
 
     async def revert(self, thread_id, before):
         await self.flush()

@@ -2,10 +2,10 @@
 
 import contextlib
 
-import attrs
 import trio
 
 from core.simulation.oracle import Said
+from treadle_core.continuation import continue_tree
 from treadle_core.tasks import kinds
 from treadle_core.threads import ops
 from treadle_core.values import questions, review
@@ -13,6 +13,7 @@ from treadle_core.values.entries import host_says
 from treadle_core.values.errors import Refusal
 from treadle_core.values.items import TextInput
 from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.settings_patch import SettingsPatch
 
 SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/")
 
@@ -60,7 +61,7 @@ class Client:
 
     async def take_up(self, thread_id):
         with self._request():
-            await self._submit(await self._life.manager.load(thread_id), ops.Continue())
+            await continue_tree(self._life.manager, [thread_id])
 
     @contextlib.contextmanager
     def _request(self):
@@ -134,7 +135,7 @@ class Client:
 
     async def _change_settings(self, thread):
         effort = self._life.clock.new_id()
-        await self._submit(thread, ops.ChangeSettings(lambda s: attrs.evolve(s, effort=effort)))
+        await self._submit(thread, ops.ChangeSettings(SettingsPatch(effort=effort)))
 
     async def _revert(self, thread):
         if turns := self._oracle.stored_turn_ids(thread.id):

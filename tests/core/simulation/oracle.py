@@ -6,8 +6,8 @@ import contextlib
 import attrs
 
 from treadle_core.shown_status import shown_status
+from treadle_core.state.thread_state import MAX_CONTINUATIONS
 from treadle_core.threads.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active
-from treadle_core.threads.submissions import MAX_CONTINUATIONS
 from treadle_core.values import events, outcomes, records
 from treadle_core.values.entries import ToolCall, ToolResult
 from treadle_core.values.history import History
@@ -158,7 +158,10 @@ class Oracle:
         self.expect(thread.id not in self._open_turns, "two turns ran at once")
         self.expect(start.turn_id not in self._started_turns, "a turn started twice")
         self.expect(start.turn_id in self.stored_turn_ids(thread.id), "a start was not saved")
-        self.expect(thread.parent or start.turn_id in self._accepted_turns, "a start overtook")
+        self.expect(
+            thread.parent or start.continuations or start.turn_id in self._accepted_turns,
+            "a start overtook",
+        )
         self.expect(self._statuses.get(thread.id) == Active(), "running, yet not plainly active")
         self.expect((start.continuations or 0) <= MAX_CONTINUATIONS, "taken up too often")
         self._open_turns[thread.id] = start.turn_id

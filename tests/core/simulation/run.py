@@ -10,6 +10,7 @@ import trio
 import trio.testing
 
 from core.fakes.clock import FakeClock
+from core.fakes.host import patched
 from core.fakes.store import FakeStore
 from core.scheduling import run_seeded
 from core.simulation.chance import Chance, Injected
@@ -17,7 +18,7 @@ from core.simulation.clients import Client
 from core.simulation.oracle import Oracle
 from core.simulation.resources import open_resources
 from treadle_core.manager import Ports, open_manager
-from treadle_core.threads.submissions import MAX_CONTINUATIONS
+from treadle_core.state.thread_state import MAX_CONTINUATIONS
 from treadle_core.threads.thread import Policy
 from treadle_core.values import outcomes
 from treadle_core.values.errors import StoreFailure
@@ -56,6 +57,7 @@ class Life:
             clock=self.clock,
             store=self._store,
             audience=self.oracle,
+            patched=patched,
             open_resources=functools.partial(open_resources, self),
         )
         delay = self.chance.choice((0, 1, 2, 60)) if script is not Life.inspect else 60

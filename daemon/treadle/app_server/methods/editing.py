@@ -1,10 +1,8 @@
 """Changing what is stored of a thread."""
 
-import contextlib
-from typing import Any
-
 import attrs
 
+from treadle.app import threads
 from treadle.app_server import snapshots
 from treadle.app_server.methods import overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method
@@ -12,13 +10,10 @@ from treadle.models import responses_items
 from treadle.store import catalog, editing, paging, replay
 from treadle.store.catalog import ThreadRow
 from treadle.text.codec import ABSENT, Absent
-from treadle.tools.terminals import end_all
 from treadle_core.threads import ops
-from treadle_core.values.errors import NotLoaded, NotStored, Refusal
+from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Json
-
-MAX_NAME_CHARACTERS = 1000
 
 
 @attrs.frozen(kw_only=True)
@@ -29,13 +24,7 @@ class NameParams:
 
 @method("thread/name/set", in_order=True)
 async def set_name(call: Call, params: NameParams) -> None:
-    if not 0 < len(name := params.name.strip()) <= MAX_NAME_CHARACTERS:
-        raise Refusal(f"a thread's name must have 1 to {MAX_NAME_CHARACTERS} characters")
-    thread = call.daemon.manager.peek(params.thread_id)
-    if thread and thread.info.ephemeral:
-        thread.state.info = attrs.evolve(thread.info, name=name)
-    else:
-        await _describe(call, params.thread_id, {"name": name})
+    await threads.rename(call.daemon, params.thread_id, name := params.name.strip())
     call.reply({})
     change = {"threadId": params.thread_id, "threadName": name}
     call.hub.broadcast("thread/name/updated", change)
@@ -59,27 +48,13 @@ class MetadataParams:
 @method("thread/metadata/update", in_order=True)
 async def update_metadata(call: Call, params: MetadataParams) -> object:
     changes = attrs.asdict(params.git_info, filter=lambda _, value: value is not ABSENT)
-    columns = {catalog.GIT_COLUMNS[name]: value for name, value in changes.items()}
-    entry = await _describe(call, params.thread_id, columns)
+    entry = await threads.set_git_info(call.daemon, params.thread_id, changes)
     return {"thread": snapshots.thread_object(call.daemon, entry)}
-
-
-async def _describe(call: Call, thread_id: ThreadId, columns: dict[str, Any]) -> ThreadRow:
-    daemon = call.daemon
-    async with daemon.edit_lock(thread_id):
-        entry = await daemon.database.write(
-            thread_id, lambda db: catalog.updated(db, thread_id, columns, daemon.database.owners)
-        )
-        # A thread that is just being loaded may have read its description before this change.
-        with contextlib.suppress(NotLoaded):
-            thread, info = await daemon.manager.find(thread_id), entry.info
-            thread.state.info = attrs.evolve(thread.info, name=info.name, git_info=info.git_info)
-    return entry
 
 
 @method("thread/settings/update", in_order=True, experimental=True)
 async def update_settings(call: Call, params: ThreadParams) -> None:
-    await call.submit(params.thread_id, ops.ChangeSettings(overrides.adjustment(call)))
+    await call.submit(params.thread_id, ops.ChangeSettings(overrides.patch_of(call)))
 
 
 @attrs.frozen(kw_only=True)
@@ -136,63 +111,30 @@ async def rollback(call: Call, params: RollbackParams) -> None:
 
 
 async def _revert(call: Call, thread_id: ThreadId, before: TurnId) -> ThreadRow:
-    daemon = call.daemon
-    thread = await daemon.manager.load(thread_id)
-    terminals, feed = daemon.resources.of(thread_id).context.terminals, call.hub.feed(thread)
-    with thread.in_use():
-        await thread.submit(
-            ops.Revert(before), lambda _: feed.forget_recent(), call.request.traceparent
-        )
-        # Nobody would know of a command whose turn is gone, and so nobody would ever end it.
-        if running := terminals.running():
-            dropped = await daemon.database.read(
-                lambda db: [
-                    each
-                    for each in running
-                    if not editing.seq_of(db, thread_id, each.turn_id, "start")
-                ]
-            )
-            await end_all(dropped)
+    thread = await call.daemon.manager.load(thread_id)
+    forget = call.hub.feed(thread).forget_recent
+    await threads.revert(call.daemon, thread, before, forget, call.request.traceparent)
     return snapshots.entry_of(thread)
 
 
 @method("thread/archive", in_order=True)
 async def archive(call: Call, params: ThreadParams) -> None:
-    database, thread_id = call.daemon.database, params.thread_id
-    # Stored first, so that a thread with no turn yet is still there once it has been closed.
-    await database.write(thread_id, lambda db: catalog.get(db, thread_id))
-    await call.daemon.manager.close(thread_id)
-    members = await database.write(
-        thread_id, lambda db: editing.set_archived(db, thread_id, True, database.owners)
-    )
-    _announce(call, {}, "thread/archived", members)
+    _announce(call, {}, "thread/archived", await threads.archive(call.daemon, params.thread_id))
 
 
 @method("thread/unarchive", in_order=True)
 async def unarchive(call: Call, params: ThreadParams) -> None:
-    database, thread_id = call.daemon.database, params.thread_id
-    members = await database.write(
-        thread_id, lambda db: editing.set_archived(db, thread_id, False, database.owners)
+    daemon, thread_id = call.daemon, params.thread_id
+    members = await threads.unarchive(daemon, thread_id)
+    entry = await daemon.database.read(lambda db: catalog.get(db, thread_id), catch_up=False)
+    _announce(
+        call, {"thread": snapshots.thread_object(daemon, entry)}, "thread/unarchived", members
     )
-    entry = await database.read(lambda db: catalog.get(db, thread_id), catch_up=False)
-    shown = snapshots.thread_object(call.daemon, entry)
-    _announce(call, {"thread": shown}, "thread/unarchived", members)
 
 
 @method("thread/delete", in_order=True)
 async def delete(call: Call, params: ThreadParams) -> None:
-    database, thread_id = call.daemon.database, params.thread_id
-    thread = call.daemon.manager.peek(thread_id)
-    await call.daemon.manager.close(thread_id)
-    try:
-        members = await database.write(
-            thread_id, lambda db: editing.delete(db, thread_id, database.owners)
-        )
-    except NotStored:
-        if thread is None:
-            raise
-        members = [thread_id]
-    _announce(call, {}, "thread/deleted", members)
+    _announce(call, {}, "thread/deleted", await threads.delete(call.daemon, params.thread_id))
 
 
 def _announce(call: Call, result: object, name: str, members: list[ThreadId]) -> None:

@@ -78,8 +78,7 @@ async def interrupt(call: Call, params: Target) -> object:
     ids = thread.state.log_ids(thread.turn.id if thread.turn else None)
     log.info("operator.interrupted", **ids)
     thread.halt(outcomes.INTERRUPTED)
-    for turn in turns:
-        await turn.ended.wait()
+    await thread.wait_for_turns_of_tree()
     return {"threadId": thread.id, "turnIds": [turn.id for turn in turns]}
 
 

@@ -215,7 +215,12 @@ def _why_loaded(thread: Thread) -> str:
 
 
 def _waits(thread: Thread) -> tuple[Wait, ...]:
-    return thread.turn.waits.current() if thread.turn else ()
+    if thread.turn:
+        return thread.turn.waits.current()
+    since_ms = thread.submissions.awaits_store_since_ms
+    return (
+        () if since_ms is None else (Wait(kind="store", since_ms=since_ms, subject="", detail=""),)
+    )
 
 
 def _wait(thread: Thread, wait: Wait) -> Report:

@@ -2,22 +2,20 @@
 
 import attrs
 
+from treadle.app import thread_settings, threads
 from treadle.app_server import notifications, snapshots
 from treadle.app_server.methods import history, mcp, overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method, page_size
 from treadle.rpc import jsonrpc
-from treadle.store import catalog, editing, paging, replay, schema
+from treadle.store import editing, paging, replay, schema
 from treadle.store.paging import Page
-from treadle_core.ports import StoredThread
-from treadle_core.state.conversation import paired
 from treadle_core.threads import ops
 from treadle_core.threads.thread import Thread
 from treadle_core.values.errors import Refusal, RetryableRefusal
 from treadle_core.values.events import UsageUpdated
-from treadle_core.values.history import as_cut_off
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Json, Turn
-from treadle_core.values.settings import DynamicFunction, DynamicNamespace, ThreadInfo
+from treadle_core.values.settings import DynamicFunction, DynamicNamespace
 
 _SHARED_EXPERIMENTS = ("permissions", "runtimeWorkspaceRoots")
 
@@ -35,16 +33,17 @@ class StartParams:
     experimental_fields=("dynamicTools", "experimentalRawEvents", *_SHARED_EXPERIMENTS),
 )
 async def start(call: Call, params: StartParams) -> None:
-    manager = call.daemon.manager
     settings = attrs.evolve(
-        await overrides.for_new_thread(call),
+        thread_settings.for_new_thread(
+            call.daemon.configuration, call.cwd, overrides.patch_of(call)
+        ),
         dynamic_tools=params.dynamic_tools or (),
         raw_events=bool(params.experimental_raw_events),
     )
-    info = attrs.evolve(
-        manager.describe_new(), ephemeral=bool(params.ephemeral), thread_source=params.thread_source
+    ephemeral, label = bool(params.ephemeral), params.thread_source
+    await _introduce(
+        call, await threads.start(call.daemon, settings, ephemeral=ephemeral, label=label), []
     )
-    await _introduce(call, await manager.start(info, settings), [])
 
 
 @attrs.frozen(kw_only=True)
@@ -66,18 +65,18 @@ class ResumeParams:
 async def resume(call: Call, params: ResumeParams) -> None:
     if params.history or params.path:
         raise Refusal("treadle resumes by `threadId` only; `treadle import` reads rollout files")
-    daemon, adjust = call.daemon, overrides.adjustment(call)
-    thread = await daemon.manager.load(params.thread_id, adjust)
+    daemon, patch = call.daemon, overrides.patch_of(call)
+    thread = await daemon.manager.load(params.thread_id, patch)
     with thread.in_use():
-        # Behind a running turn the channel may be full, and this may be the client to unblock it.
-        busy = thread.working.value
-        if (params.treadle_insist or not busy) and adjust(thread.settings) != thread.settings:
+        # A client that comes back to a busy thread states its defaults, and means no change.
+        busy, own = thread.working.value, thread.state.settings
+        if (params.treadle_insist or not busy) and daemon.setup.patched(own, patch) != own:
             if busy:
                 raise Refusal(
                     "the thread's settings cannot change while a turn is running; "
                     "wait for it, interrupt it, or leave the settings out"
                 )
-            await thread.submit(ops.ChangeSettings(adjust))
+            await thread.submit(ops.ChangeSettings(patch))
         extras = await _notes_of(call, thread)
         wants_turns = not (params.exclude_turns or params.treadle_after)
         wanted_page = params.initial_turns_page
@@ -118,46 +117,15 @@ class ForkParams:
 async def fork(call: Call, params: ForkParams) -> None:
     if params.last_turn_id and params.before_turn_id:
         raise Refusal("Invalid request: give `lastTurnId` or `beforeTurnId`, not both")
-    manager = call.daemon.manager
-    manager.admit()
-    info = attrs.evolve(
-        manager.describe_new(),
-        forked_from_id=params.thread_id,
+    wanted = threads.Fork(
+        source=params.thread_id,
+        cut=editing.Cut(before=params.before_turn_id, after=params.last_turn_id),
+        patch=overrides.patch_of(call),
         ephemeral=bool(params.ephemeral),
-        thread_source=params.thread_source,
+        label=params.thread_source,
+        with_turns=not params.exclude_turns,
     )
-    source = manager.peek(params.thread_id)
-    if source and source.info.ephemeral:
-        raise Refusal("an ephemeral thread keeps no history to fork")
-    await _introduce(call, *await _fork_stored(call, params, info))
-
-
-async def _fork_stored(
-    call: Call, params: ForkParams, info: ThreadInfo
-) -> tuple[Thread, list[Turn]]:
-    database, manager, source = call.daemon.database, call.daemon.manager, params.thread_id
-    cut = editing.Cut(before=params.before_turn_id, after=params.last_turn_id)
-    entry = await database.write(source, lambda db: catalog.get(db, source))
-    settings = await database.read(lambda db: catalog.settings_of(db, entry), catch_up=False)
-    settings = overrides.adjustment(call)(settings)
-    info = attrs.evolve(info, preview=entry.info.preview, git_info=entry.info.git_info)
-
-    def end(db: schema.Connection) -> int:
-        return editing.seq_of_cut(db, source, cut, database.owners)
-
-    def turns(db: schema.Connection, of: ThreadId, before: int) -> list[Turn]:
-        # Whatever was left open goes on in the source, if anywhere, and never in the fork.
-        return [] if params.exclude_turns else list(map(as_cut_off, replay.turns(db, of, before)))
-
-    def read_source(db: schema.Connection) -> tuple[StoredThread, list[Turn]]:
-        return replay.stored_thread(db, source, end(db)), turns(db, source, end(db))
-
-    if info.ephemeral:
-        stored, shown = await database.read(read_source)
-        return await manager.start(info, settings, paired(stored.entries)), shown
-    await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
-    shown = await database.read(lambda db: turns(db, info.id, replay.END_OF_TIME), catch_up=False)
-    return await manager.load(info.id, silently=True), shown
+    await _introduce(call, *await threads.fork(call.daemon, wanted))
 
 
 @method("thread/unsubscribe", in_order=True)

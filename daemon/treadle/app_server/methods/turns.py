@@ -1,4 +1,4 @@
-"""Starting, steering and interrupting turns, and the turns that are not a plain dialogue."""
+"""Starting, steering and interrupting turns, and the turns that are not a plain conversation."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -17,6 +17,7 @@ from treadle_core.values.entries import Entry, Message, Text, host_says
 from treadle_core.values.errors import NotLoaded, Refusal
 from treadle_core.values.ids import ItemId, ThreadId, TurnId
 from treadle_core.values.items import ExternalOutput, Json, TextInput, Turn, UserInput
+from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
 
 @attrs.frozen(kw_only=True)
@@ -50,8 +51,8 @@ class InputParams:
     ),
 )
 async def start(call: Call, params: InputParams) -> None:
-    say = _say(call, params, None, overrides.adjustment(call))
-    await call.submit(params.thread_id, say, lambda turn_id: {"turn": _accepted(turn_id)})
+    op = _input(call, params, None, overrides.patch_of(call))
+    await call.submit(params.thread_id, op, lambda turn_id: {"turn": _accepted(turn_id)})
 
 
 @attrs.frozen(kw_only=True)
@@ -61,8 +62,8 @@ class SteerTarget:
 
 @method("turn/steer", in_order=True, experimental_fields=("additionalContext",))
 async def steer(call: Call, params: InputParams) -> None:
-    say = _say(call, params, call.decode(SteerTarget).expected_turn_id, ops.unchanged)
-    await call.submit(params.thread_id, say, lambda turn_id: {"turnId": turn_id})
+    op = _input(call, params, call.decode(SteerTarget).expected_turn_id, UNCHANGED)
+    await call.submit(params.thread_id, op, lambda turn_id: {"turnId": turn_id})
 
 
 @attrs.frozen(kw_only=True)
@@ -84,8 +85,7 @@ async def interrupt(call: Call, params: InterruptParams) -> object:
     turns = thread.turns_of_tree()
     if len(turns) == 1:
         turns[0].when_stored.append(lambda: call.reply({}))
-    for turn in turns:
-        await turn.ended.wait()
+    await thread.wait_for_turns_of_tree()
     return {}
 
 
@@ -141,8 +141,8 @@ def _accepted(turn_id: TurnId) -> Turn:
     return Turn(id=turn_id, items_view="notLoaded")
 
 
-def _say(
-    call: Call, params: InputParams, into: TurnId | None, adjust: ops.Adjustment
+def _input(
+    call: Call, params: InputParams, into: TurnId | None, patch: SettingsPatch
 ) -> ops.SendInput:
     if not params.input and not params.tool_output:
         raise Refusal("Invalid request: `input` must not be empty")
@@ -164,7 +164,7 @@ def _say(
         steer_turn=into,
         external_output=shown,
         context=tuple(context),
-        adjust=adjust,
+        patch=patch,
         output_schema=params.output_schema,
         parent_turn_id=params.parent_turn_id,
     )

@@ -1,0 +1,63 @@
+"""Going on from a stored state, after closing whatever a crash left open in it."""
+
+import attrs
+import structlog
+
+from treadle_core.ports import StoredThread
+from treadle_core.state.conversation import estimate_tokens, paired
+from treadle_core.state.thread_state import ThreadState, Unfinished
+from treadle_core.values import outcomes
+from treadle_core.values.errors import OVERFLOW
+from treadle_core.values.history import item_as_cut_off
+from treadle_core.values.items import TokenUsage
+from treadle_core.values.records import InputDequeued, ItemCompleted, TurnEnded, TurnStarted
+
+log = structlog.get_logger()
+
+
+def restore(state: ThreadState, stored: StoredThread) -> None:
+    start, ending, conversation = stored.last_start, stored.last_ending, state.conversation
+    state.info = attrs.evolve(state.info, preview=stored.info.preview)
+    state.usage = ending.usage if ending else TokenUsage()
+    conversation.entries = list(stored.entries)
+    conversation.tokens = max(estimate_tokens(stored.entries), state.usage.last.total_tokens)
+    # A review has a context of its own, so its overflow says nothing of the thread's.
+    error = ending.error if ending and start and start.kind != "review" else None
+    conversation.overflowed = error is not None and error.codex_error_info == OVERFLOW
+    for work in stored.open_work:
+        item = item_as_cut_off(work.item)
+        state.record(ItemCompleted(turn_id=work.turn_id, item=item, at_ms=work.at_ms))
+    for queued in stored.queued:
+        if queued.turn_id is None:
+            state.mailbox.put(queued, trigger=False)  # whoever takes up work rearms it
+        elif ending and queued.turn_id == ending.turn_id:
+            # Its turn ended without it, so it was never acknowledged.
+            state.record(InputDequeued(input_id=queued.input.id))
+    if start and (ending is None or ending.turn_id != start.turn_id):
+        ending = _end_crashed(state, start, stored)
+    conversation.entries = paired(conversation.entries)
+    state.unfinished, state.continuing = None, False
+    if start and start.continuations is not None and ending and ending.resumable:
+        state.unfinished = Unfinished(
+            ending=ending,
+            continuations=start.continuations,
+            held_calls=stored.held_calls,
+            output_schema=start.output_schema,
+        )
+
+
+def _end_crashed(state: ThreadState, start: TurnStarted, stored: StoredThread) -> TurnEnded:
+    crashed, turn_id = outcomes.CRASHED, start.turn_id
+    unread = [queued.input for queued in stored.queued if queued.turn_id == turn_id]
+    state.close_turn(start, crashed, {call.call_id for call in stored.held_calls}, unread)
+    ending = TurnEnded(
+        turn_id=turn_id,
+        at_ms=None,
+        status=crashed.status,
+        error=crashed.error,
+        resumable=True,
+        usage=state.usage,
+    )
+    state.record(ending)
+    log.warning("turn.found_cut_off", **state.log_ids(turn_id))
+    return ending

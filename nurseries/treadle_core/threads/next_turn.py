@@ -1,0 +1,28 @@
+"""The one rule for what a thread starts by itself, asked whenever no turn is running.
+
+`ThreadState.has_work` is true exactly when this has an answer.
+"""
+
+from treadle_core.state.thread_state import ThreadState
+from treadle_core.tasks.kinds import Regular
+from treadle_core.threads.slot import TurnPlan
+from treadle_core.values.entries import host_says
+from treadle_core.values.records import Input
+
+_CARRY_ON = host_says("<restart>The host is running again. Carry on with the task.</restart>")
+
+
+def next_turn(state: ThreadState) -> TurnPlan | None:
+    """Work that was cut off comes first, since it reads the mail too."""
+    if state.continuing and (work := state.unfinished):
+        return TurnPlan(
+            task=Regular(work.held_calls),
+            settings=state.settings,
+            opening=[Input(id=state.new_item_id(), entries=(_CARRY_ON,))],
+            output_schema=work.output_schema,
+            parent_turn_id=work.ending.turn_id,
+            continuations=work.continuations + 1,
+        )
+    if state.mailbox.triggered:
+        return TurnPlan(task=Regular(), settings=state.settings)
+    return None

@@ -1,0 +1,120 @@
+PRAGMA auto_vacuum = 2;
+PRAGMA application_id = 1414677572;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE moves (
+    seq    INTEGER PRIMARY KEY,
+    thread INTEGER NOT NULL,
+    was_ms INTEGER NOT NULL
+);
+INSERT INTO "moves" VALUES(1,1,1750000000000);
+INSERT INTO "moves" VALUES(2,1,1750000000000);
+INSERT INTO "moves" VALUES(3,1,1750000001000);
+INSERT INTO "moves" VALUES(4,1,1750000000000);
+INSERT INTO "moves" VALUES(5,1,1750000001000);
+INSERT INTO "moves" VALUES(6,1,1750000000000);
+INSERT INTO "moves" VALUES(7,1,1750000001000);
+INSERT INTO "moves" VALUES(8,2,1750000000000);
+INSERT INTO "moves" VALUES(9,2,1750000000000);
+INSERT INTO "moves" VALUES(10,3,1750000000000);
+INSERT INTO "moves" VALUES(11,3,1750000000000);
+CREATE TABLE records (
+    seq       INTEGER PRIMARY KEY AUTOINCREMENT,
+    thread    INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+    kind      TEXT NOT NULL,  -- start, item, end, queued; context, compacted, held
+    turn      TEXT NOT NULL,  -- empty outside any turn
+    name      TEXT,           -- what a later record refers to it by; unique within its turn
+    tag       TEXT,           -- 'message', or 'open' for work in progress
+    client_id TEXT,
+    body      TEXT NOT NULL
+);
+INSERT INTO "records" VALUES(1,1,'start','work','start',NULL,NULL,'{"type":"turnStarted","turnId":"work","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(2,1,'item','work','question','message','from-client','{"type":"itemCompleted","turnId":"work","item":{"type":"userMessage","id":"question","content":[{"type":"text","text":"h\u00e9llo \u2713","text_elements":[{"byteRange":{"start":0,"end":1}}]},{"type":"image","url":"data:image/png;base64,AAAA"},{"type":"localImage","path":"/srv/a.png"},{"type":"skill","name":"weave","path":"/srv/SKILL.md"},{"type":"mention","name":"a","path":"/srv/a"}],"clientId":"from-client"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(3,1,'item','work','command',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"commandExecution","id":"command","command":"ls","cwd":"/","commandActions":[],"source":"agent","processId":"1","status":"completed","aggregatedOutput":"a\n","exitCode":0,"durationMs":1},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(4,1,'item','work','patch',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"fileChange","id":"patch","changes":[{"path":"/a","kind":{"type":"update","move_path":"/b"},"diff":"+b"}],"status":"declined"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(5,1,'item','work','mcp',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"mcpToolCall","id":"mcp","server":"s","tool":"t","arguments":{},"status":"completed","result":{"content":[]},"error":null,"durationMs":null},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(6,1,'item','work','dynamic',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"dynamicToolCall","id":"dynamic","tool":"lookup","namespace":"kit","arguments":{},"status":"completed","success":true,"contentItems":[{"type":"inputText","text":"found"},{"type":"inputImage","imageUrl":"data:image/png;base64,AAAA"}],"durationMs":null},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(7,1,'item','work','spawn',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"collabAgentToolCall","id":"spawn","tool":"spawnAgent","senderThreadId":"01900000-0000-7000-8000-000000000001","receiverThreadIds":["01900000-0000-7000-8000-000000000002"],"agentsStates":{"01900000-0000-7000-8000-000000000002":{"status":"completed","message":"done"}},"prompt":"task","model":null,"reasoningEffort":null,"status":"completed"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(8,1,'item','work','reasoning',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"reasoning","id":"reasoning","summary":["hmm"],"content":["hmm, hmm"]},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(9,1,'item','work','external',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"functionCallOutput","id":"external","name":"clock","namespace":null,"output":"noon"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(10,1,'item','work','plan',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"plan","id":"plan","text":"1. Weave."},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(11,1,'item','work','view',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"imageView","id":"view","path":"/srv/a.png"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(12,1,'item','work','answer','message',NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"agentMessage","id":"answer","text":"hi","phase":"final_answer"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(13,1,'end','work','end',NULL,NULL,'{"type":"turnEnded","turnId":"work","atMs":1750000001000,"status":"completed","error":null,"resumable":false,"tokens":{"inputTokens":3,"cachedInputTokens":1,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"usage":{"last":{"inputTokens":3,"cachedInputTokens":1,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"total":{"inputTokens":3,"cachedInputTokens":1,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"modelContextWindow":100000},"timeline":[{"kind":"model","subject":"some-model","startMs":0,"durationMs":900}]}');
+INSERT INTO "records" VALUES(14,1,'context','work',NULL,NULL,NULL,'{"type":"remembered","turnId":"work","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"before the summary"}],"phase":null,"fromHost":false}],"replacesAll":false}');
+INSERT INTO "records" VALUES(15,1,'start','review','start',NULL,NULL,'{"type":"turnStarted","turnId":"review","atMs":1750000000000,"kind":"review","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(16,1,'item','review','enteredReviewMode',NULL,NULL,'{"type":"itemCompleted","turnId":"review","item":{"type":"enteredReviewMode","id":"enteredReviewMode","review":"all of it"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(17,1,'item','review','exitedReviewMode',NULL,NULL,'{"type":"itemCompleted","turnId":"review","item":{"type":"exitedReviewMode","id":"exitedReviewMode","review":"all of it"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(18,1,'end','review','end',NULL,NULL,'{"type":"turnEnded","turnId":"review","atMs":1750000001000,"status":"failed","error":{"message":"it broke","codexErrorInfo":"other","additionalDetails":"badly"},"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(19,1,'start','compact','start',NULL,NULL,'{"type":"turnStarted","turnId":"compact","atMs":1750000000000,"kind":"compact","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(20,1,'item','compact','c',NULL,NULL,'{"type":"itemCompleted","turnId":"compact","item":{"type":"contextCompaction","id":"c"},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(21,1,'end','compact','end',NULL,NULL,'{"type":"turnEnded","turnId":"compact","atMs":1750000001000,"status":"completed","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(22,1,'compacted','compact',NULL,NULL,NULL,'{"type":"remembered","turnId":"compact","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"the summary"}],"phase":null,"fromHost":true}],"replacesAll":true}');
+INSERT INTO "records" VALUES(23,1,'start','cut off','start',NULL,NULL,'{"type":"turnStarted","turnId":"cut off","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(24,1,'item','cut off','after the summary','message',NULL,'{"type":"itemCompleted","turnId":"cut off","item":{"type":"userMessage","id":"after the summary","content":[{"type":"text","text":"after the summary","text_elements":[]}],"clientId":null},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(25,1,'context','cut off',NULL,NULL,NULL,'{"type":"remembered","turnId":"cut off","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"after the summary"}],"phase":null,"fromHost":false},{"type":"thought","summary":["hmm"],"content":["hmm, hmm"],"id":"r","opaque":"x","origin":"other"},{"type":"call","callId":"call","name":"lookup","namespace":"kit","arguments":"{}","freeText":false},{"type":"result","callId":"call","content":[{"type":"text","text":"found"},{"type":"image","url":"data:image/png;base64,AAAA"}],"freeText":false,"failed":false},{"type":"call","callId":"held","name":"apply_patch","namespace":null,"arguments":"patch","freeText":true}],"replacesAll":false}');
+INSERT INTO "records" VALUES(26,1,'item','cut off','command','open',NULL,'{"type":"itemStarted","turnId":"cut off","item":{"type":"commandExecution","id":"command","command":"ls","cwd":"/","commandActions":[],"source":"agent","processId":"1","status":"inProgress","aggregatedOutput":null,"exitCode":null,"durationMs":null},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(27,1,'held','cut off','held held',NULL,NULL,'{"type":"callHeld","turnId":"cut off","call":{"type":"call","callId":"held","name":"apply_patch","namespace":null,"arguments":"patch","freeText":true}}');
+INSERT INTO "records" VALUES(28,1,'queued','cut off','queued steer',NULL,NULL,'{"type":"inputQueued","turnId":"cut off","input":{"id":"steer","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"steer"}],"phase":null,"fromHost":false}],"item":{"type":"userMessage","id":"steer","content":[{"type":"text","text":"steer","text_elements":[]}],"clientId":null}},"triggers":false}');
+INSERT INTO "records" VALUES(29,1,'queued','','queued mail',NULL,NULL,'{"type":"inputQueued","turnId":null,"input":{"id":"mail","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"you have mail"}],"phase":null,"fromHost":true}],"item":null},"triggers":false}');
+INSERT INTO "records" VALUES(30,2,'start','only','start',NULL,NULL,'{"type":"turnStarted","turnId":"only","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(31,2,'item','only','task','message',NULL,'{"type":"itemCompleted","turnId":"only","item":{"type":"userMessage","id":"task","content":[{"type":"text","text":"task","text_elements":[]}],"clientId":null},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(32,2,'end','only','end',NULL,NULL,'{"type":"turnEnded","turnId":"only","atMs":1750000001000,"status":"interrupted","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(33,3,'start','only','start',NULL,NULL,'{"type":"turnStarted","turnId":"only","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(34,3,'item','only','task','message',NULL,'{"type":"itemCompleted","turnId":"only","item":{"type":"userMessage","id":"task","content":[{"type":"text","text":"task","text_elements":[]}],"clientId":null},"atMs":1750000000000}');
+INSERT INTO "records" VALUES(35,3,'end','only','end',NULL,NULL,'{"type":"turnEnded","turnId":"only","atMs":1750000001000,"status":"interrupted","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+CREATE TABLE settings (
+    thread INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE,
+    body   TEXT NOT NULL
+);
+INSERT INTO "settings" VALUES(1,'{"model":"some-model","modelProvider":"mock","cwd":"/","approvalPolicy":"untrusted","approvalsReviewer":"auto_review","sandbox":{"type":"workspaceWrite","writableRoots":["/srv"],"networkAccess":false,"excludeSlashTmp":true,"excludeTmpdirEnvVar":false},"permissionProfile":null,"effort":"high","summary":"concise","mode":"plan","modeInstructions":"Plan well.","baseInstructions":"You are a loom.","developerInstructions":"Be brief.","dynamicTools":[{"type":"function","name":"lookup","description":"Finds.","inputSchema":{}},{"type":"namespace","name":"kit","description":"A kit.","tools":[{"type":"function","name":"lookup","description":"Finds.","inputSchema":{}}]}],"hasEnvironment":true,"rawEvents":false,"config":{"model_reasoning_effort":"high"}}');
+INSERT INTO "settings" VALUES(2,'{"model":"some-model","modelProvider":"mock","cwd":"/","approvalPolicy":"untrusted","approvalsReviewer":"auto_review","sandbox":{"type":"readOnly","networkAccess":false},"permissionProfile":null,"effort":"high","summary":"concise","mode":"plan","modeInstructions":"Plan well.","baseInstructions":"You are a loom.","developerInstructions":"Be brief.","dynamicTools":[{"type":"function","name":"lookup","description":"Finds.","inputSchema":{}},{"type":"namespace","name":"kit","description":"A kit.","tools":[{"type":"function","name":"lookup","description":"Finds.","inputSchema":{}}]}],"hasEnvironment":true,"rawEvents":false,"config":{"model_reasoning_effort":"high"}}');
+INSERT INTO "settings" VALUES(3,'{"model":"some-model","modelProvider":"mock","cwd":"/","approvalPolicy":"untrusted","approvalsReviewer":"auto_review","sandbox":{"type":"externalSandbox","networkAccess":"restricted"},"permissionProfile":null,"effort":"high","summary":"concise","mode":"plan","modeInstructions":"Plan well.","baseInstructions":"You are a loom.","developerInstructions":"Be brief.","dynamicTools":[{"type":"function","name":"lookup","description":"Finds.","inputSchema":{}},{"type":"namespace","name":"kit","description":"A kit.","tools":[{"type":"function","name":"lookup","description":"Finds.","inputSchema":{}}]}],"hasEnvironment":true,"rawEvents":false,"config":{"model_reasoning_effort":"high"}}');
+CREATE TABLE threads (
+    key            INTEGER PRIMARY KEY AUTOINCREMENT,
+    id             TEXT NOT NULL UNIQUE,
+    session_id     TEXT NOT NULL,
+    parent_id      TEXT,
+    forked_from_id TEXT,
+    depth          INTEGER NOT NULL,
+    nickname       TEXT,
+    source         TEXT NOT NULL,
+    thread_source  TEXT,
+    created_ms     INTEGER NOT NULL,
+    updated_ms     INTEGER NOT NULL,
+    preview        TEXT NOT NULL,
+    name           TEXT,
+    git_branch     TEXT,
+    git_origin_url TEXT,
+    git_sha        TEXT,
+    cwd            TEXT NOT NULL,               -- this and the next three repeat its settings
+    model          TEXT NOT NULL,
+    model_provider TEXT NOT NULL,
+    effort         TEXT,
+    listed         INTEGER NOT NULL DEFAULT 0,  -- it has had a turn
+    archived       INTEGER NOT NULL DEFAULT 0,
+    owner          INTEGER,                     -- a process's token; void once that process is gone
+    continuations  INTEGER                      -- set while its last turn may be taken up again
+);
+INSERT INTO "threads" VALUES(1,'01900000-0000-7000-8000-000000000001','01900000-0000-7000-8000-000000000001',NULL,NULL,0,NULL,'vscode','user',1750000000000,1750000000000,'héllo ✓','Everything','main','https://example.com/a.git','abc','/','some-model','mock','high',1,0,NULL,0);
+INSERT INTO "threads" VALUES(2,'01900000-0000-7000-8000-000000000002','01900000-0000-7000-8000-000000000001','01900000-0000-7000-8000-000000000001',NULL,1,'Ada','subAgentThreadSpawn',NULL,1750000000000,1750000001000,'task',NULL,NULL,NULL,NULL,'/','some-model','mock','high',1,0,NULL,NULL);
+INSERT INTO "threads" VALUES(3,'01900000-0000-7000-8000-000000000003','01900000-0000-7000-8000-000000000003',NULL,'01900000-0000-7000-8000-000000000001',0,NULL,'vscode',NULL,1750000000000,1750000001000,'task',NULL,NULL,NULL,NULL,'/','some-model','mock','high',1,1,NULL,NULL);
+CREATE INDEX threads_by_creation ON threads (archived, created_ms) WHERE listed;
+CREATE INDEX threads_by_update ON threads (archived, updated_ms) WHERE listed;
+CREATE INDEX threads_in_cwd_by_creation ON threads (cwd, archived, created_ms) WHERE listed;
+CREATE INDEX threads_in_cwd_by_update ON threads (cwd, archived, updated_ms) WHERE listed;
+CREATE INDEX threads_by_parent ON threads (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX threads_unfinished ON threads (continuations) WHERE continuations IS NOT NULL;
+CREATE INDEX records_by_kind ON records (thread, kind);
+CREATE UNIQUE INDEX records_by_name ON records (thread, turn, name) WHERE name IS NOT NULL;
+CREATE INDEX records_open ON records (thread) WHERE tag = 'open';
+CREATE INDEX records_by_client_id ON records (thread, client_id) WHERE client_id IS NOT NULL;
+CREATE TRIGGER note_move AFTER UPDATE OF updated_ms ON threads BEGIN
+    INSERT INTO moves (thread, was_ms) VALUES (old.key, old.updated_ms);
+    DELETE FROM moves WHERE seq <= (SELECT max(seq) FROM moves) - 100000;
+END;
+CREATE INDEX records_triggering ON records (thread) WHERE tag = 'trigger';
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('threads',3);
+INSERT INTO "sqlite_sequence" VALUES('records',35);
+COMMIT;
