@@ -275,8 +275,9 @@ def agent_status_after(
 
 @attrs.frozen(kw_only=True)
 class Tokens:
-    input_tokens: int = 0  # includes the cached ones
+    input_tokens: int = 0  # includes those read from the cache and those written to it
     cached_input_tokens: int = 0
+    cache_write_input_tokens: int = 0
     output_tokens: int = 0  # includes the reasoning ones
     reasoning_output_tokens: int = 0
     total_tokens: int = 0
@@ -285,6 +286,7 @@ class Tokens:
         return Tokens(
             input_tokens=self.input_tokens + other.input_tokens,
             cached_input_tokens=self.cached_input_tokens + other.cached_input_tokens,
+            cache_write_input_tokens=self.cache_write_input_tokens + other.cache_write_input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             reasoning_output_tokens=self.reasoning_output_tokens + other.reasoning_output_tokens,
             total_tokens=self.total_tokens + other.total_tokens,
