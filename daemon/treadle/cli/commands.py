@@ -1,0 +1,202 @@
+"""Every command, grouped as `--help` shows them, with its options.
+
+To add one, write its handler in a module of its own and give it a row in `GROUPS`. That module is
+imported only once the command has been chosen, so nothing here may be slow to import.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from treadle.cli import run_options
+from treadle.cli.options import Parser, add_client, add_config, add_json, add_thread, count
+
+
+class Command(NamedTuple):
+    name: str
+    summary: str
+    handler: str  # MODULE.FUNCTION, within `treadle.cli`
+    options: Sequence[Callable[[Parser], object]] = ()
+    examples: Sequence[str] = ()
+
+
+def _request(parser: Parser) -> None:
+    parser.add_argument("request", metavar="ID", help="an id, or its beginning or end")
+
+
+def _status(parser: Parser) -> None:
+    parser.add_argument("--watch", action="store_true", help="refresh every second")
+
+
+def _explain(parser: Parser) -> None:
+    parser.add_argument("--tasks", action="store_true", help="add its live task tree")
+
+
+def _how_many(parser: Parser) -> None:
+    parser.add_argument(
+        "-n", dest="limit", type=count, default=20, metavar="COUNT", help="default: 20"
+    )
+
+
+def _logs(parser: Parser) -> None:
+    parser.add_argument("--thread", metavar="THREAD", help="only this thread's lines")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on with new lines")
+    parser.add_argument(
+        "-n", dest="lines", type=count, default=1000, metavar="COUNT", help="default: 1000"
+    )
+    parser.add_argument("--file", type=Path, metavar="PATH", help="read this JSON-lines file")
+
+
+def _listeners(parser: Parser) -> None:
+    parser.add_argument(
+        "--listen",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="stdio://, unix://[PATH] or ws://HOST:PORT; sockets may be repeated",
+    )
+    parser.add_argument("--ws-auth", choices=["capability-token"], help="guard ws:// listeners")
+    parser.add_argument("--ws-token-file", type=Path, metavar="PATH", help="holds the token")
+
+
+def _import(parser: Parser) -> None:
+    parser.add_argument(
+        "path", nargs="?", metavar="PATH", help="a file or a folder (default: Codex's sessions)"
+    )
+
+
+def _export(parser: Parser) -> None:
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print JSON")
+    output.add_argument("--markdown", action="store_true", help="print a document to read")
+
+
+def _backup(parser: Parser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a file that does not exist yet")
+
+
+def _prune(parser: Parser) -> None:
+    parser.add_argument("--older-than", required=True, metavar="AGE", help="such as 90d or 12h")
+    parser.add_argument("--dry-run", action="store_true", help="only say what would go")
+
+
+EXAMPLES = (
+    'treadle run "Why does the build fail?"',
+    'treadle run --thread f6101be7 "Fix it"',
+    "treadle status --watch",
+)
+
+GROUPS: dict[str, Sequence[Command]] = {
+    "Give an agent work": (
+        Command(
+            "run",
+            "run one turn, and stream its answer",
+            "run.run",
+            [run_options.add_run, add_config, add_client],
+        ),
+    ),
+    "Watch and steer it": (
+        Command(
+            "status",
+            "list loaded threads, and what each waits for",
+            "status.status",
+            [_status, add_client],
+        ),
+        Command(
+            "explain",
+            "say why a thread is as it is",
+            "explain.explain",
+            [add_thread, _explain, add_client],
+        ),
+        Command(
+            "approvals",
+            "list the requests that wait for approval",
+            "actions.approvals",
+            [add_client],
+        ),
+        Command("approve", "allow one request", "actions.approve", [_request, add_client]),
+        Command("deny", "refuse one request", "actions.deny", [_request, add_client]),
+        Command(
+            "interrupt",
+            "stop a thread's turn, and its sub-agents'",
+            "actions.interrupt",
+            [add_thread, add_client],
+        ),
+    ),
+    "Find and arrange threads": (
+        Command(
+            "threads",
+            "list stored threads, the latest first",
+            "history.threads",
+            [_how_many, add_client],
+        ),
+        Command(
+            "show",
+            "print a conversation, and where each turn's time went",
+            "history.show",
+            [add_thread, add_client],
+        ),
+        Command("unload", "unload an idle thread now", "actions.unload", [add_thread, add_client]),
+    ),
+    "Set up and check": (
+        Command(
+            "doctor",
+            "check settings, provider, sandbox, store and units",
+            "doctor.doctor",
+            [add_client],
+        ),
+        Command(
+            "logs",
+            "print the log, from the journal or the log file",
+            "logs.logs",
+            [_logs, add_client],
+        ),
+    ),
+    "Serve clients": (
+        Command(
+            "serve",
+            "run the daemon as a service, by default on a unix socket",
+            "serve.serve",
+            [add_config, _listeners],
+        ),
+        Command(
+            "app-server",
+            "run the daemon as Codex's clients launch it, by default on stdio",
+            "serve.app_server",
+            [add_config, _listeners],
+        ),
+        Command(
+            "attach",
+            "serve the running daemon on standard input and output",
+            "attach.attach",
+            [add_config, add_client],
+        ),
+    ),
+    "Look after the store": (
+        Command(
+            "import",
+            "bring in threads from Codex, or from an export",
+            "storage.import_",
+            [_import, add_json],
+        ),
+        Command(
+            "export",
+            "print a thread and its sub-agents as JSON lines",
+            "storage.export",
+            [add_thread, _export],
+        ),
+        Command("check", "look for damage in the store", "storage.check", [add_json]),
+        Command(
+            "backup",
+            "copy the store, even while a daemon runs",
+            "storage.backup",
+            [_backup, add_json],
+        ),
+        Command(
+            "prune",
+            "delete old threads, and free their space",
+            "storage.prune",
+            [_prune, add_json],
+        ),
+    ),
+}

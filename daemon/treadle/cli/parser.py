@@ -1,0 +1,57 @@
+"""Builds the parser from the table of commands, and chooses the code to run."""
+
+import argparse
+import importlib
+from collections.abc import Callable, Container, Sequence
+
+from treadle import PROTOCOL_VERSION, __version__
+from treadle.cli import options
+from treadle.cli.commands import EXAMPLES, GROUPS, Command
+
+Handler = Callable[[argparse.Namespace], int | None]
+
+
+class _MainParser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        """By task, which argparse cannot do for subcommands."""
+        lines = [self.format_usage(), str(self.description)]
+        for heading, commands in GROUPS.items():
+            lines += ["", f"{heading}:", *(f"  {each.name:12}{each.summary}" for each in commands)]
+        lines += ["", _examples(EXAMPLES), "", "`treadle COMMAND --help` says more of each.", ""]
+        return "\n".join(lines)
+
+
+def build(words: Container[str] | None = None) -> argparse.ArgumentParser:
+    """Given the `words` to be parsed, it saves time by leaving out other commands' options."""
+    parser = _MainParser(
+        prog="treadle", description="A local daemon that hosts coding-agent threads."
+    )
+    version = f"treadle {__version__} (Codex app-server protocol {PROTOCOL_VERSION})"
+    parser.add_argument("--version", action="version", version=version)
+    options.add_config(parser, "early_config")
+    subparsers = parser.add_subparsers(
+        metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+    )
+    for command in (each for group in GROUPS.values() for each in group):
+        subparser = subparsers.add_parser(
+            command.name,
+            help=command.summary,
+            description=f"{command.summary[0].upper()}{command.summary[1:]}.",
+            epilog=_examples(command.examples) if command.examples else None,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        subparser.set_defaults(command=command)
+        if words is None or command.name in words:
+            for add in command.options:
+                add(subparser)
+    return parser
+
+
+def handler_of(command: Command) -> Handler:
+    module, name = command.handler.split(".")
+    found: Handler = getattr(importlib.import_module(f"treadle.cli.{module}"), name)
+    return found
+
+
+def _examples(lines: Sequence[str]) -> str:
+    return "\n".join(["Examples:", *(f"  {line}" for line in lines)])

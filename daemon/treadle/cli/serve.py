@@ -1,0 +1,42 @@
+"""`treadle serve` and `treadle app-server`: the daemon itself."""
+
+import argparse
+import os
+
+from treadle.cli import startup
+from treadle.cli.terminal import Failure
+
+
+def serve(arguments: argparse.Namespace) -> None:
+    _run_daemon(arguments, is_service=True)
+
+
+def app_server(arguments: argparse.Namespace) -> None:
+    if arguments.listen in ([], ["stdio://"]) and os.environ.get("TREADLE_ATTACH") == "1":
+        from treadle.cli.attach import attach
+
+        arguments.connect = None
+        attach(arguments)
+    else:
+        _run_daemon(arguments, is_service=False)
+
+
+def _run_daemon(arguments: argparse.Namespace, *, is_service: bool) -> None:
+    if bool(arguments.ws_auth) != bool(arguments.ws_token_file):
+        raise Failure("--ws-auth capability-token and --ws-token-file go together")
+
+    with startup.importing():
+        from treadle.service import main as service
+    from treadle.rpc.transports.addresses import STDIO, AddressError
+    from treadle.store.schema import UnusableStore
+    from treadle_config.errors import SettingsError
+    from treadle_core.values.errors import first_in
+
+    urls = arguments.listen or ([] if is_service else [STDIO])
+    problem = None
+    try:
+        service.main(arguments.config, urls, arguments.ws_token_file, is_service=is_service)
+    except* (SettingsError, AddressError, UnusableStore) as problems:
+        problem = str(first_in(problems))
+    if problem:
+        raise Failure(problem)
