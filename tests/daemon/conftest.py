@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from support import chat  # noqa: F401
+
 
 class _AnyShape:
     def problem(self, message, answers=None):
