@@ -4,6 +4,7 @@ Each source is checked by itself, before any merging, so that a complaint can na
 """
 
 import collections.abc
+import json
 import types
 import typing
 from collections.abc import Iterable
@@ -52,6 +53,8 @@ class Findings:
 
     def _value(self, value: Any, kind: Any, key: Key) -> Any:
         origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+        if kind is object:
+            return _json(value)
         if origin is Annotated:
             plain, rule = arguments
             return rule(self._value(value, plain, key), self._anchors)
@@ -70,6 +73,14 @@ class Findings:
             return tuple(self._value(entry, kind, key) for entry in entries)
         except ValueError as error:
             raise ValueError(f"has an entry that {error}") from None
+
+
+def _json(value: object) -> object:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("is sent as JSON, which has no dates, times, `inf` or `nan`") from None
+    return value
 
 
 def _typed(value: Any, kind: type) -> Any:
@@ -92,6 +103,8 @@ def _quote(value: object) -> str:
 
 def _member(kind: Any, name: str) -> Any:
     """The type, without its `| None`, of what a table holds under the name. None if unknown."""
+    if kind is object:  # any JSON, at any depth
+        return object
     if typing.get_origin(kind) is collections.abc.Mapping:
         return typing.get_args(kind)[1]
     field = attrs.fields_dict(kind).get(name) if attrs.has(kind) else None

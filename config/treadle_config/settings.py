@@ -37,6 +37,7 @@ class ProviderSettings:
     http_headers: Mapping[HeaderName, HeaderValue] = attrs.field(factory=dict, repr=False)
     env_http_headers: Mapping[HeaderName, Variable] = attrs.field(factory=dict)
     query_params: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    extra_body: Mapping[str, object] = attrs.field(factory=dict, repr=False)
     request_max_retries: Count = 4
     stream_max_retries: Count = 5
     stream_idle_timeout_ms: Positive = 300_000
@@ -87,6 +88,7 @@ class Settings:
     model_context_window: Positive | None = None
     model_auto_compact_token_limit: Positive | None = None
     model_max_output_tokens: Positive | None = None
+    service_tier: Name | None = None
     review_model: Name | None = None
     developer_instructions: str | None = None
     project_doc_max_bytes: Count = 32_768

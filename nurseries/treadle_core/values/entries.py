@@ -45,6 +45,8 @@ class Thought:
     id: str | None = None
     opaque: str | None = None
     origin: str | None = None
+    # A checksum of the request that led to it, if the proof holds only after that very request.
+    prefix: int | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -55,6 +57,9 @@ class ToolCall:
     namespace: str | None = None
     arguments: str  # JSON as the model wrote it, so perhaps broken; or free text
     free_text: bool = False
+    # What the provider attached to the call, such as a signature. Only `origin` gets it back.
+    opaque: str | None = None
+    origin: str | None = None
 
 
 @attrs.frozen(kw_only=True)
