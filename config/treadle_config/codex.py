@@ -23,7 +23,7 @@ LACKING_KEYS = frozenset(
     model_instructions_file model_supports_reasoning_summaries model_verbosity notify oauth
     oauth_resource orchestrator oss_provider otel permissions personality
     plan_mode_reasoning_effort plugins project_doc_fallback_filenames project_root_markers realtime
-    requires_openai_auth scopes service_tier shell_environment_policy skills sqlite_home
+    requires_openai_auth scopes service_tier skills sqlite_home
     startup_timeout_ms supports_websockets suppress_unstable_features_warning
     tool_output_token_limit tool_suggest tools web_search windows""".split()  # noqa: SIM905
 )

@@ -9,17 +9,20 @@ from treadle_config.layers import Layer, suggestion
 from treadle_config.presets import PRESETS, provider_with_key
 from treadle_config.schema import build
 from treadle_config.settings import Settings
-from treadle_config.tables import Key, Table, lookup, merge
+from treadle_config.tables import Key, Table, lookup, merge, nest
 
 _PROVIDERS, _SERVERS = "model_providers", "mcp_servers"
+_DENY_READ = ("sandbox", "deny_read")
 _SAFETY_KEYS = (
     "allow_login_shell",
     "approval_policy",
     "approvals_reviewer",
     "model_provider",
     "profile",
+    "sandbox",
     "sandbox_mode",
     "sandbox_workspace_write",
+    "shell_environment_policy",
 )
 
 
@@ -31,6 +34,10 @@ def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settin
             raise SettingsError(layer.source.complaint(key, cause))
     warnings = [_forgive(*each) for each in bad]
     values = merge({_SERVERS: {}}, *(layer.values for layer in layers))
+    # Other lists are replaced whole, but no layer may uncover what another hides.
+    if denied := [path for layer in layers for path in lookup(layer.values, _DENY_READ) or ()]:
+        values = merge(values, nest(_DENY_READ, tuple(dict.fromkeys(denied))))
+    _refuse_mixed_filters(layers)
 
     # Half a server is worse than none: the skipped key may be the one that withholds a tool.
     unusable = {key[:2] for _, key, _ in bad if key[0] == _SERVERS}
@@ -55,6 +62,15 @@ def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settin
 
 def last_to_set(key: Key, layers: Sequence[Layer]) -> Layer:
     return next(layer for layer in reversed(layers) if lookup(layer.values, key) is not None)
+
+
+def _refuse_mixed_filters(layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        policy = layer.values.get("shell_environment_policy", {})
+        if policy.get("filters") and (policy.get("exclude") or policy.get("include_only")):
+            cause = "cannot be combined with `exclude` or `include_only`"
+            key = ("shell_environment_policy", "filters")
+            raise SettingsError(layer.source.complaint(key, cause))
 
 
 def _forgive(layer: Layer, key: Key, cause: str) -> str:

@@ -56,7 +56,9 @@ class Findings:
         if kind is object:
             return _json(value)
         if origin is Annotated:
-            plain, rule = arguments
+            plain, rule, *marks = arguments
+            if "or text" in marks and isinstance(value, str):
+                plain = str
             return rule(self._value(value, plain, key), self._anchors)
         if origin is Literal:
             if (word := str(value).lower()) not in arguments or not isinstance(value, str):

@@ -14,9 +14,13 @@ from treadle_config.values import (
     BaseUrl,
     Count,
     Delay,
+    EnvironmentName,
     HeaderName,
     HeaderValue,
+    HostPattern,
+    MemoryBytes,
     Name,
+    PathPattern,
     Positive,
     Program,
     Timeout,
@@ -71,6 +75,26 @@ class WorkspaceWriteSettings:
 
 
 @attrs.frozen(kw_only=True)
+class SandboxSettings:
+    deny_read: tuple[PathPattern, ...] = ()  # of all layers together
+    allow_read: tuple[AbsolutePath, ...] = ()  # exceptions to the credential stores alone
+    allowed_hosts: tuple[HostPattern, ...] = ()
+    memory_limit: MemoryBytes | None = None
+    # Fewer would not leave room for the sandbox's own processes and a shell's.
+    process_limit: Annotated[int, between(8, 2**22)] | None = None
+
+
+@attrs.frozen(kw_only=True)
+class EnvironmentPolicy:
+    inherit: Literal["all", "core", "none"] = "all"
+    ignore_default_excludes: bool = True
+    exclude: tuple[Name, ...] = ()
+    set: Mapping[EnvironmentName, str] = attrs.field(factory=dict, repr=False)
+    include_only: tuple[Name, ...] = ()
+    filters: Mapping[Name, Literal["exclude", "include"]] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
 class AgentSettings:
     max_depth: Count = 1
     max_threads: Positive = 6
@@ -97,6 +121,8 @@ class Settings:
     approvals_reviewer: Reviewer = "user"
     sandbox_mode: SandboxMode = "read-only"
     sandbox_workspace_write: WorkspaceWriteSettings = WorkspaceWriteSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    shell_environment_policy: EnvironmentPolicy = EnvironmentPolicy()
     allow_login_shell: bool = True
 
     mcp_servers: Mapping[str, McpServerSettings] = attrs.field(factory=dict)

@@ -11,8 +11,10 @@ from typing import Annotated, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
 from treadle_config.folders import expand_home
+from treadle_config.hosts import Host
 
 YEAR_SECONDS = 365 * 24 * 3600
+MIN_MEMORY_BYTES = 16 * 2**20
 
 
 class Anchors(NamedTuple):
@@ -44,6 +46,32 @@ def _program(text: str, anchors: Anchors) -> str:
 
 def _path(text: str, anchors: Anchors) -> str:
     return os.path.normpath(anchors.base / _program(text, anchors))
+
+
+def _path_pattern(text: str, anchors: Anchors) -> str:
+    """A relative one stays so, since it starts at each thread's own directory."""
+    text = _program(text, anchors)
+    if text.startswith(("!", "~", "$")):
+        raise ValueError("cannot begin with `!`, `~user` or a variable; write the path itself")
+    return text
+
+
+def _host(text: str, _: Anchors) -> str:
+    return str(Host.parse(text))
+
+
+def _memory(value: object, _: Anchors) -> int:
+    size = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])I?)?B?", str(value).strip().upper())
+    count = int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0
+    if not MIN_MEMORY_BYTES <= count <= 2**53:
+        raise ValueError('must be a size of at least 16M, such as "4G", or that many bytes')
+    return count
+
+
+def _environment_name(text: str, _: Anchors) -> str:
+    if not re.fullmatch(r"[^=\0]+", text):
+        raise ValueError("is not a valid name for an environment variable")
+    return text
 
 
 def _url(text: str, anchors: Anchors) -> str:
@@ -90,6 +118,10 @@ Timeout: TypeAlias = Annotated[float, between(0.001, YEAR_SECONDS)]
 Name: TypeAlias = Annotated[str, _name]
 Program: TypeAlias = Annotated[str, _program]
 AbsolutePath: TypeAlias = Annotated[str, _path]
+PathPattern: TypeAlias = Annotated[str, _path_pattern]
+HostPattern: TypeAlias = Annotated[str, _host]
+MemoryBytes: TypeAlias = Annotated[int, _memory, "or text"]
+EnvironmentName: TypeAlias = Annotated[str, _environment_name]
 Url: TypeAlias = Annotated[str, _url]
 BaseUrl: TypeAlias = Annotated[str, _base_url]
 Variable: TypeAlias = Annotated[str, _variable]
