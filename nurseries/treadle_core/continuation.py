@@ -4,13 +4,10 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 import structlog
-import trio
 
 from treadle_core.manager import Manager
-from treadle_core.state.thread_state import BUSY_PAUSE_SECONDS
 from treadle_core.threads import ops
-from treadle_core.threads.thread import Thread
-from treadle_core.values.errors import Refusal, StoreBusy
+from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
 
 log = structlog.get_logger()
@@ -22,18 +19,11 @@ async def continue_tree(manager: Manager, unfinished: Iterable[ThreadId]) -> Non
         threads = []
         for thread_id in unfinished:
             with _logging_refusal(thread_id):
-                threads.append(thread := await _load(manager, thread_id))
+                threads.append(thread := await manager.load_patiently(thread_id))
                 holds.enter_context(thread.in_use())
         for thread in threads:
             with _logging_refusal(thread.id):
                 thread.apply(ops.Continue())
-
-
-async def _load(manager: Manager, thread_id: ThreadId) -> Thread:
-    while True:
-        with contextlib.suppress(StoreBusy):
-            return await manager.load(thread_id)
-        await trio.sleep(BUSY_PAUSE_SECONDS)
 
 
 @contextlib.contextmanager

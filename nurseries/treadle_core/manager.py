@@ -15,7 +15,7 @@ import trio
 from treadle_core.ports import Clock, Store, StoredThread
 from treadle_core.state.null_store import NullStore
 from treadle_core.state.restore import restore
-from treadle_core.state.thread_state import ThreadState
+from treadle_core.state.thread_state import BUSY_PAUSE_SECONDS, ThreadState
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.threads.op_handler import Patcher
@@ -23,7 +23,14 @@ from treadle_core.threads.status import StatusTracker, ThreadStatus
 from treadle_core.threads.thread import Policy, Thread
 from treadle_core.values import outcomes
 from treadle_core.values.entries import Entry
-from treadle_core.values.errors import NotLoaded, Refusal, RetryableRefusal, ShuttingDown, first_in
+from treadle_core.values.errors import (
+    NotLoaded,
+    Refusal,
+    RetryableRefusal,
+    ShuttingDown,
+    StoreBusy,
+    first_in,
+)
 from treadle_core.values.events import Event
 from treadle_core.values.ids import ThreadId, session_id_for
 from treadle_core.values.outcomes import Outcome
@@ -158,6 +165,13 @@ class Manager:
         store = self.ports.store
         opening = _Opening(lambda: store.claim(thread_id), store, silently, patch, parent)
         return await self._open(thread_id, opening)
+
+    async def load_patiently(self, thread_id: ThreadId, *, parent: Thread | None = None) -> Thread:
+        """Like `load`, but waits for a locked store however long it takes."""
+        while True:
+            with contextlib.suppress(StoreBusy):
+                return await self.load(thread_id, parent=parent)
+            await trio.sleep(BUSY_PAUSE_SECONDS)
 
     async def close(self, thread_id: ThreadId) -> None:
         """Unload a thread and its descendants, if it is loaded, and wait until they are gone."""

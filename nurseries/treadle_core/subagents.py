@@ -1,5 +1,6 @@
 """What a thread can do with its sub-agents. Each is a thread of its own, in its tree's session."""
 
+import contextlib
 from collections.abc import Sequence
 
 import attrs
@@ -87,7 +88,9 @@ class Agents:
         if (await self.status(child_id)).status == "notFound":
             raise _not_a_child(child_id)
         self.parent.closed_children.discard(child_id)
-        return await self.manager.load(child_id, parent=self.parent)
+        turn = None if self._loaded_child(child_id) else self.parent.turn
+        with turn.waiting("store") if turn else contextlib.nullcontext():
+            return await self.manager.load_patiently(child_id, parent=self.parent)
 
     async def status(self, child_id: ThreadId) -> AgentStatus:
         if status := self._live_status(child_id):

@@ -1,8 +1,11 @@
 import pytest
 import trio
 
+from core.fakes.host import mail
 from core.fakes.resources import call, never, texts
+from treadle_core.continuation import continue_tree
 from treadle_core.state.thread_state import MAX_CONTINUATIONS
+from treadle_core.tasks.kinds import Compact
 from treadle_core.threads import ops
 from treadle_core.values import outcomes, questions
 from treadle_core.values.errors import Refusal
@@ -104,3 +107,67 @@ async def test_nothing_else_is_taken_up(host, why):
 
     with pytest.raises(Refusal, match="no unfinished work"):
         await thread.submit(ops.Continue())
+
+
+async def test_work_whose_new_turn_was_not_saved_in_time_is_still_there_after_a_crash(
+    host, thread, runs
+):
+    await host.send(thread, "go", call("deploy"))
+    thread = await host.restart(thread, crash=True)
+    await host.store.flush()
+    host.stall_disk()
+    await thread.submit(ops.Continue())
+    await trio.sleep(10)
+    thread.apply(ops.Shutdown(outcomes.SHUT_DOWN))
+    await host.mend_disk()
+
+    thread = await host.restart(thread, crash=True)
+
+    assert host.disk[thread.id].continuations == 0
+    await host.send(thread, ops.Continue())
+    assert len(host.events(thread, Asked)) == 2
+
+
+async def test_no_parent_that_is_continued_finds_its_child_at_rest(host, resources, thread):
+    statuses = []
+
+    @resources.tool
+    async def look(call, turn):
+        statuses.append(
+            (await host.agents_of(host.manager.peek(thread.id)).status(child.id)).status
+        )
+        return "seen"
+
+    await host.occupy(thread)
+    resources.script(never())
+    child = await host.agents_of(thread).spawn(mail("task"), thread.settings)
+    await trio.sleep(5)
+    await host.crash()
+    await host.boot()
+    resources.before_opening = lambda: trio.sleep(1)
+    resources.script(call("look"), call("look"), never(), never())
+
+    await continue_tree(host.manager, [thread.id, child.id])
+    await trio.sleep(5)
+
+    assert statuses == ["running", "running"]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+async def test_trigger_mail_starts_its_turn_after_a_crash_unless_it_was_called_off(
+    host, resources, thread, interrupted
+):
+    await host.send(thread, "go", "done")
+    resources.script(never())
+    turn_id = await host.send(thread, Compact())
+    thread.submissions.post(mail("task"), trigger=True)
+    if interrupted:
+        await thread.submit(ops.Interrupt(turn_id))
+    await host.store.flush()
+    await host.crash()
+    await host.boot()
+
+    await continue_tree(host.manager, [thread.id])
+    await trio.sleep(5)
+
+    assert (texts(resources.requests[-1])[-1] == "task") != interrupted

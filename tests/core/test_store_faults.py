@@ -4,9 +4,11 @@ from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, say
 from core.fakes.resources import call, texts
+from core.fakes.store import UNSTORABLE
+from treadle_core.tasks.kinds import Compact
 from treadle_core.threads import ops
 from treadle_core.values.entries import host_says
-from treadle_core.values.errors import StoreFailure
+from treadle_core.values.errors import RecordRejected, StoreFailure
 from treadle_core.values.records import TurnEnded
 from treadle_core.values.settings_patch import SettingsPatch
 
@@ -144,3 +146,82 @@ async def test_a_broken_store_does_not_hold_up_a_stop(host, thread, break_disk):
 
     assert trio.current_time() <= 10
     assert len(host.events(thread, TurnEnded)) == 1
+
+
+async def test_a_turn_waits_for_a_locked_store(host, thread):
+    await host.send(thread, "go", [gate := trio.Event(), call("any")])
+    host.store_is_locked = True
+    gate.set()
+    await trio.sleep(60)
+
+    await host.mend_disk()
+
+    assert (await host.finished(thread)).status == "completed"
+
+
+async def test_a_refused_compaction_does_not_fail_a_turn_that_waits_to_be_saved(host, thread):
+    await host.send(thread, "go", [gate := trio.Event(), "answer"])
+    host.stall_disk()
+    gate.set()
+    await trio.sleep(10)
+    with pytest.raises(StoreFailure):
+        await thread.submit(Compact())
+    await trio.sleep(60)
+
+    await host.mend_disk()
+
+    assert (await host.finished(thread)).status == "completed"
+
+
+async def test_a_turn_waits_for_a_locked_store_to_load_its_sub_agent(host, resources, thread):
+    agents = host.agents_of(thread)
+    await host.finished(child := await agents.spawn(mail("task"), thread.settings))
+    await agents.close(child.id)
+    await host.occupy(thread)
+    host.store_is_locked = True
+    sent = host.attempt(agents.send, child.id, mail("more"))
+    await trio.sleep(60)
+    assert "store" in [wait.kind for wait in thread.turn.waits.current()]
+
+    await host.mend_disk()
+    await trio.sleep(1)
+
+    assert (sent, texts(resources.requests[-1])[-1]) == ([None], "more")
+
+
+async def test_a_rejected_record_fails_its_own_turn_alone_and_that_is_stored_first(host, thread):
+    other, stored_when_told = await host.new_thread(), []
+    await host.send(other, "go", [gate := trio.Event(), "fine"])
+    await host.send(thread, "go", [gate, UNSTORABLE])
+    thread.turn.when_stored.append(lambda: stored_when_told.append(host.stored(thread)[0].status))
+
+    gate.set()
+
+    assert "rejected" in (await host.finished(thread)).error.message
+    assert stored_when_told == ["failed"]
+    assert (await host.finished(other)).status == "completed"
+    await host.send(thread)
+    assert host.stored(thread)[-1].status == "completed"
+
+
+async def test_input_that_cannot_be_stored_is_refused_and_the_running_turn_goes_on(host, thread):
+    await host.send(thread, "go", [gate := trio.Event(), "done"])
+
+    with pytest.raises(RecordRejected):
+        await thread.submit(say(UNSTORABLE))
+    gate.set()
+
+    assert (await host.finished(thread)).status == "completed"
+
+
+async def test_a_childs_answer_that_cannot_be_stored_does_not_fail_its_parent(
+    host, resources, thread
+):
+    await host.send(thread, "go", [gate := trio.Event(), call("any")], UNSTORABLE)
+    child = await host.agents_of(thread).spawn(mail("task"), thread.settings)
+    assert (await host.finished(child)).status == "failed"
+
+    gate.set()
+
+    assert (await host.finished(thread)).status == "completed"
+    assert 'status="failed"' in texts(resources.requests[-1])[-1]

@@ -81,7 +81,7 @@ def write(db: sqlite3.Connection, thread_id: ThreadId, record: Record) -> None:
                 "UPDATE threads SET listed = 0, preview = '' WHERE id = :id AND NOT EXISTS "
                 "(SELECT 1 FROM records WHERE thread = key AND kind = 'start')"
             )
-            catalog.update(db, thread_id, {"continuations": None})
+            catalog.update(db, thread_id, {"continuations": record.continuations})
         case SettingsChanged():
             catalog.save_settings(db, thread_id, record.settings)
         case _:

@@ -42,7 +42,7 @@ class _Batch:
     writes: list[_Write] = attrs.field(factory=list)
     done: trio.Event = attrs.field(factory=trio.Event)
     failure: sqlite3.Error | None = None
-    rejected: dict[ThreadId | None, str] = attrs.field(factory=dict)  # the cause, by thread
+    rejected: dict[ThreadId | None, list[_Write]] = attrs.field(factory=dict)
 
 
 class Writer:
@@ -53,7 +53,7 @@ class Writer:
         self._wanted = False
         self._pause = trio.CancelScope()
         self._own_thread = trio.CapacityLimiter(1)  # never queue behind other threaded work
-        self._unreported: dict[ThreadId | None, str] = {}  # rejections that no flush has met yet
+        self._unreported: dict[ThreadId | None, list[_Write]] = {}  # met by no flush yet
         self.failure: str | None = None
 
     @property
@@ -79,8 +79,9 @@ class Writer:
         """Also raises if a write of that thread's has been rejected since its last flush."""
         if batch := self._next if self._next.writes else self._current:
             await self._wait_for(batch)
-        if cause := self._unreported.pop(thread_id, batch and batch.rejected.get(thread_id)):
-            raise RecordRejected(cause)
+        if lost := self._unreported.pop(thread_id, batch and batch.rejected.get(thread_id)):
+            cause = f"a record was rejected ({type(lost[0].rejection).__name__})"
+            raise RecordRejected(cause, [write.subject for write in lost])
 
     async def write(self, apply: Callable[[sqlite3.Connection], T]) -> T:
         """Run `apply` after all earlier writes. If it raises, none of its changes are kept."""
@@ -108,7 +109,8 @@ class Writer:
                 self._note_health(str(error))
             else:
                 self._note_health(None)
-            self._unreported |= batch.rejected
+            for thread_id, lost in batch.rejected.items():
+                self._unreported.setdefault(thread_id, []).extend(lost)
             self._current = None
             batch.done.set()
 
@@ -147,9 +149,7 @@ class Writer:
                 if not (write.awaited and isinstance(error, Refusal)):
                     log.exception("store.write_rejected", thread_id=write.thread_id)
                 if not write.awaited:
-                    batch.rejected[write.thread_id] = (
-                        f"a record was rejected ({type(error).__name__})"
-                    )
+                    batch.rejected.setdefault(write.thread_id, []).append(write)
 
     def _note_health(self, failure: str | None) -> None:
         if failure and failure != self.failure:

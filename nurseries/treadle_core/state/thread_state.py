@@ -33,14 +33,17 @@ from treadle_core.values.items import (
 )
 from treadle_core.values.outcomes import Outcome
 from treadle_core.values.records import (
+    CallHeld,
     Input,
     InputDequeued,
+    InputQueued,
     ItemCompleted,
     ItemStarted,
     Record,
     Remembered,
     SettingsChanged,
     TurnEnded,
+    TurnRetracted,
     TurnStarted,
 )
 from treadle_core.values.settings import GitInfo, ThreadInfo, ThreadSettings
@@ -132,7 +135,10 @@ class ThreadState:
         try:
             await self.store.flush(self.info.id)
         except RecordRejected as rejection:
-            self.lost_record = rejection  # the running turn must hear of it too
+            # The running turn must hear of it too, unless the loss is not its own: input and
+            # settings are refused to their sender, and mail is recorded again when it is read.
+            if not all(isinstance(r, InputQueued | SettingsChanged) for r in rejection.records):
+                self.lost_record = rejection
             raise
 
     async def require_store(self) -> None:
@@ -210,6 +216,16 @@ class ThreadState:
                 self.record(attrs.evolve(self.unfinished.ending, resumable=False))
                 self.unfinished = None
         self.continuing = False
+
+    def retract_start(self, start: TurnStarted) -> None:
+        """Undo a turn's start, which in the store has superseded any work being taken up."""
+        work = self.unfinished if start.continuations or self.continuing else None
+        if work is None:
+            self.record(TurnRetracted(turn_id=start.turn_id))
+            return
+        self.record(TurnRetracted(turn_id=start.turn_id, continuations=work.continuations))
+        for call in work.held_calls:
+            self.record(CallHeld(turn_id=work.ending.turn_id, call=call))
 
     def note_start_failed(self, refusal: Refusal) -> None:
         self.start_error = refusal.message

@@ -119,8 +119,9 @@ class OpHandler:
 
     async def _replace_turn(self, submission: Submission, task: Compact | Review) -> None:
         self._admit()
-        if self._slot.turn:
-            self._slot.turn.stop(outcomes.REPLACED)
+        if turn := self._slot.turn:
+            if turn.outcome is None:  # one that is over may go on waiting for a slow store
+                turn.stop(outcomes.REPLACED)
             raise NotYet
         opening = [task.opening(self._state.new_item_id())] if isinstance(task, Review) else []
         plan = TurnPlan(task=task, settings=self._state.settings, opening=opening)

@@ -16,13 +16,7 @@ from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import StoreFailure
 from treadle_core.values.ids import TurnId
 from treadle_core.values.items import Json
-from treadle_core.values.records import (
-    Input,
-    InputDequeued,
-    SettingsChanged,
-    TurnRetracted,
-    TurnStarted,
-)
+from treadle_core.values.records import Input, InputDequeued, SettingsChanged, TurnStarted
 from treadle_core.values.settings import ThreadSettings
 from treadle_core.values.waits import Waits
 from treadle_core.watch import Watch
@@ -90,7 +84,7 @@ class Slot:
                 await state.save()
         except StoreFailure:
             # What is queued will be written once the store recovers, so queue its undoing too.
-            state.record(TurnRetracted(turn_id=turn.id))
+            state.retract_start(turn.start)
             if change:
                 state.record(attrs.evolve(change, settings=state.settings))
             for each in mail:

@@ -18,7 +18,7 @@ from treadle_core.turns.parent_mail import record_result
 from treadle_core.turns.questions import OpenQuestions
 from treadle_core.values import outcomes
 from treadle_core.values.entries import ToolCall
-from treadle_core.values.errors import ModelError, Refusal, StoreFailure, first_in
+from treadle_core.values.errors import ModelError, RecordRejected, Refusal, StoreFailure, first_in
 from treadle_core.values.events import Errored, Event, ItemAbandoned
 from treadle_core.values.ids import CallId, ItemId, RequestId, TurnId
 from treadle_core.values.items import Item, Tokens, TurnError, WorkItem
@@ -118,7 +118,7 @@ class ActiveTurn:
 
     async def save(self) -> None:
         """Wait until everything recorded is on disk. Only a store that fails ends the turn."""
-        with self.waiting("store"):
+        with self.waiting("store"), suppress(RecordRejected):
             await self.state.save_patiently()
         if self.state.lost_record:
             raise self.state.lost_record
@@ -232,15 +232,19 @@ class ActiveTurn:
             if failure := self.state.lost_record or (None if saved else await self._last_save()):
                 self.outcome = outcomes.unsaved(self.outcome, failure)
                 ending, result = self._store_ending(self.outcome)
+                if isinstance(failure, RecordRejected):  # the first ending is on disk, and untrue
+                    await self._last_save()
             self._announce_ending(ending, result)
 
     async def _last_save(self) -> StoreFailure | None:
         try:
             with self.waiting("store"):
                 await self.state.save(shield=True)
+        except RecordRejected:
+            pass
         except StoreFailure as failure:
             return failure
-        return None
+        return self.state.lost_record
 
     def _announce_ending(self, ending: TurnEnded, result: InputQueued | None) -> None:
         assert self.outcome is not None

@@ -1,6 +1,6 @@
 """Failures that a caller can act on. Anything else that is raised is a bug in treadle."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 from treadle_core.values.items import Json, TurnError
@@ -51,7 +51,11 @@ class StoreBusy(StoreFailure):
 
 
 class RecordRejected(StoreFailure):
-    """The store is sound, but one of a thread's records could not be written and is lost."""
+    """The store is sound, but these records of one thread could not be written and are lost."""
+
+    def __init__(self, cause: str, records: Sequence[object]) -> None:
+        super().__init__(cause)
+        self.records = records
 
 
 class NotStored(Refusal):

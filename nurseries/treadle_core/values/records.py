@@ -122,6 +122,7 @@ class TurnRetracted:
     """Undoes a start that was refused because it could not be saved in time."""
 
     turn_id: TurnId
+    continuations: int | None = None  # of the cut-off work that it would have superseded
 
 
 @attrs.frozen(kw_only=True)

@@ -12,7 +12,7 @@ from treadle_core.subagents import Agents
 from treadle_core.threads import ops
 from treadle_core.threads.thread import Policy
 from treadle_core.values.entries import user_says
-from treadle_core.values.errors import StoreFailure
+from treadle_core.values.errors import StoreBusy, StoreFailure
 from treadle_core.values.history import History
 from treadle_core.values.items import TextInput
 from treadle_core.values.records import Input
@@ -47,7 +47,7 @@ class Host:
         self.clock, self.resources, self.disk = FakeClock(), FakeResources(), {}
         self.heard = []  # (thread id, event or status), in the order that clients hear them
         self.on_event = lambda thread, event: None
-        self.disk_is_full = False
+        self.disk_is_full = self.store_is_locked = False
         self._disk_answers = None
 
     # The process
@@ -102,7 +102,7 @@ class Host:
     def release_disk(self):
         if self._disk_answers is not None:
             self._disk_answers.set()
-        self.disk_is_full, self._disk_answers = False, None
+        self.disk_is_full, self.store_is_locked, self._disk_answers = False, False, None
 
     async def mend_disk(self):
         self.release_disk()
@@ -114,6 +114,8 @@ class Host:
             await self._disk_answers.wait()
         if doing == "write" and self.disk_is_full:
             raise StoreFailure("the disk is full")
+        if doing == "write" and self.store_is_locked:
+            raise StoreBusy("the store is locked")
 
     # The audience
 

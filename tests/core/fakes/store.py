@@ -8,8 +8,8 @@ import trio
 
 from treadle_core.ports import StoredChild, StoredThread
 from treadle_core.values import records
-from treadle_core.values.entries import Message, text_of
-from treadle_core.values.errors import NotStored, Refusal, StoreFailure
+from treadle_core.values.entries import Message, ToolResult, text_of
+from treadle_core.values.errors import NotStored, RecordRejected, Refusal, StoreFailure
 from treadle_core.values.history import History
 from treadle_core.values.items import UserMessage, WorkItem
 from treadle_core.values.records import (
@@ -23,6 +23,7 @@ from treadle_core.values.records import (
 )
 
 LINGER_SECONDS = 1
+UNSTORABLE = "<unstorable>"  # a record with a message or a result that has this text is rejected
 
 
 class Saved:
@@ -59,7 +60,7 @@ class Saved:
                 rows.pop(("held", record.call_id), None)
             case records.TurnRetracted():
                 self._delete(lambda row: row.turn_id == record.turn_id)
-                self.continuations = None
+                self.continuations = record.continuations
             case records.SettingsChanged():
                 self.settings = record.settings
 
@@ -115,11 +116,19 @@ class Saved:
             del self.rows[name]
 
 
+def _is_storable(record):
+    entries = getattr(getattr(record, "input", record), "entries", ())
+    return not any(
+        UNSTORABLE in text_of(e.content) for e in entries if type(e) in (Message, ToolResult)
+    )
+
+
 @attrs.define(eq=False)
 class _Batch:
     appended: list = attrs.field(factory=list)
     done: trio.Event = attrs.field(factory=trio.Event)
     failure: StoreFailure | None = None
+    rejected: dict = attrs.field(factory=dict)  # records, by thread
 
 
 class FakeStore:
@@ -130,7 +139,8 @@ class FakeStore:
         self.failing = False
         self.owned = set()
         self.strays = []  # records for threads that were not owned
-        self._unwritten = {}
+        self.rejected = []  # (thread id, record)
+        self._unwritten, self._unreported = {}, {}
         self._next, self._current = _Batch(), None
         self._wanted = False
         self._pause = trio.CancelScope()
@@ -148,6 +158,7 @@ class FakeStore:
         self._unwritten[info.id] = Saved(info, settings)
 
     async def claim(self, thread_id):
+        self._next.appended.append(lambda: None)  # taking ownership is a write
         await self.flush()
         if (saved := await self._read(thread_id)) is None:
             raise NotStored(thread_id)
@@ -174,7 +185,9 @@ class FakeStore:
                 self._pause.cancel()
             await batch.done.wait()
             if batch.failure:
-                raise StoreFailure("the disk is full")
+                raise type(batch.failure)(batch.failure.message.partition(": ")[2])
+        if lost := self._unreported.pop(thread_id, batch and batch.rejected.get(thread_id)):
+            raise RecordRejected("a record was rejected", lost)
 
     async def find_input(self, thread_id, client_id):
         saved = await self._read(thread_id)
@@ -215,7 +228,12 @@ class FakeStore:
     def _write(self, thread_id, record, new):
         if new:
             self.disk[thread_id] = new
-        self.disk[thread_id].write(record)
+        if _is_storable(record):
+            self.disk[thread_id].write(record)
+        else:
+            self.rejected.append((thread_id, record))
+            self._current.rejected.setdefault(thread_id, []).append(record)
+            self._unreported.setdefault(thread_id, []).append(record)
 
     async def _read(self, thread_id):
         await self._access("read")
