@@ -2,19 +2,10 @@ import contextlib
 import json
 import sqlite3
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from harness.server import environment
-
-TREADLE = str(Path(sys.executable).with_name("treadle"))
-
-
-@pytest.fixture(autouse=True)
-def _serve_with_treadle(monkeypatch):
-    monkeypatch.setenv("SERVER", TREADLE)
+from harness.server import environment, executable
 
 
 class Commands:
@@ -25,7 +16,7 @@ class Commands:
 
     def __call__(self, *arguments, status=0, home=None):
         done = subprocess.run(
-            [TREADLE, *map(str, arguments)],
+            [executable(), *map(str, arguments)],
             env=environment(home or self.home),
             stdin=subprocess.DEVNULL,
             capture_output=True,
