@@ -124,6 +124,8 @@ class Settings:
     sandbox: SandboxSettings = SandboxSettings()
     shell_environment_policy: EnvironmentPolicy = EnvironmentPolicy()
     allow_login_shell: bool = True
+    edit_tools: Literal["auto", "patch", "text"] = "auto"
+    background_command_grace_secs: Delay = 7200
 
     mcp_servers: Mapping[str, McpServerSettings] = attrs.field(factory=dict)
     agents: AgentSettings = AgentSettings()

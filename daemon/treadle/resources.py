@@ -22,9 +22,10 @@ from treadle.tools import client_tools
 from treadle.tools.agents import agent_tools
 from treadle.tools.commands import ExecCommand, WriteStdin, run_user_shell
 from treadle.tools.context import ToolContext
+from treadle.tools.edits.editor import Editor
+from treadle.tools.edits.tools import file_tools
 from treadle.tools.gate import Gate
 from treadle.tools.images import ViewImage
-from treadle.tools.patches import ApplyPatch
 from treadle.tools.terminals import Terminals
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
@@ -182,7 +183,10 @@ class ThreadResources:
             shell=self.context.launcher.shell,
             default_developer_text=settings.developer_instructions,
         )
-        return TurnSetup(instructions=text, tools=self._tools(turn, await self.mcp.tools(turn)))
+        editor = Editor(self.context)
+        for_files, unlisted = file_tools(editor, turn.settings.model)
+        tools = self._tools(turn, editor, for_files, await self.mcp.tools(turn))
+        return TurnSetup(instructions=text, tools=tools, unlisted_tools=unlisted)
 
     async def note_paths(self) -> list[str]:
         """The AGENTS.md files that a turn would be given."""
@@ -207,13 +211,15 @@ class ThreadResources:
             self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
         return self.context
 
-    def _tools(self, turn: ActiveTurn, of_servers: list[Tool]) -> list[Tool]:
+    def _tools(
+        self, turn: ActiveTurn, editor: Editor, for_files: list[Tool], of_servers: list[Tool]
+    ) -> list[Tool]:
         context, settings = self.context, turn.settings
         may_escalate = is_sandboxed(settings.sandbox) and settings.approval_policy != "never"
-        tools: list[Tool] = [ExecCommand(context, may_escalate), WriteStdin(context)]
+        tools: list[Tool] = [ExecCommand(context, editor, may_escalate), WriteStdin(context)]
         if turn.kind == "review":
             return tools
-        tools += [ApplyPatch(context), ViewImage(context), client_tools.UpdatePlan()]
+        tools += [*for_files, ViewImage(context), client_tools.UpdatePlan()]
         if may_escalate:
             tools.append(client_tools.RequestPermissions(context.gate))
         if settings.mode == "plan":

@@ -1,28 +1,79 @@
 """Describing a tool's arguments to the model, and reading them back from its call."""
 
+import contextlib
+import os
+import typing
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
+from types import NoneType, UnionType
 from typing import TypeVar
 
-from treadle.text import codec
+import attrs
+
+from treadle.text import codec, lenient
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import ToolError
 from treadle_core.values.items import Json
 
 T = TypeVar("T")
 
+PATH_NAMES = ("file_path", "filepath", "file", "filename", "file_name")
+_OTHER_NAMES, _READER = "other_names", "reader"
+
+
+def also(*names: str, read: Callable[[object], object] | None = None) -> Mapping[str, object]:
+    """Metadata for an argument that models know by other names, or in a form that `read` takes."""
+    return {_OTHER_NAMES: names, _READER: read}
+
 
 def arguments_of(call: ToolCall, kind: type[T]) -> T:
+    """Whatever has one plain meaning is taken, since a refusal costs the model a step."""
     try:
-        given = codec.as_object(codec.loads(call.arguments.strip() or "{}"))
-        # Many models fill in every optional argument, with null.
-        present = {name: value for name, value in given.items() if value is not None}
-        return codec.structure(present, kind, snake_case=True)
+        given = codec.loads(call.arguments.strip() or "{}")
+        return codec.structure(_as_meant(given, kind), kind, snake_case=True)
     except codec.DecodeError as error:
         raise ToolError(f"Bad arguments for {call.name}: {error}") from None
 
 
+def _as_meant(value: object, kind: object) -> object:
+    """`value` in the form that `kind` takes, or else as it is, for the codec to complain of."""
+    if typing.get_origin(kind) in (typing.Union, UnionType):
+        members = [member for member in typing.get_args(kind) if member is not NoneType]
+        return _as_meant(value, members[0]) if len(members) == 1 else value
+    is_array = typing.get_origin(kind) is tuple
+    is_record = isinstance(kind, type) and attrs.has(kind)
+    if isinstance(value, str) and (is_array or is_record or kind in (int, float, bool)):
+        unquoted = lenient.parse(value.lower() if kind is bool else value)
+        if unquoted is not None and (not is_array or isinstance(unquoted, list)):
+            value = unquoted
+    if kind is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if is_array:
+        elements = value if isinstance(value, list) else [value]
+        return [_as_meant(each, typing.get_args(kind)[0]) for each in elements]
+    if isinstance(kind, type) and attrs.has(kind) and isinstance(value, dict):
+        return _fields_as_meant(value, kind)
+    return value
+
+
+def _fields_as_meant(given: Mapping[str, object], kind: type[attrs.AttrsInstance]) -> object:
+    meant = {}
+    for field in attrs.fields(kind):
+        own = (field.name, *field.metadata.get(_OTHER_NAMES, ()))
+        # Many models fill in every optional argument, with null or with nothing.
+        optional = field.default is not attrs.NOTHING
+        values = (given.get(name) for name in (*own, *map(codec.camel_case, own)))
+        with contextlib.suppress(StopIteration):
+            value = next(v for v in values if v is not None and not (optional and v == ""))
+            read = field.metadata.get(_READER)
+            meant[field.name] = read(value) if read else _as_meant(value, field.type)
+    return meant
+
+
 def path_in(cwd: str, given: str) -> str:
-    return str(PurePath(cwd, given))
+    """What a path means to any tool: from `cwd`, or from the home folder if it begins with `~`."""
+    at_home = given == "~" or given.startswith("~/")
+    return str(PurePath(cwd, os.path.expanduser(given) if at_home else given))
 
 
 def record(*required: str, **properties: Json) -> Json:

@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from treadle.text import codec
-from treadle.tools.calls import arguments_of, array, choice, record, scalar
+from treadle.tools.calls import arguments_of, array, choice, path_in, record, scalar
 from treadle.tools.gate import Declined, Gate
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
@@ -167,7 +167,7 @@ def _with_real_paths(permissions: Permissions, cwd: str) -> Permissions:
     paths = (permissions.file_system and permissions.file_system.write) or ()
     if any("\0" in path for path in paths):
         raise ToolError("A path cannot hold a NUL character.")
-    real = tuple(os.path.realpath(os.path.join(cwd, path)) for path in paths)
+    real = tuple(os.path.realpath(path_in(cwd, path)) for path in paths)
     return attrs.evolve(permissions, file_system=FilePermissions(write=real) if real else None)
 
 

@@ -11,8 +11,11 @@ import trio
 
 from treadle.processes.launcher import Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
-from treadle.tools.calls import arguments_of, choice, path_in, record, scalar
+from treadle.tools.calls import also, arguments_of, choice, path_in, record, scalar
 from treadle.tools.context import ToolContext
+from treadle.tools.edits.editor import Editor
+from treadle.tools.edits.shell_patches import patch_in
+from treadle.tools.edits.tools import apply_patch
 from treadle.tools.gate import Declined, Proposal
 from treadle.tools.policy import decide, is_harmless
 from treadle.tools.terminals import Terminal
@@ -57,10 +60,20 @@ _ESCALATING_EXEC_SPEC = attrs.evolve(
 )
 
 
+def _command_line(given: object) -> object:
+    """A list may be the words of one command or several commands. Some can only be words."""
+    match given:
+        case [str(shell), "-c" | "-lc", str(script)] if shell.endswith("sh"):
+            return script
+        case [str(program), str(), *_] if not any(map(str.isspace, program)):
+            return shlex.join(map(str, given))
+    return given
+
+
 @attrs.frozen(kw_only=True)
 class _Command:
-    cmd: str
-    workdir: str = ""
+    cmd: str = attrs.field(metadata=also("command", "script", read=_command_line))
+    workdir: str = attrs.field(default="", metadata=also("cwd", "working_directory"))
     login: bool = True
     tty: bool = False
     yield_time_ms: float = 10_000
@@ -72,7 +85,7 @@ class _Command:
 @attrs.frozen(kw_only=True)
 class _Keys:
     session_id: int
-    chars: str = ""
+    chars: str = attrs.field(default="", metadata=also("input", "text"))
     yield_time_ms: float | None = None
     max_output_tokens: float = DEFAULT_OUTPUT_TOKENS
 
@@ -80,6 +93,7 @@ class _Keys:
 @attrs.frozen
 class ExecCommand:
     _context: ToolContext
+    _editor: Editor
     _may_escalate: bool
     runs_alone: ClassVar[bool] = False
 
@@ -88,7 +102,21 @@ class ExecCommand:
         return _ESCALATING_EXEC_SPEC if self._may_escalate else _EXEC_SPEC
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
-        context, command = self._context, arguments_of(call, _Command)
+        command = arguments_of(call, _Command)
+        if not (typed := patch_in(command.cmd)):
+            return await self._run(command, call, turn)
+        cwd = path_in(path_in(turn.settings.cwd, command.workdir), typed.folder)
+        applied = await apply_patch(self._editor, typed.patch, call, turn, cwd)
+        if not typed.rest:
+            return applied
+        try:
+            rest = await self._run(attrs.evolve(command, cmd=typed.rest, workdir=cwd), call, turn)
+        except ToolError as error:
+            raise ToolError(f"{applied}\nThe commands after it did not run. {error}") from None
+        return f"{applied}\n{rest}"
+
+    async def _run(self, command: _Command, call: ToolCall, turn: ActiveTurn) -> str:
+        context = self._context
         with context.terminals.room_for_one():
             terminal = await self._start_if_approved(command, call, turn)
         async with _attending(terminal, turn):

@@ -33,7 +33,8 @@ class AgentLoop:
         """With a conversation other than the thread's own, only the tools' items are shown."""
         model = resources.model(turn.settings)
         setup = await resources.prepare(turn)
-        tools = {(tool.spec.namespace, tool.spec.name): tool for tool in setup.tools}
+        taken = (*setup.unlisted_tools, *setup.tools)
+        tools = {(tool.spec.namespace, tool.spec.name): tool for tool in taken}
         return cls(turn, conversation, model, setup, tools)
 
     @property
@@ -120,7 +121,7 @@ class AgentLoop:
         try:
             if tool := self._tool_for(call):
                 return result_of(call, await tool.run(call, self._turn))
-            offered = ", ".join(name for _, name in self._tools) or "none"
+            offered = ", ".join(tool.spec.name for tool in self._setup.tools) or "none"
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {offered}.")
         except ToolError as error:
             return result_of(call, str(error), failed=True)

@@ -28,6 +28,7 @@ class Tool(Protocol):
 class TurnSetup:
     instructions: str
     tools: Sequence[Tool]
+    unlisted_tools: Sequence[Tool] = ()  # not offered, but run if the model calls them
 
 
 class Resources(Protocol):

@@ -6,8 +6,9 @@ import stat
 import pytest
 
 from treadle.sandbox.boundary import Boundary
-from treadle.tools import patch_files
-from treadle.tools.patch_format import PatchError, parse
+from treadle.tools.edits import plans, writing
+from treadle.tools.edits.errors import EditError
+from treadle.tools.edits.patch_format import parse
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def plan(workspace):
     def plan(body):
         boundary = Boundary(rules={str(workspace): "write"}, network=False)
         patches = parse(f"*** Begin Patch\n{body}\n*** End Patch")
-        return patch_files.plan(patches, str(workspace), boundary)
+        return plans.plan(patches, str(workspace), boundary)
 
     return plan
 
@@ -30,13 +31,13 @@ def tree(folder):
 def test_a_moved_and_edited_file_keeps_its_mode_and_its_odd_bytes(plan, workspace):
     (workspace / "run").write_bytes(b"caf\xe9\r\nold")
     (workspace / "run").chmod(0o750)
-    patch_files.commit(plan("*** Update File: run\n*** Move to: bin/run\n-old\n+new"))
+    writing.commit(plan("*** Update File: run\n*** Move to: bin/run\n-old\n+new"))
     assert tree(workspace) == {"bin": None, "bin/run": b"caf\xe9\r\nnew"}
     assert stat.S_IMODE((workspace / "bin/run").stat().st_mode) == 0o750
 
 
 def test_later_parts_of_a_patch_see_the_earlier_ones(plan, workspace):
-    patch_files.commit(plan("*** Add File: a\n+1\n*** Update File: a\n-1\n+2"))
+    writing.commit(plan("*** Add File: a\n+1\n*** Update File: a\n-1\n+2"))
     assert tree(workspace) == {"a": b"2\n"}
 
 
@@ -44,8 +45,8 @@ def test_a_file_that_changed_since_the_patch_was_judged_stops_all_of_it(plan, wo
     (workspace / "b").write_text("old\n")
     planned = plan("*** Add File: new/a\n+x\n*** Update File: b\n-old\n+new")
     (workspace / "b").write_text("the user's edit\n")
-    with pytest.raises(PatchError, match="changed meanwhile"):
-        patch_files.commit(planned)
+    with pytest.raises(EditError, match="changed meanwhile"):
+        writing.commit(planned)
     assert tree(workspace) == {"b": b"the user's edit\n"}
 
 
@@ -55,8 +56,8 @@ def test_a_failure_half_way_through_puts_back_what_was_done(plan, workspace):
     before = tree(workspace)
     # `x` cannot become a file, since the last part has made it a folder by then.
     body = "*** Update File: a\n-old\n+new\n*** Delete File: gone\n"
-    with pytest.raises(PatchError, match="Cannot write"):
-        patch_files.commit(plan(body + "*** Add File: x\n+1\n*** Add File: x/y\n+2"))
+    with pytest.raises(EditError, match="Cannot write"):
+        writing.commit(plan(body + "*** Add File: x\n+1\n*** Add File: x/y\n+2"))
     assert tree(workspace) == before
 
 
@@ -68,22 +69,22 @@ def test_a_link_swapped_in_after_the_judgement_leads_nowhere(plan, workspace, sc
     planned = plan("*** Update File: folder/file\n-old\n+new")
     (workspace / swapped).rename(workspace / "aside")
     (workspace / swapped).symlink_to(scratch / "outside" / swapped)
-    with pytest.raises(PatchError):
-        patch_files.commit(planned)
+    with pytest.raises(EditError):
+        writing.commit(planned)
     assert tree(scratch / "outside") == {"folder": None, "folder/file": b"old\n"}
 
 
 def test_an_edit_does_not_reach_a_file_outside_through_a_hard_link(plan, workspace, scratch):
     (scratch / "outside").write_text("old\n")
     (workspace / "a").hardlink_to(scratch / "outside")
-    patch_files.commit(plan("*** Update File: a\n-old\n+new"))
+    writing.commit(plan("*** Update File: a\n-old\n+new"))
     assert (scratch / "outside").read_text() == "old\n"
 
 
 def test_an_edit_through_a_link_changes_its_target_and_keeps_the_link(plan, workspace):
     (workspace / "real").write_text("old\n")
     (workspace / "link").symlink_to("real")
-    patch_files.commit(plan("*** Update File: link\n-old\n+new"))
+    writing.commit(plan("*** Update File: link\n-old\n+new"))
     assert (workspace / "link").is_symlink() and (workspace / "real").read_text() == "new\n"
 
 
@@ -105,5 +106,14 @@ def test_what_cannot_be_patched_is_named(plan, workspace, body, complaint):
     os.truncate(workspace / "huge", 2**30)
     os.mkfifo(workspace / "pipe")
     (workspace / "link").symlink_to("a")
-    with pytest.raises(PatchError, match=complaint):
+    with pytest.raises(EditError, match=complaint):
         plan(body)
+
+
+@pytest.mark.parametrize(
+    ("content", "added"), [("café\n".encode("latin-1"), "thé"), ("tea\n".encode("utf-16"), "tea")]
+)
+def test_no_file_is_left_in_two_encodings(plan, workspace, content, added):
+    (workspace / "menu").write_bytes(content)
+    with pytest.raises(EditError, match="UTF-8"):
+        plan(f"*** Update File: menu\n+{added}")

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from treadle.tools.patch_format import PatchError, apply, parse
+from treadle.tools.edits.errors import EditError
+from treadle.tools.edits.patch_format import parse
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -18,7 +19,7 @@ lines = st.lists(st.sampled_from(TRICKY) | any_line, max_size=12)
 
 def patched(text, body):
     (file,) = parse(f"*** Begin Patch\n*** Update File: f\n{body}\n*** End Patch")
-    return apply(file, text)
+    return file.rewrite(text)
 
 
 def hunks_between(old, new, context):
@@ -51,8 +52,8 @@ MARKERS = ["*** Update File: f", "*** Delete File: f", "*** Move to: g", "*** En
 @given(st.lists(st.sampled_from(TRICKY + MARKERS) | st.text(max_size=5)), lines)
 def test_junk_gives_text_or_a_patch_error_and_nothing_else(junk, text):
     patch = "\n".join(["*** Begin Patch", MARKERS[0], *junk, "*** End Patch"])
-    with contextlib.suppress(PatchError):
-        assert all(isinstance(apply(file, "\n".join(text)), str) for file in parse(patch))
+    with contextlib.suppress(EditError):
+        assert all(isinstance(file.rewrite("\n".join(text)), str) for file in parse(patch))
 
 
 @pytest.mark.parametrize(
@@ -95,11 +96,11 @@ def test_hunks_as_models_write_them_land_in_the_right_place(before, body, after)
     ],
 )
 def test_a_hunk_that_does_not_fit_says_where(body, complaint):
-    with pytest.raises(PatchError) as caught:
+    with pytest.raises(EditError) as caught:
         patched("a\nb\nc\n", body)
     assert complaint in str(caught.value)
 
 
 def test_a_patch_that_was_cut_off_is_not_applied_in_part():
-    with pytest.raises(PatchError, match="ends with"):
+    with pytest.raises(EditError, match="ends with"):
         parse("*** Begin Patch\n*** Add File: a\n+x\n")

@@ -1,0 +1,71 @@
+"""The one way by which a model's edit reaches the disk: plan, show, approve, write."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+import trio
+
+from treadle.tools.context import ToolContext
+from treadle.tools.edits import plans, writing
+from treadle.tools.edits.errors import EditError
+from treadle.tools.edits.plans import FileEdit, Plan
+from treadle.tools.edits.turn_diff import TurnDiff
+from treadle.tools.gate import Declined, Proposal
+from treadle.tools.policy import decide
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.items import FileChange
+from treadle_core.values.questions import PatchApproval
+
+
+@attrs.define(eq=False)
+class Editor:
+    """Made anew for each turn, whose net effect on files it keeps."""
+
+    context: ToolContext
+    _diff: TurnDiff = attrs.field(factory=TurnDiff, init=False)
+    # Patches that are typed as commands arrive side by side.
+    _one_at_a_time: trio.StrictFIFOLock = attrs.field(factory=trio.StrictFIFOLock, init=False)
+
+    async def carry_out(
+        self,
+        edits: Callable[[], Sequence[FileEdit]],
+        call: ToolCall,
+        turn: ActiveTurn,
+        cwd: str | None = None,
+    ) -> str:
+        """`edits` is called in a worker thread. Returns a line a file, or raises ToolError."""
+        draw = self.context.boundary_for(turn)
+
+        def prepare() -> tuple[Plan, list[str], dict[str, str]]:
+            boundary = draw()
+            plan = plans.plan(edits(), cwd or turn.settings.cwd, boundary)
+            outside = [path for path in plan.after if boundary.access(path) != "write"]
+            return plan, outside, self._diff.preview(plan, turn.settings.cwd)
+
+        async with self._one_at_a_time:
+            plan, outside, diffs = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+            item = FileChange(id=turn.new_item_id(), changes=tuple(plan.changes))
+            turn.start_item(item)
+            ruling = decide(turn.settings.approval_policy, leaves_sandbox=bool(outside))
+            proposal = _proposal(item, plan, outside, turn.settings.cwd)
+            try:
+                await self.context.gate.require(ruling, proposal, call, turn)
+                await trio.to_thread.run_sync(writing.commit, plan)
+            except (Declined, EditError) as error:
+                declined = isinstance(error, Declined)
+                turn.complete_item(attrs.evolve(item, status="declined" if declined else "failed"))
+                raise
+            turn.complete_item(attrs.evolve(item, status="completed"))
+            self._diff.add(plan, diffs, turn)
+        return "\n".join(plan.report)
+
+
+def _proposal(item: FileChange, plan: Plan, outside: list[str], cwd: str) -> Proposal:
+    reason = f"The sandbox does not allow writing to {', '.join(outside)}" if outside else None
+    return Proposal(
+        item_id=item.id,
+        question=PatchApproval(item_id=item.id, reason=reason),
+        action={"type": "applyPatch", "cwd": cwd, "files": list(plan.after)},
+        covers=plan.after.keys(),
+    )

@@ -1,0 +1,74 @@
+"""Indents the lines that a hunk adds, where its other lines matched with other indentation.
+
+Each matched line shows what one typed indentation stands for in the file. A run of added lines has
+to begin at one of those, since anything else could be meant in two ways.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from treadle.tools.edits.lines import as_typed
+
+SignedLine = tuple[str, str]  # " ", "-" or "+", and its text
+
+
+def reindented(hunk: Sequence[SignedLine], matched: Sequence[str]) -> list[SignedLine] | None:
+    """None if it is not clear how an added line should be indented."""
+    quoted = [text for sign, text in hunk if sign != "+"]
+    pairs = list(zip(quoted, matched, strict=True))
+    if all(as_typed(_indent(a)) == as_typed(_indent(b)) for a, b in pairs if a.strip()):
+        return list(hunk)
+    overall, remaining = _meanings(pairs), iter(pairs)
+    result: list[SignedLine] = []
+    replaced: dict[str, str] = {}
+    for sign, run in itertools.groupby(hunk, key=lambda line: line[0]):
+        texts = [text for _, text in run]
+        if sign != "+":
+            own = list(itertools.islice(remaining, len(texts)))
+            replaced = _meanings(own) if sign == "-" else {}
+        elif (added := _run(texts, overall or replaced)) is None:
+            return None
+        else:
+            texts = added
+        result += [(sign, text) for text in texts]
+    return result
+
+
+def _meanings(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """The real indentation for each typed one, or nothing if one of them stands for two."""
+    indents = {(_indent(typed), _indent(real)) for typed, real in pairs if typed.strip()}
+    return dict(indents) if len(dict(indents)) == len(indents) else {}
+
+
+def _run(texts: Sequence[str], meant: Mapping[str, str]) -> list[str] | None:
+    indents = [_indent(text) for text in texts if text.strip()]
+    if indents and indents[0] not in meant:
+        return None
+    real: dict[str, str] = {}
+    for typed in indents:
+        if (indent := meant.get(typed, _inferred(typed, meant))) is None:
+            return None
+        real[typed] = indent
+    return [real[_indent(text)] + text.lstrip() if text.strip() else text for text in texts]
+
+
+def _inferred(typed: str, meant: Mapping[str, str]) -> str | None:
+    """By the one shift, or the one width of a tab, that explains every matched line."""
+    known, real = max(meant.items(), key=lambda pair: len(pair[0]))
+    if len(set(typed + "".join(meant) + "".join(meant.values()))) == 1:
+        shift = len(real) - len(known)
+        if all(len(b) - len(a) == shift for a, b in meant.items()) and len(typed) + shift >= 0:
+            return (real + known)[0] * (len(typed) + shift)
+    if known and real and len(set(typed + known)) == len(set(real)) == 1:
+
+        def scaled(indent: str) -> str | None:
+            count, rest = divmod(len(indent) * len(real), len(known))
+            return None if rest else real[0] * count
+
+        if all(scaled(a) == b for a, b in meant.items()):
+            return scaled(typed)
+    return None
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]

@@ -1,0 +1,89 @@
+"""The `read_file` tool."""
+
+import errno
+import shlex
+from typing import ClassVar
+
+import attrs
+import trio
+
+from treadle.sandbox import files
+from treadle.sandbox.boundary import Boundary
+from treadle.tools.calls import PATH_NAMES, also, arguments_of, path_in, record, scalar
+from treadle.tools.context import ToolContext
+from treadle.tools.edits.lines import split_lines
+from treadle.tools.edits.plans import MAX_FILE_BYTES
+from treadle_core.ports import ToolSpec
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import ToolCall
+from treadle_core.values.errors import ToolError
+from treadle_core.values.items import CommandExecution
+
+PAGE_CHARACTERS = 16_000
+
+
+@attrs.frozen(kw_only=True)
+class _Page:
+    path: str = attrs.field(metadata=also(*PATH_NAMES))
+    offset: int = attrs.field(default=1, metadata=also("start_line"))
+    limit: int = 0
+
+
+@attrs.frozen
+class ReadFile:
+    _context: ToolContext
+    runs_alone: ClassVar[bool] = False
+    spec: ClassVar[ToolSpec] = ToolSpec(
+        name="read_file",
+        description="Read a text file.",
+        parameters=record(
+            "path",
+            path=scalar("string"),
+            offset=scalar("integer", "The first line, from 1"),
+            limit=scalar("integer", "How many lines"),
+        ),
+    )
+
+    async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
+        page, cwd = arguments_of(call, _Page), turn.settings.cwd
+        path, draw = path_in(cwd, page.path), self._context.boundary_for(turn)
+        try:
+            text = await trio.to_thread.run_sync(
+                lambda: read_page(path, draw(), page.offset, page.limit), abandon_on_cancel=True
+            )
+        except OSError as error:
+            raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
+        # The protocol has no item for this, and clients show such a command as "Read NAME".
+        command = shlex.join([self.spec.name, page.path])
+        action = {"type": "read", "command": command, "name": page.path, "path": path}
+        item = CommandExecution(
+            id=turn.new_item_id(), command=command, cwd=cwd, command_actions=(action,)
+        )
+        turn.start_item(item)
+        turn.complete_item(attrs.evolve(item, status="completed", exit_code=0))
+        return text
+
+
+def read_page(path: str, boundary: Boundary, offset: int, limit: int) -> str:
+    """Lines as they are, with no numbers for a model to copy into an edit. This blocks."""
+    content, _ = files.read(files.resolve(path, boundary), MAX_FILE_BYTES)
+    if b"\0" in content:
+        raise OSError(errno.EILSEQ, "it is binary or UTF-16, not UTF-8 text")
+    if not (lines := split_lines(content.decode("utf-8-sig", "replace"))):
+        return "[The file is empty.]"
+    if (start := max(offset, 1) - 1) >= len(lines):
+        raise OSError(errno.EINVAL, f"it has only {len(lines):,} lines")
+    wanted = "".join(lines[start : start + limit if limit > 0 else None])
+    if len(text := wanted[:PAGE_CHARACTERS]) < len(wanted):
+        text = text[: text.rfind("\n") + 1] or text
+    end = start + len(split_lines(text))
+    notes = []
+    if len(text) < len(lines[start]):
+        notes.append(
+            f"Line {end} is cut after {len(text):,} characters; a command can show the rest."
+        )
+    if start or end < len(lines):
+        notes.append(f"These are lines {start + 1} to {end} of {len(lines)}.")
+    if end < len(lines):
+        notes.append(f"Go on with offset {end + 1}.")
+    return f"{text}\n[{' '.join(notes)}]" if notes else text
