@@ -9,7 +9,14 @@ from treadle_core.values.entries import Entry, Message, Thought, ToolCall
 from treadle_core.values.errors import RetryBudget
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Json, Tokens, Turn, UserMessage
-from treadle_core.values.records import InputQueued, ItemStarted, Record, TurnEnded, TurnStarted
+from treadle_core.values.records import (
+    InputQueued,
+    ItemStarted,
+    Record,
+    Spent,
+    TurnEnded,
+    TurnStarted,
+)
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 
@@ -101,6 +108,8 @@ class StoredThread:
     queued: Sequence[InputQueued] = ()
     held_calls: Sequence[ToolCall] = ()
     open_work: Sequence[ItemStarted] = ()
+    # The ledger's rows for the last turn's budget, if that turn was cut off.
+    spent: Sequence[Spent] = ()
 
 
 @attrs.frozen

@@ -3,7 +3,7 @@
 import sqlite3
 from typing import assert_never
 
-from treadle.store import catalog
+from treadle.store import catalog, ledger
 from treadle.store.catalog import KEY
 from treadle.text import codec
 from treadle_core.state.thread_state import preview_of
@@ -19,6 +19,7 @@ from treadle_core.values.records import (
     Record,
     Remembered,
     SettingsChanged,
+    Spent,
     TurnEnded,
     TurnRetracted,
     TurnStarted,
@@ -84,6 +85,8 @@ def write(db: sqlite3.Connection, thread_id: ThreadId, record: Record) -> None:
             catalog.update(db, thread_id, {"continuations": record.continuations})
         case SettingsChanged():
             catalog.save_settings(db, thread_id, record.settings)
+        case Spent():
+            ledger.record(db, thread_id, record)
         case _:
             assert_never(record)
 

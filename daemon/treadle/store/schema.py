@@ -92,6 +92,31 @@ END;
 _FORMAT_2 = """
 -- A record's tag may also be 'trigger', for mail that is to start a turn.
 CREATE INDEX records_triggering ON records (thread) WHERE tag = 'trigger';
+
+-- A row for each model response. It outlasts its thread, and so refers to it by id.
+CREATE TABLE ledger (
+    at_ms                    INTEGER NOT NULL,
+    id                       TEXT NOT NULL,
+    root_id                  TEXT NOT NULL,
+    thread_id                TEXT NOT NULL,
+    turn_id                  TEXT NOT NULL,
+    budget_id                TEXT NOT NULL,  -- the turn whose limits it counted against
+    provider                 TEXT NOT NULL,
+    model                    TEXT NOT NULL,
+    purpose                  TEXT NOT NULL,
+    input_tokens             INTEGER NOT NULL,
+    cached_input_tokens      INTEGER NOT NULL,
+    cache_write_input_tokens INTEGER NOT NULL,
+    output_tokens            INTEGER NOT NULL,
+    reasoning_output_tokens  INTEGER NOT NULL,
+    total_tokens             INTEGER NOT NULL,
+    cost_usd                 REAL,           -- null while the price is unknown
+    estimated                INTEGER NOT NULL,
+    finished                 INTEGER NOT NULL,
+    PRIMARY KEY (at_ms, id)
+) WITHOUT ROWID;
+CREATE INDEX ledger_by_tree ON ledger (root_id);
+CREATE INDEX ledger_unpriced ON ledger (provider, model) WHERE cost_usd IS NULL;
 """
 
 # Step n brings a file from format n to format n + 1. A released step is never changed.

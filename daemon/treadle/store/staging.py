@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle.store import catalog, recording, unfinished
+from treadle.store import catalog, ledger, recording, unfinished
 from treadle.store.catalog import KEY
 from treadle.store.direct import DirectWriter
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import WorkItem
-from treadle_core.values.records import ItemCompleted, ItemStarted, Record, TurnStarted
+from treadle_core.values.records import ItemCompleted, ItemStarted, Record, Spent, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 RECORDS_PER_DELETE = 50
@@ -27,6 +27,7 @@ class WholeThread:
     settings: ThreadSettings
     archived: bool
     records: tuple[Record, ...]
+    ledger: tuple[Spent, ...] = ()
 
     @property
     def turn_ids(self) -> list[str]:
@@ -47,6 +48,9 @@ def insert(writer: DirectWriter, thread: WholeThread) -> bool:
             recording.write(db, hidden_id, record)
             if isinstance(record, TurnStarted):
                 catalog.update(db, hidden_id, _HIDDEN)
+            yield
+        for spent in thread.ledger:
+            ledger.insert(db, info.id, info.session_id, spent)
             yield
         if catalog.find(db, info.id) is None:
             state = {"listed": bool(thread.turn_ids), "archived": thread.archived, "owner": None}

@@ -20,10 +20,13 @@ from treadle_core.values.items import (
     TurnStatus,
     UserMessage,
 )
+from treadle_core.values.limits import BudgetTerms
 from treadle_core.values.settings import ThreadSettings
 from treadle_core.values.waits import Span
 
 TurnKind: TypeAlias = Literal["regular", "compact", "review"]
+# Why a model was asked. An approval is one that a model judges in the user's place.
+Purpose: TypeAlias = Literal["turn", "review", "compaction", "approval"]
 
 
 @attrs.frozen(kw_only=True)
@@ -36,6 +39,11 @@ class TurnStarted:
     # How often this work has been taken up after a restart; None if it is never to be.
     continuations: int | None = None
     output_schema: Json = None
+    budget: BudgetTerms | None = None  # None for a new one, with the limits in the settings
+
+    @property
+    def budget_terms(self) -> BudgetTerms:
+        return self.budget or BudgetTerms(id=self.turn_id, opened_ms=self.at_ms)
 
 
 @attrs.frozen(kw_only=True)
@@ -131,6 +139,23 @@ class SettingsChanged:
     settings: ThreadSettings
 
 
+@attrs.frozen(kw_only=True)
+class Spent:
+    """One model response. It goes into the ledger, which is no part of a thread's history."""
+
+    id: str
+    turn_id: TurnId
+    budget_id: TurnId
+    at_ms: int
+    provider: str
+    model: str
+    purpose: Purpose
+    tokens: Tokens
+    cost_usd: float | None  # None if the price is unknown
+    estimated: bool = False  # its provider did not report its tokens
+    finished: bool = True
+
+
 Record: TypeAlias = (
     TurnStarted
     | ItemStarted
@@ -143,4 +168,5 @@ Record: TypeAlias = (
     | CallReleased
     | TurnRetracted
     | SettingsChanged
+    | Spent
 )

@@ -117,6 +117,17 @@ def story():
     usage = items.TokenUsage(last=TOKENS, total=TOKENS, model_context_window=100_000)
     spent = {"tokens": TOKENS, "usage": usage, "timeline": (SPAN,)}
     yield from turn("work", QUESTION, *WORK, *OTHER_ITEMS, status="completed", **spent)
+    yield records.Spent(
+        id="response",
+        turn_id="work",
+        budget_id="work",
+        at_ms=NOW,
+        provider="mock",
+        model="some-model",
+        purpose="turn",
+        tokens=TOKENS,
+        cost_usd=0.25,
+    )
     yield records.Remembered(turn_id="work", entries=(entries.user_says("before the summary"),))
     markers = [
         items.ReviewMarker(type=kind, id=kind, review="all of it")

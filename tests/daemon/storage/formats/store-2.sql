@@ -2,6 +2,28 @@ PRAGMA auto_vacuum = 2;
 PRAGMA application_id = 1414677572;
 PRAGMA user_version = 2;
 BEGIN TRANSACTION;
+CREATE TABLE ledger (
+    at_ms                    INTEGER NOT NULL,
+    id                       TEXT NOT NULL,
+    root_id                  TEXT NOT NULL,
+    thread_id                TEXT NOT NULL,
+    turn_id                  TEXT NOT NULL,
+    budget_id                TEXT NOT NULL,  -- the turn whose limits it counted against
+    provider                 TEXT NOT NULL,
+    model                    TEXT NOT NULL,
+    purpose                  TEXT NOT NULL,
+    input_tokens             INTEGER NOT NULL,
+    cached_input_tokens      INTEGER NOT NULL,
+    cache_write_input_tokens INTEGER NOT NULL,
+    output_tokens            INTEGER NOT NULL,
+    reasoning_output_tokens  INTEGER NOT NULL,
+    total_tokens             INTEGER NOT NULL,
+    cost_usd                 REAL,           -- null while the price is unknown
+    estimated                INTEGER NOT NULL,
+    finished                 INTEGER NOT NULL,
+    PRIMARY KEY (at_ms, id)
+) WITHOUT ROWID;
+INSERT INTO "ledger" VALUES(1750000000000,'response','01900000-0000-7000-8000-000000000001','01900000-0000-7000-8000-000000000001','work','work','mock','some-model','turn',3,1,0,2,0,5,0.25,0,1);
 CREATE TABLE moves (
     seq    INTEGER PRIMARY KEY,
     thread INTEGER NOT NULL,
@@ -28,7 +50,7 @@ CREATE TABLE records (
     client_id TEXT,
     body      TEXT NOT NULL
 );
-INSERT INTO "records" VALUES(1,1,'start','work','start',NULL,NULL,'{"type":"turnStarted","turnId":"work","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(1,1,'start','work','start',NULL,NULL,'{"type":"turnStarted","turnId":"work","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null,"budget":null}');
 INSERT INTO "records" VALUES(2,1,'item','work','question','message','from-client','{"type":"itemCompleted","turnId":"work","item":{"type":"userMessage","id":"question","content":[{"type":"text","text":"h\u00e9llo \u2713","text_elements":[{"byteRange":{"start":0,"end":1}}]},{"type":"image","url":"data:image/png;base64,AAAA"},{"type":"localImage","path":"/srv/a.png"},{"type":"skill","name":"weave","path":"/srv/SKILL.md"},{"type":"mention","name":"a","path":"/srv/a"}],"clientId":"from-client"},"atMs":1750000000000}');
 INSERT INTO "records" VALUES(3,1,'item','work','command',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"commandExecution","id":"command","command":"ls","cwd":"/","commandActions":[],"source":"agent","processId":"1","status":"completed","aggregatedOutput":"a\n","exitCode":0,"durationMs":1},"atMs":1750000000000}');
 INSERT INTO "records" VALUES(4,1,'item','work','patch',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"fileChange","id":"patch","changes":[{"path":"/a","kind":{"type":"update","move_path":"/b"},"diff":"+b"}],"status":"declined"},"atMs":1750000000000}');
@@ -40,29 +62,29 @@ INSERT INTO "records" VALUES(9,1,'item','work','external',NULL,NULL,'{"type":"it
 INSERT INTO "records" VALUES(10,1,'item','work','plan',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"plan","id":"plan","text":"1. Weave."},"atMs":1750000000000}');
 INSERT INTO "records" VALUES(11,1,'item','work','view',NULL,NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"imageView","id":"view","path":"/srv/a.png"},"atMs":1750000000000}');
 INSERT INTO "records" VALUES(12,1,'item','work','answer','message',NULL,'{"type":"itemCompleted","turnId":"work","item":{"type":"agentMessage","id":"answer","text":"hi","phase":"final_answer"},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(13,1,'end','work','end',NULL,NULL,'{"type":"turnEnded","turnId":"work","atMs":1750000001000,"status":"completed","error":null,"resumable":false,"tokens":{"inputTokens":3,"cachedInputTokens":1,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"usage":{"last":{"inputTokens":3,"cachedInputTokens":1,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"total":{"inputTokens":3,"cachedInputTokens":1,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"modelContextWindow":100000},"timeline":[{"kind":"model","subject":"some-model","startMs":0,"durationMs":900}]}');
+INSERT INTO "records" VALUES(13,1,'end','work','end',NULL,NULL,'{"type":"turnEnded","turnId":"work","atMs":1750000001000,"status":"completed","error":null,"resumable":false,"tokens":{"inputTokens":3,"cachedInputTokens":1,"cacheWriteInputTokens":0,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"usage":{"last":{"inputTokens":3,"cachedInputTokens":1,"cacheWriteInputTokens":0,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"total":{"inputTokens":3,"cachedInputTokens":1,"cacheWriteInputTokens":0,"outputTokens":2,"reasoningOutputTokens":0,"totalTokens":5},"modelContextWindow":100000},"timeline":[{"kind":"model","subject":"some-model","startMs":0,"durationMs":900}]}');
 INSERT INTO "records" VALUES(14,1,'context','work',NULL,NULL,NULL,'{"type":"remembered","turnId":"work","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"before the summary"}],"phase":null,"fromHost":false}],"replacesAll":false}');
-INSERT INTO "records" VALUES(15,1,'start','review','start',NULL,NULL,'{"type":"turnStarted","turnId":"review","atMs":1750000000000,"kind":"review","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(15,1,'start','review','start',NULL,NULL,'{"type":"turnStarted","turnId":"review","atMs":1750000000000,"kind":"review","parentTurnId":null,"continuations":0,"outputSchema":null,"budget":null}');
 INSERT INTO "records" VALUES(16,1,'item','review','enteredReviewMode',NULL,NULL,'{"type":"itemCompleted","turnId":"review","item":{"type":"enteredReviewMode","id":"enteredReviewMode","review":"all of it"},"atMs":1750000000000}');
 INSERT INTO "records" VALUES(17,1,'item','review','exitedReviewMode',NULL,NULL,'{"type":"itemCompleted","turnId":"review","item":{"type":"exitedReviewMode","id":"exitedReviewMode","review":"all of it"},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(18,1,'end','review','end',NULL,NULL,'{"type":"turnEnded","turnId":"review","atMs":1750000001000,"status":"failed","error":{"message":"it broke","codexErrorInfo":"other","additionalDetails":"badly"},"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
-INSERT INTO "records" VALUES(19,1,'start','compact','start',NULL,NULL,'{"type":"turnStarted","turnId":"compact","atMs":1750000000000,"kind":"compact","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(18,1,'end','review','end',NULL,NULL,'{"type":"turnEnded","turnId":"review","atMs":1750000001000,"status":"failed","error":{"message":"it broke","codexErrorInfo":"other","additionalDetails":"badly"},"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(19,1,'start','compact','start',NULL,NULL,'{"type":"turnStarted","turnId":"compact","atMs":1750000000000,"kind":"compact","parentTurnId":null,"continuations":0,"outputSchema":null,"budget":null}');
 INSERT INTO "records" VALUES(20,1,'item','compact','c',NULL,NULL,'{"type":"itemCompleted","turnId":"compact","item":{"type":"contextCompaction","id":"c"},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(21,1,'end','compact','end',NULL,NULL,'{"type":"turnEnded","turnId":"compact","atMs":1750000001000,"status":"completed","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(21,1,'end','compact','end',NULL,NULL,'{"type":"turnEnded","turnId":"compact","atMs":1750000001000,"status":"completed","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
 INSERT INTO "records" VALUES(22,1,'compacted','compact',NULL,NULL,NULL,'{"type":"remembered","turnId":"compact","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"the summary"}],"phase":null,"fromHost":true}],"replacesAll":true}');
-INSERT INTO "records" VALUES(23,1,'start','cut off','start',NULL,NULL,'{"type":"turnStarted","turnId":"cut off","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(23,1,'start','cut off','start',NULL,NULL,'{"type":"turnStarted","turnId":"cut off","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null,"budget":null}');
 INSERT INTO "records" VALUES(24,1,'item','cut off','after the summary','message',NULL,'{"type":"itemCompleted","turnId":"cut off","item":{"type":"userMessage","id":"after the summary","content":[{"type":"text","text":"after the summary","text_elements":[]}],"clientId":null},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(25,1,'context','cut off',NULL,NULL,NULL,'{"type":"remembered","turnId":"cut off","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"after the summary"}],"phase":null,"fromHost":false},{"type":"thought","summary":["hmm"],"content":["hmm, hmm"],"id":"r","opaque":"x","origin":"other"},{"type":"call","callId":"call","name":"lookup","namespace":"kit","arguments":"{}","freeText":false},{"type":"result","callId":"call","content":[{"type":"text","text":"found"},{"type":"image","url":"data:image/png;base64,AAAA"}],"freeText":false,"failed":false},{"type":"call","callId":"held","name":"apply_patch","namespace":null,"arguments":"patch","freeText":true}],"replacesAll":false}');
+INSERT INTO "records" VALUES(25,1,'context','cut off',NULL,NULL,NULL,'{"type":"remembered","turnId":"cut off","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"after the summary"}],"phase":null,"fromHost":false},{"type":"thought","summary":["hmm"],"content":["hmm, hmm"],"id":"r","opaque":"x","origin":"other","prefix":null},{"type":"call","callId":"call","name":"lookup","namespace":"kit","arguments":"{}","freeText":false,"opaque":null,"origin":null},{"type":"result","callId":"call","content":[{"type":"text","text":"found"},{"type":"image","url":"data:image/png;base64,AAAA"}],"freeText":false,"failed":false},{"type":"call","callId":"held","name":"apply_patch","namespace":null,"arguments":"patch","freeText":true,"opaque":null,"origin":null}],"replacesAll":false}');
 INSERT INTO "records" VALUES(26,1,'item','cut off','command','open',NULL,'{"type":"itemStarted","turnId":"cut off","item":{"type":"commandExecution","id":"command","command":"ls","cwd":"/","commandActions":[],"source":"agent","processId":"1","status":"inProgress","aggregatedOutput":null,"exitCode":null,"durationMs":null},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(27,1,'held','cut off','held held',NULL,NULL,'{"type":"callHeld","turnId":"cut off","call":{"type":"call","callId":"held","name":"apply_patch","namespace":null,"arguments":"patch","freeText":true}}');
+INSERT INTO "records" VALUES(27,1,'held','cut off','held held',NULL,NULL,'{"type":"callHeld","turnId":"cut off","call":{"type":"call","callId":"held","name":"apply_patch","namespace":null,"arguments":"patch","freeText":true,"opaque":null,"origin":null}}');
 INSERT INTO "records" VALUES(28,1,'queued','cut off','queued steer',NULL,NULL,'{"type":"inputQueued","turnId":"cut off","input":{"id":"steer","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"steer"}],"phase":null,"fromHost":false}],"item":{"type":"userMessage","id":"steer","content":[{"type":"text","text":"steer","text_elements":[]}],"clientId":null}},"triggers":false}');
 INSERT INTO "records" VALUES(29,1,'queued','','queued mail',NULL,NULL,'{"type":"inputQueued","turnId":null,"input":{"id":"mail","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"you have mail"}],"phase":null,"fromHost":true}],"item":null},"triggers":false}');
-INSERT INTO "records" VALUES(30,2,'start','only','start',NULL,NULL,'{"type":"turnStarted","turnId":"only","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(30,2,'start','only','start',NULL,NULL,'{"type":"turnStarted","turnId":"only","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null,"budget":null}');
 INSERT INTO "records" VALUES(31,2,'item','only','task','message',NULL,'{"type":"itemCompleted","turnId":"only","item":{"type":"userMessage","id":"task","content":[{"type":"text","text":"task","text_elements":[]}],"clientId":null},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(32,2,'end','only','end',NULL,NULL,'{"type":"turnEnded","turnId":"only","atMs":1750000001000,"status":"interrupted","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
-INSERT INTO "records" VALUES(33,3,'start','only','start',NULL,NULL,'{"type":"turnStarted","turnId":"only","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null}');
+INSERT INTO "records" VALUES(32,2,'end','only','end',NULL,NULL,'{"type":"turnEnded","turnId":"only","atMs":1750000001000,"status":"interrupted","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(33,3,'start','only','start',NULL,NULL,'{"type":"turnStarted","turnId":"only","atMs":1750000000000,"kind":"regular","parentTurnId":null,"continuations":0,"outputSchema":null,"budget":null}');
 INSERT INTO "records" VALUES(34,3,'item','only','task','message',NULL,'{"type":"itemCompleted","turnId":"only","item":{"type":"userMessage","id":"task","content":[{"type":"text","text":"task","text_elements":[]}],"clientId":null},"atMs":1750000000000}');
-INSERT INTO "records" VALUES(35,3,'end','only','end',NULL,NULL,'{"type":"turnEnded","turnId":"only","atMs":1750000001000,"status":"interrupted","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
+INSERT INTO "records" VALUES(35,3,'end','only','end',NULL,NULL,'{"type":"turnEnded","turnId":"only","atMs":1750000001000,"status":"interrupted","error":null,"resumable":false,"tokens":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"usage":{"last":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"total":{"inputTokens":0,"cachedInputTokens":0,"cacheWriteInputTokens":0,"outputTokens":0,"reasoningOutputTokens":0,"totalTokens":0},"modelContextWindow":null},"timeline":[]}');
 CREATE TABLE settings (
     thread INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE,
     body   TEXT NOT NULL
@@ -114,6 +136,8 @@ CREATE TRIGGER note_move AFTER UPDATE OF updated_ms ON threads BEGIN
     DELETE FROM moves WHERE seq <= (SELECT max(seq) FROM moves) - 100000;
 END;
 CREATE INDEX records_triggering ON records (thread) WHERE tag = 'trigger';
+CREATE INDEX ledger_by_tree ON ledger (root_id);
+CREATE INDEX ledger_unpriced ON ledger (provider, model) WHERE cost_usd IS NULL;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('threads',3);
 INSERT INTO "sqlite_sequence" VALUES('records',35);
