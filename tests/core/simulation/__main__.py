@@ -16,11 +16,14 @@ def main():
     parser = argparse.ArgumentParser(prog="tests/simulate", description=__doc__)
     parser.add_argument("first", type=int, help="alone, the seed to replay")
     parser.add_argument("count", type=int, nargs="?", help="how many seeds to run from there")
+    parser.add_argument("-x", "--exit-first", action="store_true", help="stop at the first failure")
     arguments = parser.parse_args()
     with simulating(for_good=True):
         if arguments.count is None:
             return replay(arguments.first)
-        return sweep(range(arguments.first, arguments.first + arguments.count))
+        return sweep(
+            range(arguments.first, arguments.first + arguments.count), arguments.exit_first
+        )
 
 
 def replay(seed):
@@ -29,7 +32,7 @@ def replay(seed):
     return bool(oracle.violations)
 
 
-def sweep(seeds):
+def sweep(seeds, exit_first):
     tally, failures = collections.Counter(), 0
     for done, seed in enumerate(seeds, 1):
         oracle = simulate(seed)
@@ -37,6 +40,8 @@ def sweep(seeds):
         if oracle.violations:
             failures += 1
             print(f"tests/simulate {seed}  # {oracle.violations[0][:200]}", flush=True)
+            if exit_first:
+                return True
         if done % PROGRESS_EVERY_SEEDS == 0 or seed == seeds[-1]:
             print(
                 f"{done} seeds, {failures} failed, {time.process_time():.0f} s of CPU", flush=True

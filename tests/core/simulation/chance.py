@@ -1,8 +1,11 @@
 """Numbered points, at each of which a port may hesitate, stall, fail, or take the process down."""
 
+import collections
 import random
 
 import trio
+
+from core.fakes.store import UNSTORABLE
 
 # Few and whole, so that things often fall due at the same instant as each other and as deadlines.
 _SECONDS = (1, 1, 1, 2, 2, 4)
@@ -21,12 +24,22 @@ class Chance(random.Random):
         self.crash_at = self.crash = None
         # Each seed has its own weather, since a mix of everything hides what calm would show.
         self._slowness = self.choice((0, 0.1, 0.3))
+        self.long_turns = self.happens(0.2)
+        # Whatever ends a turn is rarer in a seed of long turns.
+        self.hazard = 0.1 if self.long_turns else 1
         self._faultiness = {
             port: self.choice((0, 0, 0.05, 0.2)) for port in ("store", "model", "tool", "resources")
         }
+        self.disk_can_fail = self.happens(0.5)  # or else the store is only ever slow or locked
+        self._unstorable = self.choice((0, 0, 0.1)) * self.hazard
+        self.under_way = collections.Counter()  # points, by port
 
     def happens(self, probability):
         return self.random() < probability
+
+    def text(self, text):
+        """Now and then, one that the store will reject."""
+        return f"{text} {UNSTORABLE}" if self.happens(self._unstorable) else text
 
     async def hesitate(self, slowness=None):
         if self.happens(self._slowness if slowness is None else slowness):
@@ -46,7 +59,11 @@ class Chance(random.Random):
         self.trace("point", self.points, port, doing, "stalls" if stalls else faulty and "fails")
         if self.points == self.crash_at:
             self.crash()
-        await (trio.sleep(STALL_SECONDS) if stalls else self.hesitate())
+        self.under_way[port] += 1
+        try:
+            await (trio.sleep(STALL_SECONDS) if stalls else self.hesitate())
+        finally:
+            self.under_way[port] -= 1
         return faulty and not stalls
 
     def calm_down(self):

@@ -4,7 +4,7 @@ import contextlib
 
 import trio
 
-from core.simulation.oracle import Said
+from core.simulation.oracle import NEEDS_NO_TURN, Said
 from treadle_core.continuation import continue_tree
 from treadle_core.tasks import kinds
 from treadle_core.threads import ops
@@ -12,10 +12,10 @@ from treadle_core.values import questions, review
 from treadle_core.values.entries import host_says
 from treadle_core.values.errors import Refusal
 from treadle_core.values.items import TextInput
-from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.settings import FullAccess, ReadOnly, ThreadSettings
 from treadle_core.values.settings_patch import SettingsPatch
 
-SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/")
+SETTINGS = ThreadSettings(model="m", model_provider="p", cwd="/", sandbox=FullAccess())
 
 
 class Client:
@@ -25,13 +25,14 @@ class Client:
     async def run(self, requests):
         wishes = {
             self._say: 10,
+            self._restrict: 3,
             self._steer: 2,
             self._repeat: 2,
             self._interrupt: 3,
             self._shell: 2,
             self._replace: 2,
             self._inject: 1,
-            self._change_settings: 1,
+            self._change_settings: 3,
             self._revert: 1,
             self._watch: 1,
             self._close: 1,
@@ -44,6 +45,10 @@ class Client:
                     await self._chance.dawdle()  # by when the handle may be stale
                 self._chance.trace("client", wish.__name__, thread.id)
                 await wish(thread)
+            if self._chance.long_turns:
+                await trio.sleep(self._chance.choice((0, 5, 10)))
+                if self._life.stopping:
+                    return
 
     async def answer(self, thread, asked):
         await self._chance.hesitate(slowness=0.5)
@@ -59,9 +64,11 @@ class Client:
             wish = self._chance.choice((self._interrupt, self._close, self._shell, self._steer))
             await wish(self._chance.choice(list(thread.lineage())))
 
-    async def take_up(self, thread_id):
+    async def take_up(self, tree):
+        self._life.unattended.being_loaded.update(tree)
         with self._request():
-            await continue_tree(self._life.manager, [thread_id])
+            await continue_tree(self._life.manager, tree)
+        self._life.unattended.being_loaded.difference_update(tree)
 
     @contextlib.contextmanager
     def _request(self):
@@ -81,6 +88,7 @@ class Client:
         return await manager.start(info, SETTINGS)
 
     async def _submit(self, thread, op, said=None):
+        self._life.unattended.addressed.add(thread.id)
         replies = []
 
         def on_accepted(turn_id):
@@ -103,12 +111,21 @@ class Client:
         await self._submit(thread, op, said)
 
     def _new_words(self, thread, *, repeatable):
-        text = f"words {self._life.clock.new_id()}"
+        text = self._chance.text(f"words {self._life.clock.new_id()}")
         self._oracle.said.append(said := Said(thread.id, text, text if repeatable else None))
         return said
 
     async def _say(self, thread):
         await self._send(thread, self._new_words(thread, repeatable=self._chance.happens(0.4)))
+
+    async def _restrict(self, thread):
+        said = self._new_words(thread, repeatable=False)
+        if self._chance.happens(0.5):
+            said.read_only = True
+            await self._send(thread, said, patch=SettingsPatch(sandbox=ReadOnly()))
+        else:
+            said.output_schema = {"title": said.text}
+            await self._send(thread, said, output_schema=said.output_schema)
 
     async def _steer(self, thread):
         turn_id = thread.turn.id if thread.turn else "none"
@@ -124,18 +141,22 @@ class Client:
         await self._submit(thread, ops.Inject((host_says(said.text),)), said)
 
     async def _interrupt(self, thread):
+        self._life.unattended.called_off.add(thread.id)
         await thread.submit(ops.Interrupt(thread.turn.id if thread.turn else "none"))
 
     async def _shell(self, thread):
         await self._submit(thread, kinds.UserShell("true"))
 
     async def _replace(self, thread):
+        self._life.unattended.called_off.add(thread.id)
         task = self._chance.choice((kinds.Compact(), kinds.Review(review.UncommittedChanges())))
         await self._submit(thread, task)
 
     async def _change_settings(self, thread):
-        effort = self._life.clock.new_id()
-        await self._submit(thread, ops.ChangeSettings(SettingsPatch(effort=effort)))
+        sandbox = self._chance.choice((None, ReadOnly(), FullAccess()))
+        patch = SettingsPatch(effort=self._life.clock.new_id(), sandbox=sandbox)
+        with self._oracle.holding(NEEDS_NO_TURN):
+            await self._submit(thread, ops.ChangeSettings(patch))
 
     async def _revert(self, thread):
         if turns := self._oracle.stored_turn_ids(thread.id):
@@ -150,5 +171,6 @@ class Client:
 
     async def _close(self, thread):
         self._oracle.closed_on_purpose.add(thread.id)
+        self._life.unattended.called_off.add(thread.id)
         await thread.shutdown_and_wait()
         self._oracle.expect(thread.turn is None, "a thread terminated under its turn")

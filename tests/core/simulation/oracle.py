@@ -5,13 +5,17 @@ import contextlib
 
 import attrs
 
+from core.simulation.history import turns_that_differ
 from treadle_core.shown_status import shown_status
 from treadle_core.state.thread_state import MAX_CONTINUATIONS
 from treadle_core.threads.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active
 from treadle_core.values import events, outcomes, records
 from treadle_core.values.entries import ToolCall, ToolResult
 from treadle_core.values.history import History
+from treadle_core.values.settings import ReadOnly
 
+NEEDS_NO_TURN = "a request that needs nothing of a turn"
+LONG_TURN_CALLS = 20
 _FLAGS = {"approval": "waitingOnApproval", "userInput": "waitingOnUserInput"}
 
 
@@ -23,6 +27,8 @@ class Said:
     text: str
     client_id: str | None
     shown: bool = True
+    read_only: bool = False
+    output_schema: object = None
     tries: int = 0
     refusals: int = 0
     accepted: bool = False
@@ -37,6 +43,7 @@ class Oracle:
         self.violations = []
         self.said = []
         self.tally = collections.Counter()
+        self.lost_records = set()  # the threads of which the store rejected one
         self._deeds = set()
         self._seen = collections.defaultdict(History)
         self._endings = {}  # of the turns that must be stored just as they were seen
@@ -47,6 +54,7 @@ class Oracle:
         self._held = collections.Counter()
         self._open_turns, self._questions, self._statuses = {}, {}, {}
         self._accepted_turns, self._started_turns = set(), set()
+        self._announced_settings = {}
 
     def expect(self, condition, otherwise):
         """Noted rather than raised, since the core would contain an exception."""
@@ -75,6 +83,10 @@ class Oracle:
         if said and not self._life.dead:
             saved = self._disk.get(thread.id)
             self.expect(saved and said.text in saved.texts(), "input was acknowledged unsaved")
+            if said.read_only:
+                self.expect(thread.turn.settings.sandbox == ReadOnly(), "input got more access")
+            if said.output_schema:
+                self.expect(thread.turn.start.output_schema == said.output_schema, "schema dropped")
             if said.accepted and not said.excused:
                 self.expect(turn_id == said.turn_id, "repeated input got another result")
             said.accepted, said.turn_id, said.excused = True, turn_id, False
@@ -120,6 +132,8 @@ class Oracle:
     def set_to_work(self, turn, child):
         self.expect(turn.outcome is None, "a stopped turn set a sub-agent to work")
         self.expect(child.working.value, "a sub-agent with trigger mail is not working")
+        if joined := child.submissions.slot.open_turn:
+            self.expect(not joined.settings.access_beyond(child.settings), "mail got more access")
 
     # The audience
 
@@ -138,6 +152,8 @@ class Oracle:
                 self._turn_started(thread, event)
             case records.TurnEnded():
                 self._turn_ended(thread, event)
+            case records.SettingsChanged():
+                self._announced_settings[thread] = event.settings
             case events.Asked():
                 self._questions[event.request_id] = thread.id, _FLAGS[event.question.kind]
                 flags = getattr(self._statuses[thread.id], "active_flags", ())
@@ -152,6 +168,7 @@ class Oracle:
                 self.tally["unloads"] += 1
 
     def _turn_started(self, thread, start):
+        self._life.unattended.turn_started(thread)
         self.tally["turns"] += 1
         self.tally["continuations"] += bool(start.continuations)
         self.tally["sub-agents' turns"] += thread.parent is not None
@@ -168,6 +185,8 @@ class Oracle:
         self._started_turns.add(start.turn_id)
 
     def _turn_ended(self, thread, ending):
+        self._life.unattended.turn_ended(thread, ending)
+        self.tally["long turns"] += self._life.calls[ending.turn_id] >= LONG_TURN_CALLS
         self.expect(self._open_turns.pop(thread.id, None) == ending.turn_id, "ended twice")
         self.expect(all(i != thread.id for i, _ in self._questions.values()), "a question is left")
         status = SYSTEM_ERROR if ending.status == "failed" else IDLE
@@ -199,6 +218,11 @@ class Oracle:
             self.expect(isinstance(status, Active) == running, "the status belies the turn")
             self.expect(set(getattr(status, "active_flags", ())) == flags, "a flag is untrue")
             self.expect((thread.agent_status.value.status == "running") == running, "AgentStatus")
+            known = self._announced_settings.get(thread, thread.first_settings)
+            self.expect(thread.parent or known == thread.settings, "settings were not announced")
+        ports = self._life.chance.under_way
+        if not (ports["store"] or ports["resources"]):
+            self.expect(not self._held[NEEDS_NO_TURN], "an op is held up by another's wait")
         count = manager.tracker.running_count.value
         self.expect(count == len(self._open_turns), "the running count is untrue")
 
@@ -220,6 +244,9 @@ class Oracle:
     def check_history(self):
         """Once every thread has been loaded and closed again by a healthy process."""
         for thread_id, saved in self._disk.items():
+            if thread_id not in self.lost_records:
+                differing = list(turns_that_differ(saved))
+                self.expect(not differing, f"history and the context differ in {differing}")
             for turn in saved.turns():
                 states = [turn.status, *(getattr(item, "status", "") for item in turn.items)]
                 self.expect("inProgress" not in states, f"turn {turn.id} is still open on disk")

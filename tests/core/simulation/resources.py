@@ -10,7 +10,14 @@ from treadle_core.subagents import Agents
 from treadle_core.tasks.resources import TurnSetup
 from treadle_core.values import questions
 from treadle_core.values.entries import Message, Text, Thought, ToolCall, user_says
-from treadle_core.values.errors import ContextOverflow, ModelError, Refusal, ToolError
+from treadle_core.values.errors import (
+    ContextOverflow,
+    ModelError,
+    RecordRejected,
+    Refusal,
+    StoreFailure,
+    ToolError,
+)
 from treadle_core.values.items import CommandExecution, Tokens
 from treadle_core.values.records import Input
 
@@ -21,6 +28,7 @@ _SPECS = {name: ToolSpec(name=name, description="", parameters={}) for name in _
 @contextlib.asynccontextmanager
 async def open_resources(life, manager, thread):
     if await life.chance.fails("resources", "open"):
+        life.unattended.port_failed = True
         raise Refusal("the resources cannot be opened")
     with life.oracle.holding("a thread's resources"):
         yield Resources(life, thread)
@@ -29,14 +37,14 @@ async def open_resources(life, manager, thread):
 class Resources:
     context_window = 1000
     compact_at_tokens = 900
-    max_retries = {"request": 1, "stream": 1}
+    max_retries = {"request": 1, "stream": 2}
 
     def __init__(self, life, thread):
         self._life, self._chance, self._oracle = life, life.chance, life.oracle
         self._thread = thread
         self._agents = Agents(manager=life.manager, parent=thread, max_depth=2, max_working=2)
         actions = {name: getattr(self, f"_{name}") for name in _SPECS}
-        self._tools = [_Tool(_SPECS[n], n == "act", action) for n, action in actions.items()]
+        self._tools = [_Tool(_SPECS[n], n == "act", action, life) for n, action in actions.items()]
 
     def model(self, settings):
         return self
@@ -65,17 +73,27 @@ class Resources:
                 emit(Fragment("summary", "hm"))
                 emit(Thought(summary=("hm",)))
             emit(Fragment("message", "so"))
+            if chance.happens(0.2):
+                emit(self._answer())  # which stands, even if the response then breaks off
             self._life.tempt(self._thread, 0.1)
             if await chance.fails("model", "sample"):
-                retryable = ModelError("cut", retry="stream", retry_after_seconds=1)
-                raise chance.choice((retryable, ModelError("no"), ContextOverflow("big"), Injected))
-            emit(Message(role="assistant", content=(Text(text="so be it"),)))
-        if request.tools and self._life.calls_left > 0 and chance.happens(0.7):
+                if chance.happens(0.5 * chance.hazard):
+                    raise chance.choice((ModelError("no"), ContextOverflow("big"), Injected))
+                self._oracle.tally["broken responses"] += 1
+                raise ModelError("cut", retry="stream", retry_after_seconds=1)
+            emit(self._answer())
+        stamina = 0.98 if chance.long_turns and not self._thread.parent else 0.7
+        if request.tools and self._life.calls_left > 0 and chance.happens(stamina):
             for name in chance.choices(_TOOLS, k=chance.choice((1, 1, 2, 3))):
                 self._life.calls_left -= 1
+                self._life.calls[self._thread.turn.id] += 1
                 # The arguments stand for the deed, which keeps them even under a new call id.
                 emit(ToolCall(call_id=new_id(), name=name, arguments=new_id()))
         return ModelResponse(tokens=Tokens(total_tokens=950 if chance.happens(0.05) else 10))
+
+    def _answer(self):
+        text = self._chance.text(f"so be it {self._life.clock.new_id()}")
+        return Message(role="assistant", content=(Text(text=text),))
 
     async def _act(self, call, turn):
         turn.start_item(item := CommandExecution(id=turn.new_item_id(), command="act", cwd="/"))
@@ -107,25 +125,31 @@ class Resources:
     async def _spawn(self, call, turn):
         self._oracle.tool_acted(self._thread, turn, call)
         self._life.tempt(self._thread, 0.2)
-        child = await self._agents.spawn(self._mail(), turn.settings)
+        child = await self._agents.spawn(mail := self._mail(), turn.settings)
+        self._life.unattended.mail_posted(child, mail)
         self._oracle.set_to_work(turn, child)
         self._life.thread_ids.append(child.id)
         self._life.children[self._thread.id].append(child.id)
         await self._manage(call, turn)
 
     async def _manage(self, call, turn):
-        children = self._life.children[self._thread.id]
+        children, unattended = self._life.children[self._thread.id], self._life.unattended
         child_id = self._chance.choice(children or ["nobody"])
         self._life.tempt(self._thread, 0.1)
         await self._chance.fails("tool", "manage")
         match self._chance.choice(("send", "send", "wait", "wait", "close", "leave")):
             case "send":
-                await self._agents.send(child_id, self._mail(), interrupt=self._chance.happens(0.5))
-                self._oracle.set_to_work(turn, self._life.manager.peek(child_id))
+                if interrupt := self._chance.happens(0.5):
+                    unattended.called_off.add(child_id)
+                await self._agents.send(child_id, mail := self._mail(), interrupt=interrupt)
+                unattended.mail_posted(child := self._life.manager.peek(child_id), mail)
+                self._oracle.set_to_work(turn, child)
             case "wait":
-                await self._agents.wait([child_id])
+                statuses = await self._agents.wait([child_id])
+                unattended.parent_was_told(turn, child_id, statuses[child_id])
             case "close":
                 self._oracle.closed_on_purpose.add(child_id)
+                unattended.called_off.add(child_id)
                 await self._agents.close(child_id)
 
     def _mail(self):
@@ -138,12 +162,16 @@ class _Tool:
     spec: ToolSpec
     runs_alone: bool
     _action: object
+    _life: object
 
     async def run(self, call, turn):
         try:
             await self._action(call, turn)
+        except RecordRejected:
+            raise
+        except StoreFailure:
+            self._life.unattended.tool_met_the_store()
+            raise
         except Refusal as refusal:
-            if refusal.data and refusal.data["reason"] == "storeUnavailable":
-                raise
             raise ToolError(refusal.message) from None
         return "done"

@@ -17,11 +17,11 @@ from core.simulation.chance import Chance, Injected
 from core.simulation.clients import Client
 from core.simulation.oracle import Oracle
 from core.simulation.resources import open_resources
+from core.simulation.unattended import Unattended
 from treadle_core.manager import Ports, open_manager
-from treadle_core.state.thread_state import MAX_CONTINUATIONS
 from treadle_core.threads.thread import Policy
 from treadle_core.values import outcomes
-from treadle_core.values.errors import StoreFailure
+from treadle_core.values.errors import StoreBusy, StoreFailure
 
 HANG_SECONDS = 3600  # of virtual time
 
@@ -46,16 +46,18 @@ class Life:
         self.children = collections.defaultdict(list)  # whose ids a model has been told
         for saved in disk.values():
             self.children[saved.info.parent_id].append(saved.info.id)
-        self.calls_left = 8
+        self.calls_left = 60 if chance.long_turns else 8
+        self.calls = collections.Counter()  # by turn
         self.dead = self.stopping = self.drained = False
-        self._store = _Store(disk, self._access)
-        self._store.oracle = oracle
+        self.store = _Store(disk, self._access)
+        self.store.oracle = oracle
+        self.unattended = Unattended(self)
         oracle.begin(self)
 
     async def live(self, script):
         ports = Ports(
             clock=self.clock,
-            store=self._store,
+            store=self.store,
             audience=self.oracle,
             patched=patched,
             open_resources=functools.partial(open_resources, self),
@@ -63,7 +65,7 @@ class Life:
         delay = self.chance.choice((0, 1, 2, 60)) if script is not Life.inspect else 60
         policy = Policy(unload_delay_seconds=delay, continue_after_restart=True)
         async with trio.open_nursery() as writer:
-            writer.start_soon(self._store.run)
+            writer.start_soon(self.store.run)
             with trio.move_on_after(HANG_SECONDS) as self._process:
                 async with (
                     trio.open_nursery() as self._clients,
@@ -72,24 +74,31 @@ class Life:
                     await script(self)
                     self.stopping = True
             self.oracle.expect(not self._process.cancelled_caught, "something hangs")
-            self.oracle.check_nothing_left(self.manager, self._store)
-            if self._store.queued:
+            self.oracle.check_nothing_left(self.manager, self.store)
+            if self.store.queued:
                 self.oracle.writes_were_lost()
+            else:
+                self.unattended.check_left_for_next_life()
+            self.oracle.lost_records.update(thread_id for thread_id, _ in self.store.rejected)
+            self.oracle.tally["records rejected"] += len(self.store.rejected)
             writer.cancel_scope.cancel()
 
     async def serve(self):
         chance = self.chance
         chance.crash = self._crash
-        chance.crash_at = chance.points + chance.randint(1, 40) if chance.happens(0.5) else None
-        for thread_id, saved in self.disk.items():
-            if saved.continuations is not None and saved.continuations < MAX_CONTINUATIONS:
-                self._clients.start_soon(Client(self).take_up, thread_id)
-        for _ in range(chance.randint(1, 2)):
+        points = chance.randint(1, 150 if chance.long_turns else 40)
+        chance.crash_at = chance.points + points if chance.happens(0.5) else None
+        trees = self.unattended.trees()
+        for tree in trees:
+            self.oracle.tally["trees taken up"] += len(tree) > 1
+            self._clients.start_soon(Client(self).take_up, tree)
+        for _ in range(chance.randint(0 if trees else 1, 2)):
             self._clients.start_soon(Client(self).run, chance.randint(0, 4))
-        for _ in range(2):
+        for _ in range(20 if chance.long_turns else 2):
             await trio.sleep(chance.choice((0.5, 1.5, 3.5)))
             await trio.testing.wait_all_tasks_blocked()
             self.oracle.check_at_rest(self.manager)
+            self.unattended.check_at_rest(self.manager)
         await chance.hesitate(slowness=0.5)
         outcome = outcomes.SHUT_DOWN
         if chance.happens(0.5):
@@ -106,16 +115,17 @@ class Life:
         """Load every thread, which mends what a crash left open, and look at its context."""
         for thread_id in list(self.disk):
             thread = await self.manager.load(thread_id)
-            await self._store.flush()
+            await self.store.flush()
             entries = thread.state.conversation.entries
-            self.oracle.expect(entries == self.disk[thread_id].entries(), "context needed mending")
+            if thread_id not in self.oracle.lost_records:
+                self.oracle.expect(entries == self.disk[thread_id].entries(), "context was mended")
 
     def asked(self, thread, event):
-        if not self.stopping and self.chance.happens(0.85):
+        if not self.stopping and not self.chance.happens(0.15 * self.chance.hazard):
             self._clients.start_soon(Client(self).answer, thread, event)
 
     def tempt(self, thread, probability):
-        if not self.stopping and self.chance.happens(probability):
+        if not self.stopping and self.chance.happens(probability * self.chance.hazard):
             self._clients.start_soon(Client(self).pounce, thread)
 
     def _crash(self):
@@ -124,12 +134,16 @@ class Life:
         self.oracle.tally["crashes"] += 1
         self.oracle.writes_were_lost()
         self.dead = True
-        self._store.kill()
+        self.store.kill()
         self._process.cancel()
 
     async def _access(self, doing):
         if await self.chance.fails("store", doing):
-            raise StoreFailure("the disk is full")
+            if self.chance.disk_can_fail:
+                self.unattended.port_failed = True
+                raise StoreFailure("the disk is full")
+            if doing == "write":
+                raise StoreBusy("the store is locked")
 
 
 async def _lives(chance, oracle, disk):

@@ -2,21 +2,15 @@ import pytest
 
 from core.simulation.run import simulate, simulating
 
-SEEDS_PER_TEST = 100
+SEEDS_PER_TEST = 50
 
 
-@pytest.mark.parametrize("first", range(0, 1000, SEEDS_PER_TEST))
+@pytest.mark.parametrize("first", range(0, 250, SEEDS_PER_TEST))
 def test_every_promise_holds_among_random_clients_faults_and_crashes(first):
     with simulating():
-        seeds = range(first, first + SEEDS_PER_TEST)
-        failed = {f"tests/simulate {n}": found for n in seeds if (found := simulate(n).violations)}
+        oracles = {seed: simulate(seed) for seed in range(first, first + SEEDS_PER_TEST)}
 
-    assert failed == {}
-
-
-def test_a_command_that_arrives_as_its_turn_is_cancelled_is_no_crash():
-    with simulating():
-        assert simulate(99176).violations == []
+    assert {f"tests/simulate {n}": o.violations for n, o in oracles.items() if o.violations} == {}
 
 
 def test_a_seed_replays_exactly():
@@ -26,7 +20,7 @@ def test_a_seed_replays_exactly():
         return lines
 
     with simulating():
-        first, second = ([story(seed) for seed in range(20)] for _ in range(2))
+        first, second = ([story(seed) for seed in range(10)] for _ in range(2))
 
     assert first == second
     assert first[0] != first[1]

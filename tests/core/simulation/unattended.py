@@ -1,0 +1,86 @@
+"""What must hold of the work that nobody watches, in one life of the process.
+
+Work goes on unless it was called off, or a port that it needs has really failed. A store that is
+slow or locked is no such failure, and nor is another thread's rejected record.
+"""
+
+import collections
+
+from treadle_core.state.thread_state import MAX_CONTINUATIONS
+from treadle_core.values.records import InputQueued
+
+
+def has_work_left(saved):
+    cut_off = saved.continuations is not None and saved.continuations < MAX_CONTINUATIONS
+    return cut_off or any(mail.triggers for mail in saved.all(InputQueued))
+
+
+class Unattended:
+    def __init__(self, life):
+        self._life, self._expect = life, life.oracle.expect
+        self.port_failed = False
+        self.called_off = set()  # threads that were interrupted, replaced or closed
+        self.addressed = set()  # threads that a client sent anything to
+        self.being_loaded = set()
+        self._owed = {i for i, saved in life.disk.items() if has_work_left(saved)}
+        self._trigger_mail = {}  # the receiver of each
+
+    def trees(self):
+        """The threads that have work left, by tree and with parents first."""
+        trees = collections.defaultdict(list)
+        for thread_id, saved in self._life.disk.items():
+            if thread_id in self._owed:
+                trees[saved.info.session_id].append(thread_id)
+        return trees.values()
+
+    def mail_posted(self, child, mail):
+        self._trigger_mail[mail.id] = child.id
+
+    def turn_started(self, thread):
+        self._owed.discard(thread.id)
+
+    def turn_ended(self, thread, ending):
+        message = ending.error.message if ending.error else ""
+        if "rejected" in message:
+            self._expect(self._lost_a_record(thread.id), "another thread's record failed a turn")
+        elif "could not be saved" in message:
+            excused = self._life.stopping or self._may_stop(thread.id)
+            self._expect(excused, "a slow store failed a turn")
+
+    def tool_met_the_store(self):
+        self._expect(self.port_failed, "a slow store failed a tool")
+
+    def parent_was_told(self, turn, child_id, status):
+        if status.status == "shutdown" and not self._life.stopping:
+            self._expect(self._was_called_off(child_id), "a child is said to be closed, and is not")
+        if turn.start.continuations and not self._life.manager.draining:
+            self._expect(not self._is_owed(child_id), "a parent overtook its child's continuation")
+
+    def check_at_rest(self, manager):
+        for thread_id in self._owed - self.being_loaded:
+            if self._is_owed(thread_id):
+                thread = manager.peek(thread_id)
+                self._expect(thread and thread.working.value, "cut-off work was not taken up")
+
+    def check_left_for_next_life(self):
+        """Work that is still to start must be findable on disk."""
+        disk = self._life.disk
+        for thread_id in filter(self._is_owed, self._owed):
+            self._expect(has_work_left(disk[thread_id]), "the store forgot cut-off work")
+        for mail_id, thread_id in self._trigger_mail.items():
+            mail = disk[thread_id].rows.get(("queued", mail_id)) if thread_id in disk else None
+            if mail and not self._may_stop(thread_id):
+                self._expect(mail.triggers, "trigger mail would start nothing after a restart")
+
+    def _is_owed(self, thread_id):
+        return thread_id in self._owed - self.addressed and not self._may_stop(thread_id)
+
+    def _may_stop(self, thread_id):
+        return self.port_failed or self._lost_a_record(thread_id) or self._was_called_off(thread_id)
+
+    def _lost_a_record(self, thread_id):
+        return any(i == thread_id for i, _ in self._life.store.rejected)
+
+    def _was_called_off(self, thread_id):
+        parents = [i for i, children in self._life.children.items() if i and thread_id in children]
+        return thread_id in self.called_off or any(map(self._was_called_off, parents))
