@@ -62,3 +62,15 @@ async def test_a_command_that_races_a_turns_failure_is_accepted(host, thread, de
         await wait_all_tasks_blocked()
 
     assert {type(turn_id) for [turn_id] in results} == {str}
+
+
+async def test_a_command_that_arrives_as_its_turn_is_cancelled_is_no_crash(host, logs):
+    for delay in [*range(6)] * 20:  # each time under another schedule
+        await host.occupy(thread := await host.new_thread())
+        host.attempt(thread.submit, UserShell("true"))
+        await passes(delay)
+
+        await host.cancel()
+
+        await host.boot()
+    assert [line["event"] for line in logs if "crashed" in line["event"]] == []
