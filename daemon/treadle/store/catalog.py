@@ -1,8 +1,7 @@
 """The `threads` and `settings` tables: who each thread is, and who owns it."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import attrs
 import structlog
@@ -42,7 +41,7 @@ class ThreadRow:
     owner: int | None = None
 
     @classmethod
-    def from_row(cls, row: Sequence[Any]) -> "ThreadRow":
+    def from_row(cls, row: sqlite3.Row) -> "ThreadRow":
         """`row` begins with COLUMNS."""
         count = len(_INFO_COLUMNS)
         branch, origin_url, sha, cwd, model, provider, effort, archived, owner, *_ = row[count:]
@@ -60,7 +59,13 @@ class ThreadRow:
 
     @classmethod
     def of(cls, info: ThreadInfo, settings: ThreadSettings) -> "ThreadRow":
-        return cls(info=info, **_summary(settings))
+        return cls(
+            info=info,
+            cwd=settings.cwd,
+            model=settings.model,
+            model_provider=settings.model_provider,
+            effort=settings.effort,
+        )
 
 
 def insert(
@@ -158,5 +163,5 @@ def require_unowned(entry: ThreadRow, owners: Owners) -> None:
         )
 
 
-def _summary(settings: ThreadSettings) -> dict[str, Any]:
+def _summary(settings: ThreadSettings) -> dict[str, object]:
     return {name: getattr(settings, name) for name in _SETTINGS_COLUMNS}

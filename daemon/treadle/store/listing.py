@@ -17,6 +17,8 @@ from treadle.store.schema import KEPT_MOVES
 from treadle.text import codec
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
+from treadle_core.values.items import AgentMessage, UserMessage
+from treadle_core.values.records import ItemCompleted
 
 SNIPPET_CHARACTERS = 160
 _CURSOR = re.compile(r"(created|updated):(past|from):([0-9]{1,18}):(-?[0-9]{1,18}):([0-9]{1,18})")
@@ -100,8 +102,10 @@ def threads(
 def snippet(db: sqlite3.Connection, entry: ThreadRow, term: str) -> str:
     """The first place where a search found its term."""
     matching = "kind = 'item' AND tag = 'message' AND message_holds(CAST(body AS BLOB), :term)"
-    found = replay.records(db, entry.info.id, f"{matching} ORDER BY seq LIMIT 1", term=term)
-    text: str = found[0].item.text if found else entry.info.name or entry.info.preview
+    found = replay.records(
+        db, entry.info.id, ItemCompleted, f"{matching} ORDER BY seq LIMIT 1", term=term
+    )
+    text = (found and _message_in(found[0])) or entry.info.name or entry.info.preview
     start = max(text.casefold().find(term.casefold()) - SNIPPET_CHARACTERS // 4, 0)
     return " ".join(text[start : start + SNIPPET_CHARACTERS].split())
 
@@ -136,8 +140,13 @@ def _holds(text: str | None, term: str) -> bool:
     return text is not None and term.casefold() in text.casefold()
 
 
+def _message_in(record: replay.Row) -> str | None:
+    item = record.item if isinstance(record, ItemCompleted) else None
+    return item.text if isinstance(item, UserMessage | AgentMessage) else None
+
+
 def _text_of(body: bytes) -> str | None:
     try:
-        return str(replay.decode("item", body).item.text)
+        return _message_in(replay.decode("item", body))
     except ValueError:  # reported when the thread is read
         return None

@@ -50,7 +50,7 @@ def turns(
     history = History()
     for _, turn_id in starts.data:
         clauses = f"turn = :turn AND name IS NOT NULL AND +kind IN ({kinds}) ORDER BY +seq"
-        for record in replay.records(db, thread_id, clauses, turn=turn_id):
+        for record in replay.records(db, thread_id, replay.Row, clauses, turn=turn_id):
             history.apply(record)
     return with_data(starts, history.turns())
 
@@ -60,7 +60,11 @@ def items(
 ) -> Page[ItemStarted | ItemCompleted]:
     in_turn = "turn = :turn AND name IS NOT NULL AND +kind = 'item'"
     rows = _page_of_rows(db, thread_id, in_turn if turn_id else "kind = 'item'", window, turn_id)
-    found = [r for seq, _ in rows.data for r in replay.records(db, thread_id, "seq = :n", n=seq)]
+    found = [
+        r
+        for seq, _ in rows.data
+        for r in replay.records(db, thread_id, replay.ItemRow, "seq = :n", n=seq)
+    ]
     return with_data(rows, found)
 
 

@@ -5,7 +5,7 @@ A row that cannot be decoded is reported, passed over and left where it is.
 
 import sqlite3
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import structlog
 
@@ -27,12 +27,19 @@ from treadle_core.values.records import (
     TurnStarted,
 )
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
 log = structlog.get_logger()
 
 END_OF_TIME = 2**63 - 1  # a `seq` after all others
-_RECORD_TYPES: dict[str, Any] = {
+ItemRow: TypeAlias = ItemStarted | ItemCompleted
+Row: TypeAlias = TurnStarted | ItemRow | TurnEnded | InputQueued | Remembered | CallHeld
+RowT = TypeVar("RowT", bound=Row)
+
+_RECORD_TYPES: "dict[str, TypeForm[Row]]" = {
     "start": TurnStarted,
-    "item": ItemStarted | ItemCompleted,
+    "item": ItemRow,
     "end": TurnEnded,
     "queued": InputQueued,
     "context": Remembered,
@@ -43,7 +50,7 @@ _RECORD_TYPES: dict[str, Any] = {
 _ACCOUNTS = ("tokens", "usage", "timeline")
 
 
-def decode(kind: str, body: bytes, *, accounts: bool = True) -> Any:
+def decode(kind: str, body: bytes, *, accounts: bool = True) -> Row:
     """Raises ValueError or KeyError for a row that is not a record."""
     fields = codec.loads(body.decode())
     if kind == "end" and not accounts:
@@ -60,7 +67,7 @@ def select(
     *,
     accounts: bool = True,
     **values: object,
-) -> Iterator[tuple[int, Any]]:
+) -> Iterator[tuple[int, Row]]:
     """The `seq` and record of the thread's rows that `clauses`, which follow an AND, pick out."""
     rows = db.execute(
         "SELECT seq, kind, turn, CAST(body AS BLOB) FROM records "
@@ -80,8 +87,17 @@ def select(
                 yield seq, TurnEnded(turn_id=turn_id, at_ms=None, status="failed", error=error)
 
 
-def records(db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: Any) -> list[Any]:
-    return [record for _, record in select(db, thread_id, clauses, **values)]
+def records(
+    db: sqlite3.Connection,
+    thread_id: ThreadId,
+    expected: "TypeForm[RowT]",
+    clauses: str,
+    **values: object,
+) -> list[RowT]:
+    """For clauses that pick out only rows of the expected type."""
+    return [
+        cast(RowT, record) for _, record in select(db, thread_id, clauses, accounts=True, **values)
+    ]
 
 
 def turns(db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME) -> list[Turn]:
@@ -97,11 +113,13 @@ def everything(db: sqlite3.Connection, thread_id: ThreadId) -> Iterator[Record]:
 def starts_and_endings(
     db: sqlite3.Connection, thread_id: ThreadId
 ) -> list[TurnStarted | TurnEnded]:
-    return records(db, thread_id, "kind IN ('start', 'end') ORDER BY seq")
+    return records(db, thread_id, TurnStarted | TurnEnded, "kind IN ('start', 'end') ORDER BY seq")
 
 
 def last_ending(db: sqlite3.Connection, thread_id: ThreadId) -> TurnEnded | None:
-    return next(iter(records(db, thread_id, "kind = 'end' ORDER BY seq DESC LIMIT 1")), None)
+    return next(
+        iter(records(db, thread_id, TurnEnded, "kind = 'end' ORDER BY seq DESC LIMIT 1")), None
+    )
 
 
 def stored_thread(
@@ -109,30 +127,36 @@ def stored_thread(
 ) -> StoredThread:
     """Reads nothing from before the last compaction."""
 
-    def last(kind: str) -> tuple[int, Any]:
+    def last(kind: str, expected: type[RowT]) -> tuple[int, RowT | None]:
         clauses = "kind = :kind AND seq < :before ORDER BY seq DESC"
-        return next(select(db, thread_id, clauses, kind=kind, before=before), (0, None))
+        seq, record = next(select(db, thread_id, clauses, kind=kind, before=before), (0, None))
+        return seq, cast(RowT | None, record)
 
     entry = catalog.get(db, thread_id)
-    since, compacted = last("compacted")
+    since, compacted = last("compacted", Remembered)
     later = "kind = 'context' AND seq > :since AND seq < :before ORDER BY seq"
-    context = [compacted, *records(db, thread_id, later, since=since, before=before)]
+    context = [compacted, *records(db, thread_id, Remembered, later, since=since, before=before)]
     return StoredThread(
         info=entry.info,
         settings=catalog.settings_of(db, entry),
         entries=[each for remembered in filter(None, context) for each in remembered.entries],
-        last_start=last("start")[1],
-        last_ending=last("end")[1],
-        queued=records(db, thread_id, "kind = 'queued' ORDER BY seq"),
-        held_calls=[held.call for held in records(db, thread_id, "kind = 'held' ORDER BY seq")],
-        open_work=records(db, thread_id, "tag = 'open'"),
+        last_start=last("start", TurnStarted)[1],
+        last_ending=last("end", TurnEnded)[1],
+        queued=records(db, thread_id, InputQueued, "kind = 'queued' ORDER BY seq"),
+        held_calls=[
+            held.call for held in records(db, thread_id, CallHeld, "kind = 'held' ORDER BY seq")
+        ],
+        open_work=records(db, thread_id, ItemStarted, "tag = 'open'"),
     )
 
 
 def find_input(
     db: sqlite3.Connection, thread_id: ThreadId, client_id: str
 ) -> tuple[TurnId, UserMessage] | None:
-    for record in records(db, thread_id, "client_id = :client_id", client_id=client_id):
-        message: Any = record.input.item if isinstance(record, InputQueued) else record.item
-        return record.turn_id, message
+    for record in records(
+        db, thread_id, InputQueued | ItemCompleted, "client_id = :client_id", client_id=client_id
+    ):
+        message = record.input.item if isinstance(record, InputQueued) else record.item
+        if record.turn_id and isinstance(message, UserMessage):
+            return record.turn_id, message
     return None

@@ -11,13 +11,16 @@ import json
 import types
 import typing
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import attrs
 import cattrs
 from cattrs.gen import make_dict_structure_fn, override
 
 from treadle_core.values.items import WIRE_NAME
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 _Hook = Callable[[Any, Any], Any]
@@ -176,14 +179,15 @@ def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
     return converter
 
 
-def structure(value: object, kind: type[T], *, snake_case: bool = False) -> T:
+def structure(value: object, kind: "TypeForm[T]", *, snake_case: bool = False) -> T:
     """Build `kind` from parsed JSON, or raise DecodeError. Tool arguments are in snake_case."""
+    as_type = cast(type[T], kind)  # cattrs takes unions too
     try:
-        return _converter(snake_case, False).structure(value, kind)
+        return _converter(snake_case, False).structure(value, as_type)
     except (_Mismatch, KeyError):
         pass  # hooks that can say where it went wrong cost twice as much to build
     try:
-        return _converter(snake_case, True).structure(value, kind)
+        return _converter(snake_case, True).structure(value, as_type)
     except (cattrs.BaseValidationError, _Mismatch) as error:
         raise DecodeError(_describe(error, "", str if snake_case else camel_case)) from None
 

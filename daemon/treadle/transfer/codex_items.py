@@ -5,7 +5,6 @@ those of the matching item. Whatever does not fit raises DecodeError.
 """
 
 import shlex
-from typing import Any
 from urllib.parse import unquote
 
 from treadle.text import codec
@@ -13,7 +12,6 @@ from treadle.text.lenient import Object, count, obj, objects, text
 from treadle_core.values import review
 from treadle_core.values.items import Item
 
-_ITEM: Any = Item
 _COMMAND_SOURCES = {"user_shell": "userShell", "unified_exec_startup": "unifiedExecStartup"}
 _LEGACY_EVENTS = {
     "context_compacted": "ContextCompaction",
@@ -32,7 +30,7 @@ def from_event(event: Object, spare_id: str) -> Item | None:
     if (stored := obj(event.get("item")) if is_whole else _from_legacy(event)) is None:
         return None
     item_id = stored.get("id") or event.get("item_id") or event.get("call_id") or spare_id
-    item: Item = codec.structure({**_on_the_wire(stored), "id": item_id}, _ITEM)
+    item: Item = codec.structure({**_on_the_wire(stored), "id": item_id}, Item)
     return item
 
 
@@ -164,5 +162,5 @@ def _path(value: object) -> str:
     return unquote(path.removeprefix("file://")) if path.startswith("file://") else path
 
 
-def _list(value: object) -> list[Any]:
+def _list(value: object) -> list[object]:
     return value if isinstance(value, list) else []

@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 
 from treadle.text import codec
 from treadle.text.lenient import Object, obj, objects, text
 from treadle_core.values.settings import (
+    ApprovalPolicy,
     DynamicFunction,
     DynamicNamespace,
     ExternalSandbox,
@@ -19,8 +20,8 @@ from treadle_core.values.settings import (
     WorkspaceWrite,
 )
 
-_TOOL: Any = DynamicFunction | DynamicNamespace
-_APPROVALS: dict[str, Any] = {
+_Tool: TypeAlias = DynamicFunction | DynamicNamespace
+_APPROVALS: dict[str, ApprovalPolicy] = {
     "never": "never",
     "on-failure": "on-request",
     "on-request": "on-request",
@@ -43,7 +44,7 @@ def at_start(meta: Object) -> ThreadSettings:
     tools = []
     for tool in objects(meta.get("dynamic_tools")):
         with contextlib.suppress(codec.DecodeError):
-            tools.append(codec.structure({"type": "function", **tool}, _TOOL))
+            tools.append(codec.structure({"type": "function", **tool}, _Tool))
     return strictest(
         ThreadSettings(
             model="",
@@ -130,11 +131,7 @@ def _from_older_policy(policy: Object) -> SandboxPolicy | None:
     if any(obj(policy.get(k)).get("type") == "restricted" for k in ("access", "read_only_access")):
         return None
     kind = codec.camel_case(text(policy.get("type") or policy.get("mode")).replace("-", "_"))
-    any_policy: Any = SandboxPolicy
     try:
-        found: SandboxPolicy = codec.structure(
-            {**policy, "type": kind}, any_policy, snake_case=True
-        )
+        return codec.structure({**policy, "type": kind}, SandboxPolicy, snake_case=True)
     except codec.DecodeError:
         return None
-    return found

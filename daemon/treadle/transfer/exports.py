@@ -10,7 +10,7 @@ Threads, settings and records are the store's, so its rule on fields holds for t
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 
@@ -35,7 +35,7 @@ from treadle_core.values.settings import ThreadInfo, ThreadSettings
 FORMAT = "treadle-export"
 VERSION = 1
 
-_RECORD: Any = (
+_Record: TypeAlias = (
     TurnStarted | ItemStarted | ItemCompleted | TurnEnded | Remembered | InputQueued | CallHeld
 )
 
@@ -76,7 +76,7 @@ def read(first: Line, rest: Iterable[Line], problems: list[Problem]) -> Iterator
             if "thread" in fields:
                 heading, records = codec.structure(fields, _Heading), []
             elif heading and fields.get("of") == heading.thread.id:
-                records.append(codec.structure(fields.get("record"), _RECORD))
+                records.append(codec.structure(fields.get("record"), _Record))
             elif (of := text(fields.get("of"))) not in headless:
                 headless.add(of)
                 raise codec.DecodeError(f"the records of {of:.60}, as that thread is not described")

@@ -14,6 +14,7 @@ from treadle.transfer import codex_rollouts, exports, lines
 from treadle.transfer.codex_home import Home
 from treadle.transfer.lines import Problem
 from treadle_core.values.ids import SessionId, ThreadId
+from treadle_core.values.records import TurnStarted
 from treadle_core.values.settings import ThreadInfo
 
 _THREAD_ID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -62,7 +63,9 @@ def _store(writer: DirectWriter, thread: WholeThread, report: Report) -> str | N
         return "was not imported: its id is not a UUID"
     if catalog.find(db, info.id):
         report.already_there.append(info.id)
-        stored = {start.turn_id for start in replay.records(db, info.id, "kind = 'start'")}
+        stored = {
+            start.turn_id for start in replay.records(db, info.id, TurnStarted, "kind = 'start'")
+        }
         if lacking := len(set(thread.turn_ids) - stored):
             return f"was left as it is, and lacks {lacking} of this file's turns"
         return None

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 import attrs
 
@@ -19,7 +19,7 @@ from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId, TurnId
 
 T = TypeVar("T")
-Handler = Callable[["Call", Any], Awaitable[object]]
+Handler: TypeAlias = Callable[["Call", T], Awaitable[object]]
 
 
 @attrs.frozen
@@ -84,7 +84,7 @@ class Call:
 @attrs.frozen(kw_only=True)
 class Method:
     name: str
-    handler: Handler
+    handler: Handler[object]
     params: type
     experimental: bool
     experimental_fields: Sequence[str]
@@ -92,10 +92,10 @@ class Method:
     in_order: bool
 
     async def run(self, call: Call) -> object:
-        params: Any = call.decode(self.params)
+        params: object = call.decode(self.params)
         if not self.in_order:
             return await self.handler(call, params)
-        async with call.hub.request_lock(call.connection, params.thread_id):
+        async with call.hub.request_lock(call.connection, cast(ThreadParams, params).thread_id):
             return await self.handler(call, params)
 
     def experimental_use(self, params: object) -> str | None:
@@ -113,7 +113,7 @@ def method(
     experimental_fields: Sequence[str] = (),
     urgent: bool = False,
     in_order: bool = False,
-) -> Callable[[Handler], Method]:
+) -> Callable[[Handler[T]], Method]:
     """The params are decoded into the class that the handler's `params` is annotated with.
 
     An urgent handler acts before its first wait, waits briefly if at all, and is let in past the
@@ -121,7 +121,7 @@ def method(
     """
     return lambda handler: Method(
         name=name,
-        handler=handler,
+        handler=cast(Handler[object], handler),
         params=inspect.get_annotations(handler)["params"],
         experimental=experimental,
         experimental_fields=experimental_fields,

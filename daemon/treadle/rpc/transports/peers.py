@@ -5,7 +5,6 @@ import ipaddress
 import os
 import socket
 import struct
-from typing import Any
 
 import trio
 
@@ -22,7 +21,7 @@ async def is_own_user(connection: trio.socket.SocketType) -> bool:
     return bool(uid == os.geteuid())
 
 
-def _owner_of_tcp_socket(local: Any, remote: Any) -> int | None:
+def _owner_of_tcp_socket(local: tuple[str, int], remote: tuple[str, int]) -> int | None:
     # An IPv4 connection is in the second table if the peer made it from an IPv6 socket.
     for table, prefix in (("tcp", ""), ("tcp6", "" if ":" in local[0] else "::ffff:")):
         # Only an established socket counts: one that was closed is shown as root's.
@@ -34,7 +33,7 @@ def _owner_of_tcp_socket(local: Any, remote: Any) -> int | None:
     return None
 
 
-def _as_listed(prefix: str, address: Any) -> str:
+def _as_listed(prefix: str, address: tuple[str, int]) -> str:
     packed = ipaddress.ip_address(prefix + address[0]).packed
     words = "".join(f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed))
     return f"{words}:{address[1]:04X}"
