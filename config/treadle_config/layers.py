@@ -61,7 +61,7 @@ class Layer:
         for key, known in self._unknown.items():
             if key[0] in codex.CLIENT_KEYS or key == (PROFILES,) or codex.is_synonym(key):
                 continue
-            if key[-1] in codex.LACKING_KEYS:
+            if key[-1] in codex.LACKING_KEYS or key[0] == "features":
                 lacking.append(spell_key(self.source.section + key))
                 continue
             cause = "is not a setting and is ignored"

@@ -5,7 +5,7 @@ may hold a secret, which no client is shown.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import attrs
 
@@ -47,6 +47,15 @@ class ProviderSettings:
     stream_idle_timeout_ms: Positive = 300_000
 
 
+McpApprovalMode: TypeAlias = Literal["auto", "prompt", "writes", "approve"]
+
+
+@attrs.frozen(kw_only=True)
+class McpToolSettings:
+    approval_mode: McpApprovalMode | None = None
+    enabled: bool = True
+
+
 @attrs.frozen(kw_only=True)
 class McpServerSettings:
     command: Program | None = None
@@ -64,6 +73,8 @@ class McpServerSettings:
     tool_timeout_sec: Timeout = 60
     enabled_tools: tuple[str, ...] | None = None
     disabled_tools: tuple[str, ...] = ()
+    default_tools_approval_mode: McpApprovalMode = "auto"
+    tools: Mapping[str, McpToolSettings] = attrs.field(factory=dict)
 
 
 @attrs.frozen(kw_only=True)
@@ -101,6 +112,26 @@ class AgentSettings:
 
 
 @attrs.frozen(kw_only=True)
+class Features:
+    """What can be switched off. `switches` says which tools each one takes away."""
+
+    goals: bool = True
+    hooks: bool = True
+    multi_agent: bool = True
+    request_permissions_tool: bool = True
+    request_user_input: bool = True
+    shell_tool: bool = True
+    unified_exec_tty: bool = True
+    update_plan: bool = True
+    view_image: bool = True
+
+
+@attrs.frozen(kw_only=True)
+class ProjectSettings:
+    trust_level: Literal["trusted", "untrusted"] | None = None
+
+
+@attrs.frozen(kw_only=True)
 class Settings:
     profile: Name | None = None
 
@@ -124,6 +155,13 @@ class Settings:
     sandbox: SandboxSettings = SandboxSettings()
     shell_environment_policy: EnvironmentPolicy = EnvironmentPolicy()
     allow_login_shell: bool = True
+    features: Features = Features()
+    projects: Mapping[str, ProjectSettings] = attrs.field(factory=dict)
+    default_permissions: Name | None = None
+    waived_restrictions: tuple[Name, ...] = ()
+    # Codex's formats, which `permissions` and the daemon's hooks read for themselves.
+    permissions: Mapping[str, object] = attrs.field(factory=dict, repr=False)
+    hooks: Mapping[str, object] = attrs.field(factory=dict, repr=False)
     edit_tools: Literal["auto", "patch", "text"] = "auto"
     background_command_grace_secs: Delay = 7200
 

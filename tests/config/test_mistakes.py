@@ -96,7 +96,7 @@ def test_keys_that_only_codex_has_share_one_warning_and_those_of_clients_get_non
     loaded = user.load(codex='model_verbosity = "low"\n[features]\na = true\n[tui]\nb = 1')
 
     assert loaded.warnings == (
-        f"{user.codex}: treadle ignores these Codex settings: model_verbosity, features",
+        f"{user.codex}: treadle ignores these Codex settings: model_verbosity, features.a",
     )
 
 

@@ -1,0 +1,54 @@
+"""Which folders make up a project, and whether the user trusts them. All of this blocks."""
+
+import os
+from pathlib import Path
+
+from treadle_config.settings import Settings
+
+_MAX_POINTER_BYTES = 4096
+
+
+def project_folders(cwd: str) -> list[str]:
+    """From the repository's root down to `cwd`; outside a repository, just `cwd`."""
+    folders = [os.path.normpath(cwd)]
+    while not os.path.exists(os.path.join(folders[0], ".git")):
+        if (parent := os.path.dirname(folders[0])) == folders[0]:
+            return folders[-1:]
+        folders.insert(0, parent)
+    return folders
+
+
+def is_trusted(settings: Settings, folder: str) -> bool:
+    """Whether the user has said yes to this folder's files.
+
+    The nearest `[projects]` entry decides, from the folder up to its repository's root. An entry
+    above that root does not count, or every clone into a trusted folder would be trusted unasked.
+    """
+    if not settings.projects:
+        return False
+    folders = project_folders(folder)
+    for each in (*reversed(folders), *_main_checkout(folders[0])):
+        for name in (each, os.path.realpath(each)):
+            entry = settings.projects.get(name) or settings.projects.get(f"{name}/")
+            if entry and entry.trust_level:
+                return entry.trust_level == "trusted"
+    return False
+
+
+def _main_checkout(root: str) -> list[str]:
+    """That of a linked worktree. Any folder can point at one, so it has to point back."""
+    try:
+        entry = _pointed_at(Path(root, ".git"))
+        if _pointed_at(entry / "gitdir") == Path(root, ".git").parent.resolve() / ".git":
+            return [str(entry.parents[2])] if entry.parent.match(".git/worktrees") else []
+    except (OSError, ValueError, RuntimeError):
+        pass
+    return []
+
+
+def _pointed_at(pointer: Path) -> Path:
+    if not pointer.is_file():
+        raise FileNotFoundError(pointer)
+    with pointer.open("rb") as file:
+        target = os.fsdecode(file.read(_MAX_POINTER_BYTES)).removeprefix("gitdir:").strip()
+    return (pointer.parent / target).resolve()
