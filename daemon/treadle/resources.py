@@ -86,10 +86,13 @@ class SharedResources:
             environment=self.environment,
             secrets=self._secrets,
             boundaries=self.new_boundaries(),
-            terminals=Terminals(thread),
+            terminals=Terminals(thread, settings.background_command_grace_secs),
             gate=Gate(thread.halt, lambda turn: self.of(thread.id).model(turn)),
         )
-        async with open_lease(self.mcp_pool, settings.mcp_servers, thread, context.gate) as mcp:
+        async with (
+            contextlib.aclosing(context.terminals),
+            open_lease(self.mcp_pool, settings.mcp_servers, thread, context.gate) as mcp,
+        ):
             self._open[thread.id] = ThreadResources(
                 self, manager, thread, context, mcp, thread.first_settings.config
             )

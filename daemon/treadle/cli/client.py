@@ -87,6 +87,7 @@ def own_surroundings(flags: Sequence[str]) -> Object:
     variables = {key: os.environ.get(f"TREADLE_{key.upper()}", "") for key in _THREAD_SETTINGS}
     inherited = [f"{key}={value}" for key, value in variables.items() if value.strip()]
     try:
-        return {"treadleCwd": os.getcwd(), "treadleConfig": [*inherited, *flags]}
+        where = {"treadleCwd": os.getcwd(), "treadlePath": os.environ.get("PATH")}
+        return {**where, "treadleConfig": [*inherited, *flags]}
     except FileNotFoundError:
         raise Failure("the current directory no longer exists") from None

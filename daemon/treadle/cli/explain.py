@@ -160,6 +160,9 @@ def _audience(report: Object) -> Iterator[str]:
 def _loading(report: Object) -> Iterator[str]:
     idle = report["idle"]
     yield f"Because {report['loadedBecause']}."
+    for each in report.get("backgroundCommands", ()):
+        command = one_line(format_items.as_typed(each["command"]))
+        yield f"A background command has run {_since(report, each['since'])}: {command}"
     for condition, key in (
         ("no subscriber", "unsubscribedSinceMs"),
         ("no activity", "inactiveSinceMs"),

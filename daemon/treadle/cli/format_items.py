@@ -11,6 +11,7 @@ from treadle.cli.layout import one_line
 from treadle.cli.terminal import Styled
 
 _SYSTEM_SHELL = re.compile(r"(/usr)?/bin/(ba|da|z)?sh")
+_REASON_CHARACTERS = 300
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _STATUS_STYLES = {"active": "green", "systemError": "red", "notLoaded": "dim"}
 
@@ -52,7 +53,11 @@ def activity(item: Object) -> str | None:
 def mishap(item: Object) -> str | None:
     if item.get("exitCode"):
         return f"exit status {item['exitCode']}"
-    return item["status"] if item.get("status") in ("failed", "declined") else None
+    if item.get("status") not in ("failed", "declined"):
+        return None
+    said = " ".join(part.get("text", "") for part in item.get("contentItems") or ())
+    reason = one_line(said.partition("\n")[0][:_REASON_CHARACTERS])
+    return f"{item['status']}: {reason}" if reason else str(item["status"])
 
 
 def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[Styled]:

@@ -64,6 +64,19 @@ def _draw(report: Object, max_rows: int | None = None) -> None:
             for branch, thread in tree(children[None], lambda thread: children[thread["id"]])
         ][:max_rows],
     )
+    commands: list[list[Piece]] = [
+        [
+            Styled(short(thread["id"]), "cyan"),
+            duration(report["now"] - each["since"]),
+            f"$ {format_items.as_typed(each['command'])}",
+        ]
+        for thread in threads
+        for each in thread.get("backgroundCommands", ())  # a daemon may be older than this command
+    ]
+    room = None if max_rows is None else max(max_rows - len(threads) - 2, 0)
+    if commands[:room]:
+        say()
+        table(("THREAD", "SINCE", "BACKGROUND COMMAND"), commands[:room])
 
 
 def _row(branch: str, thread: Object, now: float) -> list[Piece]:

@@ -14,7 +14,7 @@ from mcp.types import jsonrpc_message_adapter
 from trio.lowlevel import FdStream
 
 from treadle.mcp_servers.failures import MAX_MESSAGE_BYTES, Exited, Failure, TooLarge, quoted
-from treadle.processes.spawning import Process, Spawner
+from treadle.processes.spawning import Process, Spawner, enter_first
 from treadle.text.excerpt import Excerpt
 from treadle_config.settings import McpServerSettings
 
@@ -24,7 +24,12 @@ KEPT_STDERR_BYTES = 16 * 2**10
 # With room here, telling a stuck server of a cancelled call does not hold up an interrupt.
 MAX_UNSENT_MESSAGES = 256
 
-_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
+_INHERITED = (
+    *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"),
+    # Without the certificates that they name, `npx` and `uvx` fail behind a company's proxy.
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "NPM_CONFIG_CAFILE"),
+)
 
 
 class Stdio:
@@ -49,6 +54,7 @@ class Stdio:
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Any, Any]]:
         """Raises Failure, in a group, as soon as the server is gone."""
+        await enter_first(self._settings.cwd or os.curdir)
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         outgoing, unsent = anyio.create_memory_object_stream[SessionMessage](MAX_UNSENT_MESSAGES)
         with deliver, incoming, outgoing, unsent, _pipes() as (theirs, stdin, stdout, stderr):

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
+from treadle_config.settings import Settings
+
 # What a service manager tells the daemon alone. With these, a child could speak in its name.
 _SERVICE_VARIABLE = re.compile(
     r"NOTIFY_SOCKET|LISTEN_(PID|PIDFDID|FDS|FDNAMES)|WATCHDOG_(PID|USEC)|INVOCATION_ID"
@@ -14,8 +16,21 @@ _SECRET_NAME = re.compile(
     r"(^|_)(API)?KEYS?($|_)|TOKEN($|_)|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE
 )
 
-# Nobody is there to page through output, and colours only cost the model tokens.
-UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "NO_COLOR": "1", "TERM": "dumb"}
+# Nobody is there to page, edit or type a password, and colours only cost the model tokens.
+UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "SSH_ASKPASS", "SUDO_ASKPASS"), "false"),
+    # Git then keeps the text that it proposed, so a merge or a rebase goes on.
+    **dict.fromkeys(("GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    "SSH_ASKPASS_REQUIRE": "force",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "PIP_NO_INPUT": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "NO_COLOR": "1",
+    "TERM": "dumb",
+}
 
 
 def child_environment(environ: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]:
@@ -38,3 +53,11 @@ def without_likely_secrets(environ: Mapping[str, str]) -> dict[str, str]:
         # These hold the names of git's settings, and git will not start with one missing.
         if name.startswith("GIT_CONFIG_KEY_") or not _SECRET_NAME.search(name)
     }
+
+
+def with_search_path(
+    env: Mapping[str, str], path: str | None, settings: Settings
+) -> dict[str, str]:
+    """A client's PATH takes the place of the daemon's, unless the settings drop that or set one."""
+    inherited = "PATH" in env and "PATH" not in settings.shell_environment_policy.set
+    return {**env, "PATH": path} if path and inherited else dict(env)

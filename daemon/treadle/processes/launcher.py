@@ -11,7 +11,7 @@ import trio
 
 from treadle.processes.environment import without_likely_secrets
 from treadle.processes.jobs import Job, Wiring
-from treadle.processes.spawning import Spawner
+from treadle.processes.spawning import Spawner, enter_first
 from treadle.sandbox.boundary import Boundary
 from treadle.sandbox.bubblewrap import Bubblewrap, SandboxUnavailable, fix_for
 from treadle.text.excerpt import Excerpt
@@ -66,6 +66,7 @@ class Launcher:
         env = without_likely_secrets(launch.env) if launch.boundary else launch.env
         wanted = {**env, "PWD": launch.cwd, **launch.env_overrides}
         env = {name: value for name, value in wanted.items() if value is not None}
+        await enter_first(launch.cwd)
         try:
             with contextlib.ExitStack() as held:
                 prefix: list[str] = []

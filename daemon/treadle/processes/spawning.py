@@ -7,6 +7,7 @@ id cannot have passed to a stranger, and no unrelated process is ever signalled.
 
 import contextlib
 import os
+import select
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -32,6 +33,7 @@ class Process:
     _reaper: Reaper
     # A wrapper such as bubblewrap dies of any signal, and takes its command along unwarned.
     is_wrapper: bool = attrs.field(default=False, init=False)
+    left_others_running: bool = attrs.field(default=False, init=False)  # known once closed
     _closed: bool = attrs.field(default=False, init=False)
 
     @property
@@ -48,28 +50,32 @@ class Process:
         """Wait for the child itself to exit. Only one task may do so at a time."""
         await trio.lowlevel.wait_readable(self._pidfd)
 
-    def signal(self, number: signal.Signals) -> None:
+    async def signal(self, number: signal.Signals) -> bool:
+        """Signal its whole session. Returns whether anything but the child itself was running."""
         if self._closed:
-            return
-        signalled = {self.pid} if self.is_wrapper and number != signal.SIGKILL else set()
-        while members := _members(self.pid) - signalled:
-            # Oldest first, or a shell might see its child die and go on to its next command.
-            for pid in sorted(members, key=lambda pid: (pid < self.pid, pid)):  # pids wrap round
-                _signal_member(pid, self.pid, number)
-            signalled |= members
-            # A process may have forked meanwhile. Only the killed are sure to stop doing that.
-            if number != signal.SIGKILL:
-                break
+            return False
+        spared = {self.pid} if self.is_wrapper and number != signal.SIGKILL else set()
+        # Finding a session's members means listing all of /proc, which is long on a busy machine.
+        with trio.move_on_after(KILL_GRACE_SECONDS, shield=True):
+            return await trio.to_thread.run_sync(
+                _signal_session,
+                self.pid,
+                number,
+                spared,
+                abandon_on_cancel=True,
+                limiter=_own_thread(),
+            )
+        return False
 
     async def aclose(self) -> None:
         """End whatever is left of the session, politely at first. This cannot be cancelled."""
         if self._closed:
             return
         if not self._has_exited():
-            self.signal(signal.SIGTERM)
+            await self.signal(signal.SIGTERM)
             with trio.move_on_after(TERM_GRACE_SECONDS, shield=True):
                 await self.wait()
-        self.signal(signal.SIGKILL)
+        self.left_others_running = await self.signal(signal.SIGKILL)
         if not self._has_exited():
             with trio.move_on_after(KILL_GRACE_SECONDS, shield=True):
                 await self.wait()
@@ -127,6 +133,35 @@ class Spawner:
         await self._reaper.aclose()
 
 
+async def enter_first(folder: str) -> None:
+    """Await this before `spawn`, whose own `chdir` a hung mount would stall with the whole daemon.
+
+    Whatever else is wrong with the folder is left for `spawn` to report.
+    """
+    with contextlib.suppress(OSError, ValueError):
+        await trio.to_thread.run_sync(
+            os.stat, os.path.join(folder, "."), abandon_on_cancel=True, limiter=_own_thread()
+        )
+
+
+def _own_thread() -> trio.CapacityLimiter:
+    """So that calls stuck on one mount cannot use up the threads that end or start other work."""
+    return trio.CapacityLimiter(1)
+
+
+def _signal_session(session: int, number: signal.Signals, spared: set[int]) -> bool:
+    signalled, hit_others = set(spared), False
+    while members := _members(session) - signalled:
+        # Oldest first, or a shell might see its child die and go on to its next command.
+        for pid in sorted(members, key=lambda pid: (pid < session, pid)):  # pids wrap round
+            hit_others |= _signal_member(pid, session, number) and pid != session
+        signalled |= members
+        # A process may have forked meanwhile. Only the killed are sure to stop doing that.
+        if number != signal.SIGKILL:
+            break
+    return hit_others
+
+
 def _session_of(pid: int) -> int | None:
     try:
         return os.getsid(pid)
@@ -139,12 +174,18 @@ def _members(session: int) -> set[int]:
     return {pid for pid in pids if _session_of(pid) == session}
 
 
-def _signal_member(pid: int, session: int, number: signal.Signals) -> None:
+def _signal_member(pid: int, session: int, number: signal.Signals) -> bool:
+    """Returns whether it was running."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         pidfd = os.pidfd_open(pid)
         try:
             # Asked again now that the descriptor pins the process: its pid may have been reused.
             if _session_of(pid) == session:
+                ended = select.poll()
+                ended.register(pidfd)
+                was_running = not ended.poll(0)
                 signal.pidfd_send_signal(pidfd, number)
+                return was_running
         finally:
             os.close(pidfd)
+    return False

@@ -46,6 +46,7 @@ class Client:
     opted_out: frozenset[str] = frozenset()
     wants_positions: bool = False
     cwd: str | None = None  # where its threads start, if not in the daemon's directory
+    search_path: str | None = None  # its terminal's PATH, for the work that it starts
     config: Mapping[str, Json] = attrs.field(factory=dict, repr=False)  # for all its threads
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import shlex
-from collections.abc import AsyncIterator, Set
+from collections.abc import AsyncIterator
 from typing import ClassVar, Literal
 
 import attrs
@@ -18,6 +18,7 @@ from treadle.tools.edits.shell_patches import patch_in
 from treadle.tools.edits.tools import apply_patch
 from treadle.tools.gate import Declined, Proposal
 from treadle.tools.policy import decide, is_harmless
+from treadle.tools.shell import despite_profile, shell_argv
 from treadle.tools.terminals import Terminal
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
@@ -121,7 +122,7 @@ class ExecCommand:
             terminal = await self._start_if_approved(command, call, turn)
         async with _attending(terminal, turn):
             await context.terminals.wait(terminal, _seconds(command.yield_time_ms))
-        return _collect(context, terminal, command.max_output_tokens)
+        return await _collect(context, terminal, command.max_output_tokens)
 
     async def _start_if_approved(
         self, command: _Command, call: ToolCall, turn: ActiveTurn
@@ -130,9 +131,9 @@ class ExecCommand:
         sandboxed = is_sandboxed(turn.settings.sandbox)
         escalated = sandboxed and command.sandbox_permissions == "require_escalated"
         launch = Launch(
-            argv=_shell_argv(context, command.cmd, login=command.login),
+            argv=shell_argv(context, command.cmd, login=command.login),
             cwd=path_in(turn.settings.cwd, command.workdir),
-            env=context.environment(context.settings),
+            env=context.environment_for(turn),
             wiring="terminal" if command.tty else "merged",
             boundary=context.boundary_for(turn) if sandboxed and not escalated else None,
         )
@@ -172,7 +173,7 @@ class WriteStdin:
             running = ", ".join(str(each.item.process_id) for each in terminals.running())
             raise ToolError(f"There is no session {process_id}. Running: {running or 'none'}.")
         if terminal.finished.is_set():
-            return _collect(self._context, terminal, keys.max_output_tokens)
+            return await _collect(self._context, terminal, keys.max_output_tokens)
         if keys.chars and not terminal.is_confined_like(turn):
             raise ToolError("This command was started under other permissions. Start it again.")
         turn.emit(
@@ -188,7 +189,7 @@ class WriteStdin:
                 if typing.cancelled_caught:
                     raise ToolError("The command is not reading: only part of the input was sent.")
             await terminals.wait(terminal, seconds)
-        return _collect(self._context, terminal, keys.max_output_tokens)
+        return await _collect(self._context, terminal, keys.max_output_tokens)
 
 
 async def run_user_shell(
@@ -196,9 +197,9 @@ async def run_user_shell(
 ) -> str:
     """The user typed this themselves, so it needs no approval and gets no sandbox."""
     launch = Launch(
-        argv=_shell_argv(context, command, login=True),
+        argv=shell_argv(context, command, login=True),
         cwd=turn.settings.cwd,
-        env=context.environment(context.settings),
+        env=context.environment_for(turn),
     )
     heading = f"The user ran this command:\n{command}\n"
     item = _start_item(context, launch, turn, "userShell")
@@ -211,19 +212,7 @@ async def run_user_shell(
         with trio.move_on_after(math.inf if timeout_ms is None else max(0, timeout_ms) / 1000):
             await terminal.finished.wait()
     await terminal.end()
-    return heading + _collect(context, terminal, DEFAULT_OUTPUT_TOKENS)
-
-
-def _shell_argv(context: ToolContext, command: str, *, login: bool) -> tuple[str, str, str]:
-    flags = "-lc" if login and context.settings.allow_login_shell else "-c"
-    return context.launcher.shell, flags, command
-
-
-def _forgetting(secrets: Set[str], launch: Launch) -> Launch:
-    """A shell's profile is where people export their keys, and so would bring them back."""
-    shell, flags, command = launch.argv
-    names = " ".join(sorted(name for name in secrets if name.isascii() and name.isidentifier()))
-    return attrs.evolve(launch, argv=(shell, flags, f"unset -v {names}; {command}"))
+    return heading + await _collect(context, terminal, DEFAULT_OUTPUT_TOKENS)
 
 
 def _seconds(yield_time_ms: float) -> float:
@@ -265,11 +254,13 @@ async def _start(
     context: ToolContext, launch: Launch, item: CommandExecution, turn: ActiveTurn
 ) -> Terminal:
     try:
-        job = await context.launcher.start(_forgetting(context.secrets(context.settings), launch))
+        job = await context.launcher.start(
+            despite_profile(context.secrets(context.settings), launch)
+        )
     except LaunchError as error:
         turn.complete_item(attrs.evolve(item, status="failed", aggregated_output=str(error)))
         raise ToolError(str(error)) from None
-    return context.terminals.adopt(item, job, turn, sandboxed=launch.boundary is not None)
+    return context.terminals.adopt(item, job, turn, launch)
 
 
 @contextlib.asynccontextmanager
@@ -283,8 +274,6 @@ async def _attending(terminal: Terminal, turn: ActiveTurn) -> AsyncIterator[None
         raise
 
 
-def _collect(context: ToolContext, terminal: Terminal, max_tokens: float) -> str:
-    if terminal.finished.is_set():
-        context.terminals.forget(terminal)
+async def _collect(context: ToolContext, terminal: Terminal, max_tokens: float) -> str:
     tokens = max_tokens if max_tokens >= 1 else DEFAULT_OUTPUT_TOKENS
-    return terminal.report(int(tokens) * BYTES_PER_TOKEN)
+    return await context.terminals.report(terminal, int(tokens) * BYTES_PER_TOKEN)

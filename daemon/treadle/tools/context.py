@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Set
 
 import attrs
 
+from treadle.processes.environment import with_search_path
 from treadle.processes.launcher import Launcher
 from treadle.sandbox.boundary import Boundaries, Boundary
 from treadle.tools.gate import Gate
@@ -22,6 +23,10 @@ class ToolContext:
     boundaries: Boundaries
     terminals: Terminals
     gate: Gate
+
+    def environment_for(self, turn: ActiveTurn) -> Mapping[str, str]:
+        env = self.environment(self.settings)
+        return with_search_path(env, turn.settings.search_path, self.settings)
 
     def boundary_for(self, turn: ActiveTurn) -> Callable[[], Boundary]:
         """A function that draws the turn's boundary as of now. Call it in a worker thread."""

@@ -11,9 +11,12 @@ import structlog
 import trio
 
 from treadle.processes.jobs import Job
+from treadle.processes.launcher import Launch
 from treadle.processes.spawning import KILL_GRACE_SECONDS, TERM_GRACE_SECONDS
 from treadle.sandbox.bubblewrap import fix_for
 from treadle.text.excerpt import Excerpt
+from treadle.tools import advice
+from treadle.tools.long_output import SAVED_OUTPUT_BYTES, LongOutputs
 from treadle_core.threads.thread import Thread
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import ToolError
@@ -25,7 +28,6 @@ log = structlog.get_logger()
 
 MAX_COMMANDS = 64  # in a thread, running or with output still to be collected
 ITEM_OUTPUT_BYTES = 128 * 1024
-MODEL_OUTPUT_BYTES = 64 * 1024
 STREAMED_BYTES = 2**20
 # What a delta counts for at least, as a client pays for each message however short it is.
 _MIN_DELTA_BYTES = 64
@@ -40,12 +42,13 @@ class Terminal:
     item: CommandExecution
     job: Job
     _turn: ActiveTurn
-    _sandboxed: bool
+    _launch: Launch
+    started_ms: int
     finished: trio.Event = attrs.field(factory=trio.Event, init=False)
 
     _scope: trio.CancelScope = attrs.field(factory=trio.CancelScope, init=False)
     _output: Excerpt = attrs.field(factory=lambda: Excerpt(ITEM_OUTPUT_BYTES), init=False)
-    _unread: Excerpt = attrs.field(factory=lambda: Excerpt(MODEL_OUTPUT_BYTES), init=False)
+    _unread: Excerpt = attrs.field(factory=lambda: Excerpt(SAVED_OUTPUT_BYTES), init=False)
     _stream_room: int = attrs.field(default=STREAMED_BYTES, init=False)
     _decoder: codecs.IncrementalDecoder = attrs.field(
         factory=lambda: codecs.getincrementaldecoder("utf-8")("replace"), init=False
@@ -86,20 +89,36 @@ class Terminal:
             async with self._typing:
                 await self.job.type(keys.encode())
         elif keys == "\x03":
-            self.job.process.signal(signal.SIGINT)
+            await self.job.process.signal(signal.SIGINT)
         else:
             raise ToolError("This command takes no input. Run it again with tty set to true.")
 
-    def report(self, limit_bytes: int) -> str:
+    async def report(self, outputs: LongOutputs, limit_bytes: int) -> str:
         """How the command stands, and its output since the last report."""
-        output, self._unread = self._unread.text(limit_bytes), Excerpt(MODEL_OUTPUT_BYTES)
+        unread, self._unread = self._unread, Excerpt(SAVED_OUTPUT_BYTES)
         if not self.finished.is_set():
-            state = f"Still running, with session_id {self.item.process_id}"
+            state = [f"Still running, with session_id {self.item.process_id}"]
         elif self._scope.cancelled_caught:
-            state = f"Stopped before it finished, with exit code {self.item.exit_code}"
+            state = [f"Stopped before it finished, with exit code {self.item.exit_code}"]
         else:
-            state = f"Exit code: {self.item.exit_code}"
-        return f"{state}\nOutput:\n{output}"
+            state = [f"Exit code: {self.item.exit_code}", *await self._advice()]
+        return "\n".join((*state, "Output:", await outputs.for_model(unread, limit_bytes)))
+
+    async def _advice(self) -> list[str]:
+        draw, output, notes = self._launch.boundary, self.item.aggregated_output or "", []
+        if draw and self.item.exit_code:
+            policy = self._turn.settings.approval_policy
+            notes.append(
+                await trio.to_thread.run_sync(
+                    lambda: advice.on_sandbox(output, draw(), policy), abandon_on_cancel=True
+                )
+            )
+        if self.item.exit_code and advice.tried_to_patch(output):
+            notes.append(advice.PATCH_NOT_TAKEN)
+        command, process = self._launch.argv[-1], self.job.process
+        if advice.starts_a_job_and_leaves(command) if draw else process.left_others_running:
+            notes.append(advice.LEFT_RUNNING)
+        return [f"Note: {note}" for note in notes if note]
 
     async def _end_if_interrupted(self) -> None:
         await self._turn.stopped.wait()
@@ -118,7 +137,7 @@ class Terminal:
 
     def _complete(self, duration_ms: int) -> None:
         exit_code = self.job.process.exit_code
-        if self._sandboxed and (fix := fix_for(exit_code, self._output.text())):
+        if self._launch.boundary and (fix := fix_for(exit_code, self._output.text())):
             log.warning("sandbox.blocked", fix=fix)
             self._take(fix.encode())
         self.item = attrs.evolve(
@@ -147,10 +166,34 @@ async def end_all(terminals: Iterable[Terminal]) -> None:
 
 @attrs.define(eq=False)
 class Terminals:
+    """Whoever makes one must `aclose` it, once its thread has stopped."""
+
     _thread: Thread
+    _grace_seconds: float  # for which running commands keep a thread loaded after its last turn
+    _outputs: LongOutputs = attrs.field(factory=LongOutputs, init=False)
     _by_id: dict[str | None, Terminal] = attrs.field(factory=dict, init=False)
     _ids: Iterator[int] | None = attrs.field(default=None, init=False)
     _starting: int = attrs.field(default=0, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._thread.reasons_to_stay.append(self._reason_to_stay)
+
+    async def aclose(self) -> None:
+        self._thread.reasons_to_stay.remove(self._reason_to_stay)
+        await self._outputs.aclose()
+
+    def _reason_to_stay(self) -> str | None:
+        if not (count := len(self.running())):
+            return None
+        now_ms = self._thread.state.clock.now_ms()
+        idle_ms = now_ms - (self._thread.idle.statistics().inactive_since_ms or now_ms)
+        if idle_ms >= self._grace_seconds * 1000:
+            return None
+        return (
+            "a background command is running"
+            if count == 1
+            else f"{count} background commands are running"
+        )
 
     @contextlib.contextmanager
     def room_for_one(self) -> Iterator[None]:
@@ -174,17 +217,20 @@ class Terminals:
     def get(self, process_id: str) -> Terminal | None:
         return self._by_id.get(process_id)
 
-    def adopt(
-        self, item: CommandExecution, job: Job, turn: ActiveTurn, sandboxed: bool
-    ) -> Terminal:
+    def adopt(self, item: CommandExecution, job: Job, turn: ActiveTurn, launch: Launch) -> Terminal:
         """Take over a job that has just started, and the duty to complete its item."""
-        terminal = self._by_id[item.process_id] = Terminal(item, job, turn, sandboxed)
+        terminal = self._by_id[item.process_id] = Terminal(item, job, turn, launch, turn.now_ms())
         turn.detach_item(item.id)
         self._thread.spawn(terminal.run)
         uncollected = [each for each in self._by_id.values() if each.finished.is_set()]
         if uncollected and len(self._by_id) > MAX_COMMANDS:
             self.forget(uncollected[0])
         return terminal
+
+    async def report(self, terminal: Terminal, limit_bytes: int) -> str:
+        if terminal.finished.is_set():
+            self.forget(terminal)
+        return await terminal.report(self._outputs, limit_bytes)
 
     def forget(self, terminal: Terminal) -> None:
         self._by_id.pop(terminal.item.process_id, None)

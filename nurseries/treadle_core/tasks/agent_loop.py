@@ -11,8 +11,9 @@ from treadle_core.state.conversation import Conversation
 from treadle_core.tasks import compaction
 from treadle_core.tasks.resources import Resources, Tool, TurnSetup
 from treadle_core.tasks.sampling import Reply, answer_in, report_usage, sample
+from treadle_core.turns.refused_calls import noting_items, refusal_item
 from treadle_core.turns.turn import ActiveTurn
-from treadle_core.values.entries import Entry, ToolCall, ToolResult, result_of
+from treadle_core.values.entries import Entry, Text, ToolCall, ToolResult, result_of
 from treadle_core.values.errors import ContextOverflow, StoreFailure, ToolError
 
 log = structlog.get_logger()
@@ -107,7 +108,7 @@ class AgentLoop:
     async def _run_call(self, call: ToolCall) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
         self._turn.tool_calls += 1
-        with structlog.contextvars.bound_contextvars(call_id=call.call_id):
+        with structlog.contextvars.bound_contextvars(call_id=call.call_id), noting_items() as shown:
             try:
                 result = await self._carry_out(call)
             except* StoreFailure:
@@ -115,6 +116,9 @@ class AgentLoop:
             except* Exception:
                 log.exception("tool.crashed", tool=call.name)
                 result = result_of(call, "The tool failed unexpectedly.", failed=True)
+        if result.failed and not shown:
+            reason = "".join(part.text for part in result.content if isinstance(part, Text))
+            self._turn.show_item(refusal_item(self._turn.new_item_id(), call, reason))
         self._conversation.add(self._turn.id, result)
 
     async def _carry_out(self, call: ToolCall) -> ToolResult:

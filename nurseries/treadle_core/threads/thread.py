@@ -77,6 +77,8 @@ class Thread:
         self.pump = Pump(state, tracker)
         self.idle = IdleTimer(policy.unload_delay_seconds, state.clock.now_ms)
         self.task: trio.lowlevel.Task | None = None
+        # Its resources add these, and take them away as they close.
+        self.reasons_to_stay: list[Callable[[], str | None]] = []
         self._users = 0
         self._tracker = tracker
         self._deliver_to_audience = deliver
@@ -216,7 +218,7 @@ class Thread:
         for child in self.children:
             if child.subscribers or child.reason_to_stay():
                 return f"its sub-agent {child.id} is working or watched"
-        return None
+        return next(filter(None, (reason() for reason in self.reasons_to_stay)), None)
 
     # Its life
 

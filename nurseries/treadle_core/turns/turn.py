@@ -16,6 +16,7 @@ from treadle_core.state.inbox import Inbox
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.turns.parent_mail import record_result
 from treadle_core.turns.questions import OpenQuestions
+from treadle_core.turns.refused_calls import note_item
 from treadle_core.values import outcomes
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import ModelError, RecordRejected, Refusal, StoreFailure, first_in
@@ -92,6 +93,7 @@ class ActiveTurn:
 
     def start_item(self, item: Item) -> None:
         self._open_items[item.id] = item
+        note_item(item.id)
         self.emit(ItemStarted(turn_id=self.id, item=item, at_ms=self.now_ms()))
 
     def complete_item(self, item: Item) -> None:

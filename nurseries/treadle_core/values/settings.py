@@ -84,6 +84,7 @@ class ThreadSettings:
     dynamic_tools: tuple[DynamicFunction | DynamicNamespace, ...] = ()
     has_environment: bool = True  # without one, the only tools are the client's own
     raw_events: bool = False
+    search_path: str | None = None  # the PATH of the terminal that last gave it work
     # Keys of config.toml that the client set for this thread alone.
     config: Mapping[str, Json] = attrs.field(factory=dict)
 
@@ -101,6 +102,7 @@ class ThreadSettings:
         return attrs.evolve(
             self,
             cwd=parent.cwd,
+            search_path=parent.search_path,
             approval_policy="untrusted" if asks_first else parent.approval_policy,
             approvals_reviewer="user" if asks_user else parent.approvals_reviewer,
             sandbox=sandbox,

@@ -37,6 +37,7 @@ class SettingsPatch:
     base_instructions: str | None = None
     developer_instructions: str | None = None
     cwd: str | None = None
+    search_path: str | None = None
     has_environment: bool | None = None
     approval_policy: ApprovalPolicy | None = None
     approvals_reviewer: Reviewer | None = None

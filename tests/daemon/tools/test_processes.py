@@ -80,7 +80,8 @@ def test_a_time_out_ends_the_whole_tree_and_keeps_its_output(connection, workspa
 
 
 def test_a_command_is_over_when_its_shell_is_whoever_holds_its_output(agent, lifeline):
-    assert agent().runs("exec 9>lifeline; sleep 100 & echo done") == "Exit code: 0\nOutput:\ndone\n"
+    result = agent().runs("exec 9>lifeline; sleep 100 & echo done")
+    assert result.startswith("Exit code: 0\n") and result.endswith("\nOutput:\ndone\n")
     assert lifeline.is_cut()
 
 

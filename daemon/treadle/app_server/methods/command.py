@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import attrs
 
 from treadle.app_server.methods.registry import Call, method
+from treadle.processes.environment import with_search_path
 from treadle.processes.launcher import Finished, Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
 from treadle.text import codec
@@ -57,7 +58,9 @@ async def execute(call: Call, params: ExecParams) -> Finished:
     launch = Launch(
         argv=params.command,
         cwd=cwd,
-        env=resources.environment(),
+        env=with_search_path(
+            resources.environment(), client.search_path if client else None, settings
+        ),
         env_overrides=params.env or {},
         wiring="separate",
         boundary=draw if is_sandboxed(policy) else None,

@@ -8,6 +8,7 @@ from treadle.app_server import notifications
 from treadle.app_server.methods.client_config import thread_config
 from treadle.app_server.methods.registry import Call, method
 from treadle.rpc.connection import Client
+from treadle_core.values.errors import Refusal
 
 log = structlog.get_logger()
 
@@ -23,6 +24,7 @@ class Capabilities:
     opt_out_notification_methods: tuple[str, ...] | None = None
     treadle_positions: bool | None = None
     treadle_cwd: str | None = None
+    treadle_path: str | None = None
     treadle_config: tuple[str, ...] | None = None
 
 
@@ -35,6 +37,8 @@ class InitializeParams:
 @method("initialize", urgent=True)
 async def initialize(call: Call, params: InitializeParams) -> object:
     wishes = params.capabilities or Capabilities()
+    if "\0" in (wishes.treadle_path or ""):
+        raise Refusal("Invalid request: `treadlePath` cannot hold a NUL character")
     opted_out = frozenset(wishes.opt_out_notification_methods or ())
     flags, cwd = wishes.treadle_config, wishes.treadle_cwd or call.cwd
     call.connection.client = client = Client(
@@ -43,6 +47,7 @@ async def initialize(call: Call, params: InitializeParams) -> object:
         opted_out=opted_out if wishes.experimental_api else opted_out | notifications.EXPERIMENTAL,
         wants_positions=bool(wishes.treadle_positions),
         cwd=wishes.treadle_cwd,
+        search_path=wishes.treadle_path or None,
         config=thread_config(call.daemon.configuration, flags, cwd) if flags else {},
     )
     log.info(

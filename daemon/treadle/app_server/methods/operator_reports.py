@@ -23,6 +23,7 @@ from treadle.store.paging import Window
 from treadle.text import codec
 from treadle_core.shown_status import shown_status
 from treadle_core.threads.thread import Thread
+from treadle_core.values.errors import NotLoaded
 from treadle_core.values.events import Asked
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import FileChange
@@ -196,10 +197,29 @@ def _summary(daemon: Daemon, thread: Thread) -> Report:
         "turnId": thread.turn and thread.turn.id,
         "turnStartedAt": thread.turn and thread.turn.start.at_ms / 1000,
         "waitingOn": _wait(thread, waits[0]) if waits else None,
+        "backgroundCommands": _background_commands(daemon, thread),
         "subscribers": thread.subscribers,
         "loadedBecause": _why_loaded(thread),
         "unloadAt": unload_ms and unload_ms / 1000,
     }
+
+
+def _background_commands(daemon: Daemon, thread: Thread) -> list[Report]:
+    """Those that are running with no turn waiting for them."""
+    try:
+        running = daemon.resources.of(thread.id).context.terminals.running()
+    except NotLoaded:  # it is still opening, or is closing
+        return []
+    awaited = {wait.subject for wait in _waits(thread) if wait.kind == "command"}
+    return [
+        {
+            "processId": each.item.process_id,
+            "command": each.item.command,
+            "since": each.started_ms / 1000,
+        }
+        for each in running
+        if each.item.process_id not in awaited
+    ]
 
 
 def _why_loaded(thread: Thread) -> str:

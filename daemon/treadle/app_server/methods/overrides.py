@@ -89,6 +89,7 @@ def patch_of(call: Call) -> SettingsPatch:
         base_instructions=given.base_instructions,
         developer_instructions=given.developer_instructions,
         cwd=None if cwd is None else call.absolute(cwd),
+        search_path=client.search_path if client else None,
         has_environment=None if given.environments is None else bool(given.environments),
         approval_policy=given.approval_policy,
         approvals_reviewer=given.approvals_reviewer,

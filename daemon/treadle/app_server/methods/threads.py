@@ -70,6 +70,8 @@ async def resume(call: Call, params: ResumeParams) -> None:
     with thread.in_use():
         # A client that comes back to a busy thread states its defaults, and means no change.
         busy, own = thread.working.value, thread.state.settings
+        if busy:  # another terminal's PATH is no reason to refuse
+            patch = attrs.evolve(patch, search_path=None)
         if (params.treadle_insist or not busy) and daemon.setup.patched(own, patch) != own:
             if busy:
                 raise Refusal(

@@ -1,0 +1,37 @@
+"""How a command line is given to a shell, and what the shell's profile may not undo."""
+
+import shlex
+from collections.abc import Mapping, Set
+
+import attrs
+
+from treadle.processes.environment import UNATTENDED
+from treadle.processes.launcher import Launch
+from treadle.tools.context import ToolContext
+
+_SYSTEM_FOLDERS = frozenset(
+    f"{root}/{name}" for root in ("", "/usr", "/usr/local", "/snap") for name in ("bin", "sbin")
+) | {"/usr/games", "/usr/local/games"}
+
+
+def shell_argv(context: ToolContext, command: str, *, login: bool) -> tuple[str, str, str]:
+    flags = "-lc" if login and context.settings.allow_login_shell else "-c"
+    return context.launcher.shell, flags, command
+
+
+def despite_profile(secrets: Set[str], launch: Launch) -> Launch:
+    """A profile is where people export their keys and their editor, and Debian's resets PATH."""
+    shell, flags, command = launch.argv
+    names = " ".join(sorted(name for name in secrets if name.isascii() and name.isidentifier()))
+    steps = [f"unset -v {names}"]
+    if flags == "-lc" and (kept := _assignments(launch.env)):
+        steps.append(f"export {' '.join(kept)}")
+    return attrs.evolve(launch, argv=(shell, flags, "; ".join((*steps, command))))
+
+
+def _assignments(env: Mapping[str, str]) -> list[str]:
+    kept = [f"{name}={shlex.quote(env[name])}" for name in UNATTENDED if name in env]
+    # A service has only the system's folders, which must not hide those that the profile adds.
+    if (path := env.get("PATH")) and not _SYSTEM_FOLDERS.issuperset(path.split(":")):
+        kept.append(f'PATH={shlex.quote(path)}"${{PATH:+:$PATH}}"')
+    return kept
