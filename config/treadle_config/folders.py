@@ -40,6 +40,11 @@ class Folders(NamedTuple):
         return self.config / SETTINGS_FILE_NAME
 
     @property
+    def key_file(self) -> Path:
+        """With the data rather than the settings, which people copy and commit."""
+        return self.data / "api-key"
+
+    @property
     def socket(self) -> Path:
         return self.runtime / "treadle.sock"
 

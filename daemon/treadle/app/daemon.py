@@ -10,6 +10,7 @@ import trio
 import uuid_utils
 
 from treadle.app import thread_settings
+from treadle.app.login import Login
 from treadle.logs import Logs
 from treadle.models.providers import Providers
 from treadle.resources import SharedResources
@@ -42,6 +43,7 @@ class Setup:
     folders: Folders
     environ: Mapping[str, str] = attrs.field(repr=False)  # with systemd's credentials
     overrides: Sequence[str] = attrs.field(repr=False)
+    login: Login
     cwd: str
     is_service: bool
     configuration: Configuration
@@ -90,18 +92,23 @@ class Daemon:
         """Keeps changes to a thread's description, from any client, in the order stored."""
         return self._edit_locks.setdefault(thread_id, trio.StrictFIFOLock())
 
-    async def reload(self) -> None:
-        """Read the settings again, for threads loaded from now on. Bad ones change nothing."""
+    async def reload(self) -> str | None:
+        """Read the settings again, for threads loaded from now on.
+
+        Bad ones change nothing, and what is wrong with them is returned.
+        """
         setup = self.setup
         async with self._reloading:
             try:
+                await trio.to_thread.run_sync(setup.login.read)
                 setup.configuration = await trio.to_thread.run_sync(
                     loader.load, setup.folders, setup.environ, setup.overrides
                 )
             except SettingsError as error:
                 log.error("settings.rejected", problem=str(error))
-                return
+                return str(error)
         self.manager.policy = setup.policy
         self.logs.set_level(self.configuration.settings.log_level)
         log.info("settings.reloaded")
         setup.log_warnings()
+        return None

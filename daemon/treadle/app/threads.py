@@ -8,6 +8,7 @@ import attrs
 import trio
 
 from treadle.app.daemon import Daemon
+from treadle.app.git_info import read_git_info
 from treadle.store import catalog, editing, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.tools.terminals import end_all
@@ -19,23 +20,39 @@ from treadle_core.values.errors import NotLoaded, NotStored, Refusal
 from treadle_core.values.history import as_cut_off
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Turn
-from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.settings import GitInfo, ThreadSettings
 from treadle_core.values.settings_patch import SettingsPatch
 
 MAX_NAME_CHARACTERS = 1000
 
 
 async def start(
-    daemon: Daemon, settings: ThreadSettings, *, ephemeral: bool, label: str | None
+    daemon: Daemon,
+    settings: ThreadSettings,
+    *,
+    ephemeral: bool,
+    label: str | None,
+    source: str = "vscode",
 ) -> Thread:
-    if not await trio.to_thread.run_sync(os.path.isdir, settings.cwd):
-        raise Refusal(f"Invalid request: `cwd`: {settings.cwd} is not a directory")
+    git_info = await trio.to_thread.run_sync(_look_at, settings.cwd)
     try:
         settings.cwd.encode()
     except UnicodeEncodeError:
         raise Refusal(f"the name of the directory {settings.cwd!a} is not UTF-8") from None
-    info = attrs.evolve(daemon.manager.describe_new(), ephemeral=ephemeral, thread_source=label)
+    info = attrs.evolve(
+        daemon.manager.describe_new(),
+        ephemeral=ephemeral,
+        thread_source=label,
+        source=source,
+        git_info=git_info,
+    )
     return await daemon.manager.start(info, settings)
+
+
+def _look_at(cwd: str) -> GitInfo | None:
+    if not os.path.isdir(cwd):
+        raise Refusal(f"Invalid request: `cwd`: {cwd} is not a directory")
+    return read_git_info(cwd)
 
 
 @attrs.frozen(kw_only=True)
@@ -45,6 +62,7 @@ class Fork:
     patch: SettingsPatch
     ephemeral: bool
     label: str | None
+    kind: str = "vscode"  # the new thread's `source`
     with_turns: bool
 
 
@@ -62,6 +80,7 @@ async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
         forked_from_id=source,
         ephemeral=wanted.ephemeral,
         thread_source=wanted.label,
+        source=wanted.kind,
         preview=row.info.preview,
         git_info=row.info.git_info,
     )

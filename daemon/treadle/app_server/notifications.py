@@ -1,5 +1,6 @@
 """What clients are told of each event: a method name and its params. Holds no state."""
 
+import shlex
 from json.encoder import encode_basestring_ascii as quoted
 
 import attrs
@@ -99,6 +100,8 @@ def for_question(thread_id: ThreadId, asked: events.Asked) -> Notification:
     fields = codec.fields_of(asked.question)
     if isinstance(asked.question, questions.CommandApproval):
         fields["availableDecisions"] = ["accept", "acceptForSession", "decline", "cancel"]
+        script = shlex.split(asked.question.command)[-1]  # without its shell, as in the item
+        fields["commandActions"] = [{"type": "unknown", "command": script}]
     return _QUESTIONS[type(asked.question)], params | fields
 
 

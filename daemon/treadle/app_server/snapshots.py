@@ -119,9 +119,17 @@ def thread_object(
         "historyMode": "legacy" if info.ephemeral else "paginated",
         "cliVersion": PROTOCOL_VERSION,
         "projectId": None,
-        "path": None,
+        "path": None if info.ephemeral else path_of(daemon, info.id),
         "turns": turns,
     }
+
+
+def path_of(daemon: Daemon, thread_id: ThreadId) -> str:
+    """Clients take a path to mean that a thread is stored, and may copy or delete that file.
+
+    So it says where the thread is, without naming the file that all threads share.
+    """
+    return f"{daemon.folders.data}/{schema.DATABASE_NAME}#{thread_id}"
 
 
 def opened(daemon: Daemon, thread: Thread, turns: Sequence[Turn] = ()) -> dict[str, object]:

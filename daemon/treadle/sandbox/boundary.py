@@ -114,7 +114,11 @@ class Boundaries:
             (folders.config, "*.config.toml", folders.settings_file.name, "env"),
             (folders.codex_home, "*.config.toml", "config.toml", "auth.json", ".env"),
         )
-        files: list[os.PathLike[str] | str] = [*self._private_paths, folders.socket]
+        files: list[os.PathLike[str] | str] = [
+            *self._private_paths,
+            folders.socket,
+            folders.key_file,
+        ]
         for folder, pattern, *names in places:
             files += [folder / name for name in {*names, *glob.glob(pattern, root_dir=folder)}]
         return files

@@ -12,6 +12,7 @@ import trio
 
 from treadle import __version__, logs
 from treadle.app.daemon import Daemon, Setup, SystemClock
+from treadle.app.login import Login
 from treadle.app_server.dispatch import serve_connection
 from treadle.app_server.hub import Hub
 from treadle.models.providers import open_providers
@@ -21,6 +22,7 @@ from treadle.rpc.transports.lines import Lines, standard_streams
 from treadle.service import recovery, systemd, warm_up
 from treadle.store.database import open_database
 from treadle_config import loader
+from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_core.manager import Ports, open_manager
 from treadle_core.values import outcomes
@@ -37,14 +39,23 @@ def read_setup(overrides: Sequence[str], *, is_service: bool) -> Setup:
     """Blocks, and raises SettingsError."""
     environ = {**os.environ, **systemd.credentials(os.environ)}
     folders = Folders.locate(environ)
+    (login := Login(folders.key_file, environ)).read()
     return Setup(
+        login=login,
         folders=folders,
         environ=environ,
         overrides=overrides,
-        cwd=os.getcwd(),
+        cwd=_working_folder(),
         is_service=is_service,
         configuration=loader.load(folders, environ, overrides),
     )
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise SettingsError("the current directory no longer exists") from None
 
 
 def main(
@@ -122,6 +133,7 @@ async def _serve(
                 else:
                     from treadle.service.listeners import listen  # slow to import
 
+                    daemon.database.owners.note_listening()
                     accepting.start_soon(listen, daemon, hub, listeners, clients)
                 if daemon.manager.policy.continue_after_restart:
                     background.start_soon(recovery.continue_unfinished, daemon)

@@ -15,9 +15,10 @@ from treadle.store.catalog import COLUMNS, ThreadRow
 from treadle.store.paging import Page, Window, invalid_cursor
 from treadle.store.schema import KEPT_MOVES
 from treadle.text import codec
+from treadle_core.state.thread_state import PREVIEW_CHARACTERS
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
-from treadle_core.values.items import AgentMessage, UserMessage
+from treadle_core.values.items import AgentMessage, CommandExecution, UserMessage
 from treadle_core.values.records import ItemCompleted
 
 SNIPPET_CHARACTERS = 160
@@ -47,7 +48,7 @@ class Filter:
     parent: ThreadId | None = None
     ancestor: ThreadId | None = None
     in_title: str | None = None
-    anywhere: str | None = None
+    anywhere: Sequence[str] = ()  # a thread must hold all of these
 
 
 def add_functions(db: sqlite3.Connection) -> None:
@@ -93,7 +94,7 @@ def threads(
         return f"{sort}:{mode}:{as_of}:{row[-2]}:{row[-1]}"
 
     return Page(
-        data=[ThreadRow.from_row(row) for row in page],
+        data=[_with_title(db, ThreadRow.from_row(row)) for row in page],
         next_cursor=cursor("past", page[-1]) if len(rows) > len(page) else None,
         backwards_cursor=cursor("from", page[0]) if page else None,
     )
@@ -108,6 +109,18 @@ def snippet(db: sqlite3.Connection, entry: ThreadRow, term: str) -> str:
     text = (found and _message_in(found[0])) or entry.info.name or entry.info.preview
     start = max(text.casefold().find(term.casefold()) - SNIPPET_CHARACTERS // 4, 0)
     return " ".join(text[start : start + SNIPPET_CHARACTERS].split())
+
+
+def _with_title(db: sqlite3.Connection, entry: ThreadRow) -> ThreadRow:
+    """A thread in which nothing has been said yet is listed by the shell command that began it."""
+    if not entry.info.preview:
+        first = "kind = 'item' ORDER BY seq LIMIT 1"
+        for record in replay.records(db, entry.info.id, replay.ItemRow, first):
+            match record.item:
+                case CommandExecution(source="userShell", command_actions=({"command": typed},)):
+                    preview = f"$ {typed}"[:PREVIEW_CHARACTERS]
+                    return attrs.evolve(entry, info=attrs.evolve(entry.info, preview=preview))
+    return entry
 
 
 def _conditions(wanted: Filter) -> tuple[str, list[object]]:
@@ -128,7 +141,7 @@ def _conditions(wanted: Filter) -> tuple[str, list[object]]:
         ("parent_id = ?", wanted.parent),
         (_DESCENDANTS, wanted.ancestor),
         (_IN_TITLE, wanted.in_title),
-        (f"({_IN_TITLE} OR {_IN_MESSAGES})", wanted.anywhere),
+        *((f"({_IN_TITLE} OR {_IN_MESSAGES})", term) for term in wanted.anywhere),
     ):
         if value:
             clauses.append(clause)

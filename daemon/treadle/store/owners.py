@@ -15,6 +15,17 @@ from pathlib import Path
 LOCK_FILE_NAME = "owners.lock"
 _FLOCK = struct.Struct("hhqqi4x")
 _SETUP_BYTE = 0
+_LISTENING_BYTE = 1
+
+
+def has_listening_daemon(folder: Path) -> bool:
+    """Tells without connecting, which would make systemd start one."""
+    try:
+        with open(folder / LOCK_FILE_NAME, "rb") as file:
+            held = _lock(file.fileno(), fcntl.F_OFD_GETLK, fcntl.F_WRLCK, _LISTENING_BYTE)
+    except OSError:
+        return False
+    return held != fcntl.F_UNLCK
 
 
 class Owners:
@@ -26,6 +37,9 @@ class Owners:
 
     def close(self) -> None:
         os.close(self._fd)
+
+    def note_listening(self) -> None:
+        self._lock(fcntl.F_OFD_SETLK, fcntl.F_RDLCK, _LISTENING_BYTE)
 
     def other_pid(self, token: int | None) -> int | None:
         """The process id behind a token, if it is another's and that process is alive."""
@@ -43,5 +57,9 @@ class Owners:
             self._lock(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, _SETUP_BYTE)
 
     def _lock(self, command: int, kind: int, byte: int) -> int:
-        answer = fcntl.fcntl(self._fd, command, _FLOCK.pack(kind, os.SEEK_SET, byte, 1, 0))
-        return int(_FLOCK.unpack(answer)[0])
+        return _lock(self._fd, command, kind, byte)
+
+
+def _lock(descriptor: int, command: int, kind: int, byte: int) -> int:
+    answer = fcntl.fcntl(descriptor, command, _FLOCK.pack(kind, os.SEEK_SET, byte, 1, 0))
+    return int(_FLOCK.unpack(answer)[0])

@@ -9,7 +9,7 @@ import trio
 
 from treadle.text import codec
 from treadle.tools.calls import arguments_of, array, choice, path_in, record, scalar
-from treadle.tools.gate import Declined, Gate
+from treadle.tools.gate import Declined, Gate, attended
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Image, Part, Text, ToolCall, text_of
@@ -119,7 +119,7 @@ class RequestUserInput:
         if not questions or len({question.id for question in questions}) < len(questions):
             raise ToolError("Give at least one question, and each an id of its own.")
         request = UserInputRequest(item_id=turn.new_item_id(), questions=questions)
-        return codec.dumps(await turn.ask(request, holding=call))
+        return codec.dumps({"answers": attended(await turn.ask(request, holding=call)).answers})
 
 
 @attrs.frozen(kw_only=True)

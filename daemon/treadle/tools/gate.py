@@ -5,7 +5,7 @@ ruling, by an earlier answer, by a reviewing model or by the user.
 """
 
 from collections.abc import Callable, Hashable, Set
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import attrs
 
@@ -27,10 +27,12 @@ from treadle_core.values.questions import (
     PatchApproval,
     PermissionRequest,
     Permissions,
+    PersonsReply,
 )
 from treadle_core.values.settings import ThreadSettings
 
 Approval: TypeAlias = CommandApproval | PatchApproval | Elicitation
+ReplyT = TypeVar("ReplyT", bound=PersonsReply)
 
 
 class Declined(ToolError):
@@ -95,7 +97,7 @@ class Gate:
         if await self._allowed_by_reviewer(action, request.item_id, call, turn):
             grant = Grant(permissions=wanted)
         else:
-            grant = await turn.ask(request, holding=call)
+            grant = attended(await turn.ask(request, holding=call))
         (self._grants if grant.scope == "session" else turn.granted).append(grant.permissions)
         return grant
 
@@ -111,9 +113,19 @@ class Gate:
         return True
 
 
+def attended(reply: ReplyT) -> ReplyT:
+    """Raises Declined if no person gave it, so that the model does not take it for their wish."""
+    if reply.unattended:
+        raise Declined(
+            "This needs an answer from a person, but the run is unattended and there is nobody to "
+            "ask. Go on with what you can do without it, and say in your answer what is left."
+        )
+    return reply
+
+
 async def _ask_user(question: Approval, call: ToolCall, turn: ActiveTurn) -> Decision:
     if not isinstance(question, Elicitation):
-        return (await turn.ask(question, holding=call)).decision
-    reply = await turn.ask(question, holding=call)
+        return attended(await turn.ask(question, holding=call)).decision
+    reply = attended(await turn.ask(question, holding=call))
     persists = isinstance(reply.meta, dict) and reply.meta.get("persist") == "session"
     return "acceptForSession" if reply.action == "accept" and persists else reply.action

@@ -25,6 +25,7 @@ class Question(Protocol[ReplyT_co]):
 @attrs.frozen(kw_only=True)
 class Verdict:
     decision: Decision
+    unattended: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -70,6 +71,7 @@ class Permissions:
 class Grant:
     permissions: Permissions
     scope: Literal["turn", "session"] = "turn"
+    unattended: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -107,6 +109,7 @@ class PromptAnswer:
 @attrs.frozen(kw_only=True)
 class Answers:
     answers: Mapping[str, PromptAnswer]
+    unattended: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -125,6 +128,11 @@ class ElicitationReply:
     action: Literal["accept", "decline", "cancel"]
     content: Json = None
     meta: Json = attrs.field(default=None, metadata={WIRE_NAME: "_meta"})
+    unattended: bool = False
+
+
+# Each is `unattended` if it is a denial that no person gave, as there was nobody to ask.
+PersonsReply: TypeAlias = Verdict | Grant | Answers | ElicitationReply
 
 
 @attrs.frozen(kw_only=True)

@@ -1,6 +1,7 @@
 """The methods served: a module for each noun of the wire, with params beside their handlers."""
 
 from treadle.app_server.methods import (
+    account,
     background_terminals,
     command,
     config,
@@ -12,6 +13,7 @@ from treadle.app_server.methods import (
     models,
     operator,
     operator_reports,
+    search,
     skills,
     threads,
     turns,
@@ -19,6 +21,7 @@ from treadle.app_server.methods import (
 from treadle.app_server.methods.registry import table_of
 
 METHODS = table_of(
+    account,
     background_terminals,
     menus,
     command,
@@ -30,6 +33,7 @@ METHODS = table_of(
     models,
     operator,
     operator_reports,
+    search,
     initialize,
     threads,
     turns,

@@ -79,7 +79,7 @@ async def list_threads(call: Call, params: ListParams) -> object:
 async def search(call: Call, params: ListParams) -> object:
     if not (term := (params.search_term or "").strip()):
         raise Refusal("Invalid request: `searchTerm` must not be empty")
-    wanted = _filter(call, params, anywhere=term)
+    wanted = _filter(call, params, anywhere=[term])
 
     def find(db: schema.Connection) -> Page[tuple[ThreadRow, str]]:
         page = _list(db, wanted, params)
@@ -189,7 +189,7 @@ def _list(db: schema.Connection, wanted: listing.Filter, params: ListParams) -> 
 
 
 def _filter(
-    call: Call, params: ListParams, *, in_title: str | None = None, anywhere: str | None = None
+    call: Call, params: ListParams, *, in_title: str | None = None, anywhere: Sequence[str] = ()
 ) -> listing.Filter:
     if params.originators:
         raise Refusal("Invalid request: `originators` is not a filter that treadle offers")

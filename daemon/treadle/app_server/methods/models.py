@@ -1,4 +1,4 @@
-"""Which models there are, and that no login is needed for them."""
+"""Which models there are."""
 
 from treadle.app_server.methods.registry import Call, NoParams, method
 
@@ -20,6 +20,7 @@ async def list_models(call: Call, params: NoParams) -> object:
             "displayName": name,
             "description": f"From the provider {settings.model_provider}",
             "hidden": False,
+            "inputModalities": ["text", "image"],
             "isDefault": name == settings.model,
             "defaultReasoningEffort": settings.model_reasoning_effort or "medium",
             "supportedReasoningEfforts": efforts,
@@ -27,8 +28,3 @@ async def list_models(call: Call, params: NoParams) -> object:
         for name in await call.daemon.providers.list_models(settings)
     ]
     return {"data": data, "nextCursor": None}
-
-
-@method("account/read")
-async def read_account(call: Call, params: NoParams) -> object:
-    return {"account": None, "requiresOpenaiAuth": False}

@@ -1,9 +1,8 @@
-"""What an operator can do to threads. Each method takes any unique prefix or suffix of an id."""
+"""What an operator can do to threads. Each method takes a name, or a unique part of an id."""
 
 import importlib
 import os
 from collections.abc import Iterable
-from typing import TypeVar
 
 import attrs
 import structlog
@@ -12,19 +11,15 @@ import trio
 from treadle import __version__
 from treadle.app.daemon import Daemon
 from treadle.app_server.methods.registry import Call, NoParams, method
-from treadle.store import catalog
+from treadle.store import lookup
 from treadle_core.threads import ops
 from treadle_core.threads.thread import Thread
 from treadle_core.values import outcomes, questions
 from treadle_core.values.errors import Refusal
 from treadle_core.values.events import Asked
-from treadle_core.values.ids import ThreadId
+from treadle_core.values.ids import RequestId, ThreadId
 
 log = structlog.get_logger()
-
-IdT = TypeVar("IdT", bound=str)
-
-MAX_CANDIDATES_NAMED = 5
 
 
 @attrs.frozen(kw_only=True)
@@ -34,27 +29,26 @@ class Target:
 
 async def resolve(daemon: Daemon, part: str) -> ThreadId:
     """Among all threads, loaded or stored."""
-    part = _as_typed(part)
     if daemon.manager.peek(ThreadId(part)):
         return ThreadId(part)
-    known = await daemon.database.read(lambda db: catalog.ids_matching(db, part), catch_up=False)
-    loaded = (thread.id for thread in daemon.manager.threads)
-    return _only_match(part, {*known, *loaded}, "thread", "treadle threads")
+    loaded = {thread.id: thread.info.name for thread in daemon.manager.threads}
+    return await daemon.database.read(
+        lambda db: lookup.thread_meant(db, part, loaded), catch_up=False
+    )
 
 
-def _as_typed(part: str) -> str:
+def _request_meant(part: str, ids: Iterable[RequestId]) -> RequestId:
     if not (part := part.strip().lower()) or not part.isascii():
         raise Refusal("an id is made of hexadecimal digits and hyphens")
-    return part
-
-
-def _only_match(part: str, ids: Iterable[IdT], noun: str, lister: str) -> IdT:
     found = sorted(each for each in ids if each.startswith(part) or each.endswith(part))
     if not found:
-        raise Refusal(f"no {noun} has an id that begins or ends with {part!r:.60}; see `{lister}`")
+        raise Refusal(
+            f"no open request has an id that begins or ends with {part!r:.60}; "
+            "see `treadle approvals`"
+        )
     if len(found) > 1:
-        named = ", ".join(found[:MAX_CANDIDATES_NAMED])
-        raise Refusal(f"{part!r} fits more than one {noun}, such as {named}")
+        named = ", ".join(found[: lookup.MAX_CANDIDATES_NAMED])
+        raise Refusal(f"{part!r} fits more than one open request, such as {named}")
     return found[0]
 
 
@@ -96,14 +90,17 @@ async def unload(call: Call, params: Target) -> object:
 class AnswerParams:
     request: str
     approve: bool
+    unattended: bool = False  # it is denied because there is nobody to ask
 
 
 @method("treadle/answer", urgent=True)
 async def answer(call: Call, params: AnswerParams) -> object:
     waiting = call.hub.questions
-    found = _only_match(_as_typed(params.request), waiting, "open request", "treadle approvals")
+    found = _request_meant(params.request, waiting)
     thread, asked = waiting[found]
     reply = _approval(asked) if params.approve else asked.question.denial()
+    if params.unattended and isinstance(reply, questions.PersonsReply):
+        reply = attrs.evolve(reply, unattended=True)
     thread.apply(ops.Answer(found, reply))
     ids = thread.state.log_ids(asked.turn_id)
     log.info("operator.answered", request_id=found, approved=params.approve, **ids)

@@ -1,0 +1,55 @@
+"""Which thread a person means by a name, or by the beginning or end of an id."""
+
+import sqlite3
+from collections.abc import Mapping
+
+from treadle.store import catalog
+from treadle_core.values.errors import Refusal
+from treadle_core.values.ids import ThreadId
+
+MAX_CANDIDATES_NAMED = 5
+SHOWN_ID_CHARACTERS = 8  # as the commands print an id, so this many are never meant as a name
+
+
+def thread_meant(
+    db: sqlite3.Connection, typed: str, loaded: Mapping[ThreadId, str | None]
+) -> ThreadId:
+    """`loaded` gives the names of threads that may not be stored. Raises Refusal."""
+    if not (text := typed.strip().encode(errors="replace").decode()):
+        raise Refusal("a thread is named by its name, or by an id of hexadecimal digits")
+    part = text.lower()
+    by_id = {each for each in loaded if each.startswith(part) or each.endswith(part)}
+    by_id.update(catalog.ids_matching(db, part))
+    if by_id and len(part) >= SHOWN_ID_CHARACTERS:
+        found = sorted(by_id)
+    else:
+        found = _named(db, text, loaded) or sorted(by_id)
+    if not found:
+        raise Refusal(
+            f"no thread has an id that begins or ends with {text!r:.60}, or has that name; "
+            "see `treadle threads`"
+        )
+    if len(found) > 1:
+        some = ", ".join(found[:MAX_CANDIDATES_NAMED])
+        raise Refusal(
+            f"{text!r:.60} fits {len(found)} threads, such as {some}; "
+            "it cannot stand for more than one thread"
+        )
+    return found[0]
+
+
+def _named(
+    db: sqlite3.Connection, name: str, loaded: Mapping[ThreadId, str | None]
+) -> list[ThreadId]:
+    """A thread in use wins over an archived one, and then the same case over another."""
+    rows = db.execute(
+        f"SELECT id, name, archived FROM threads WHERE {catalog.NOT_STAGED} AND name IS NOT NULL"
+    ).fetchall()
+    rows += [(each, its_name, False) for each, its_name in loaded.items() if its_name]
+    ranks = {
+        thread_id: (bool(archived), its_name != name)
+        for thread_id, its_name, archived in rows
+        if its_name.casefold() == name.casefold()
+    }
+    best = min(ranks.values(), default=None)
+    return sorted(thread_id for thread_id, rank in ranks.items() if rank == best)
