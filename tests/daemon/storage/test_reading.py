@@ -17,5 +17,5 @@ async def test_scans_hold_up_no_other_read(tmp_path):
         for _ in range(READERS):
             nursery.start_soon(scan)
         await trio.testing.wait_all_tasks_blocked()
-        assert await database.parent_of("unknown") is None
+        assert await database.find_child("parent", "unknown") is None
         release.set()
