@@ -30,6 +30,28 @@ from treadle_config.values import (
 )
 from treadle_core.values.settings import ApprovalPolicy, ReasoningSummary, Reviewer, SandboxMode
 
+Dollars: TypeAlias = Annotated[float, between(0, 10**9)]
+
+
+@attrs.frozen(kw_only=True)
+class ModelSettings:
+    """Prices are in dollars for a million tokens."""
+
+    context_window: Positive | None = None
+    input_price: Dollars | None = None
+    cached_input_price: Dollars | None = None
+    cache_write_price: Dollars | None = None
+    output_price: Dollars | None = None
+
+
+@attrs.frozen(kw_only=True)
+class LimitSettings:
+    turn_steps: Positive | None = None
+    turn_tokens: Positive | None = None
+    turn_cost_usd: Dollars | None = None
+    turn_secs: Timeout | None = None
+    daily_cost_usd: Dollars | None = None
+
 
 @attrs.frozen(kw_only=True)
 class ProviderSettings:
@@ -45,6 +67,7 @@ class ProviderSettings:
     request_max_retries: Count = 4
     stream_max_retries: Count = 5
     stream_idle_timeout_ms: Positive = 300_000
+    models: Mapping[str, ModelSettings] = attrs.field(factory=dict)
 
 
 McpApprovalMode: TypeAlias = Literal["auto", "prompt", "writes", "approve"]
@@ -167,6 +190,8 @@ class Settings:
 
     mcp_servers: Mapping[str, McpServerSettings] = attrs.field(factory=dict)
     agents: AgentSettings = AgentSettings()
+    limits: LimitSettings = LimitSettings()
+    loop_guard: bool = True
 
     thread_unload_delay_secs: Delay = 1800
     max_loaded_threads: Positive = 20_000
