@@ -11,6 +11,7 @@ import trio
 from treadle.models import anthropic, chat, responses
 from treadle.models.dialect import Dialect, Emit, Feature, Format, Options, stopped_early
 from treadle.models.endpoint import Endpoint
+from treadle.models.facts import Facts
 from treadle.models.failures import Rejection, cut_short, explain
 from treadle.models.server import Server, is_local, is_ollama
 from treadle.models.toolbox import Toolbox
@@ -18,15 +19,14 @@ from treadle.text import codec
 from treadle.text.lenient import obj
 from treadle_config.settings import Settings
 from treadle_core.ports import ModelRequest, ModelResponse, Notice
-from treadle_core.values.errors import RetryBudget
+from treadle_core.values.errors import ContextOverflow, RetryBudget
 from treadle_core.values.items import Tokens
+from treadle_core.values.prices import Prices
 
 if TYPE_CHECKING:
     from treadle.models.http import Http
 
 log = structlog.get_logger()
-
-COMPACT_AT_PERCENT = 90
 
 FORMATS: Mapping[str, Format] = {"responses": responses, "chat": chat, "anthropic": anthropic}
 
@@ -42,18 +42,26 @@ class ProviderModel:
     _options: Options
     _settings: Settings
     _server: Server
+    _facts: Facts
     _load_http: Callable[[], Awaitable["Http"]]
     _background: trio.Nursery
 
     @property
     def context_window(self) -> int | None:
-        return self._settings.model_context_window or self._server.windows.get(self._options.model)
+        return self._facts.context_window
 
     @property
     def compact_at_tokens(self) -> int | None:
-        if limit := self._settings.model_auto_compact_token_limit:
-            return limit
-        return self.context_window and self.context_window * COMPACT_AT_PERCENT // 100
+        return self._facts.compact_at_tokens
+
+    @property
+    def prices(self) -> Prices | None:
+        return self._facts.prices
+
+    async def look_up(self) -> None:
+        await self._facts.wait_for_catalogue()
+        if self._endpoint.address.startswith("https:") or self.prices is None:
+            await self._facts.ask_server(await self._load_http())
 
     @property
     def max_retries(self) -> Mapping[RetryBudget, int]:
@@ -61,6 +69,7 @@ class ProviderModel:
         return {"request": provider.request_max_retries, "stream": provider.stream_max_retries}
 
     async def sample(self, request: ModelRequest, emit: Emit) -> ModelResponse:
+        self._facts.ask_catalogue()
         http = await self._load_http()
         while True:  # each round leaves out one more thing, so there are only a few
             lacks = self._server.lacks[self._options.model]
@@ -68,9 +77,9 @@ class ProviderModel:
             try:
                 response = await self._attempt(http, request, lacks, emit)
             except Rejection as rejection:
-                if rejection.context_window:
-                    self._server.windows[self._options.model] = rejection.context_window
                 error = explain(rejection, self._endpoint, self._options.model)
+                if isinstance(error, ContextOverflow):
+                    self._facts.learn_from(rejection)
                 if rejection.lacking and rejection.lacking not in lacks:
                     self._do_without(rejection.lacking, emit)
                 elif rejection.blames_an_image and self._server.refused_images.blame(request):
@@ -143,7 +152,8 @@ class ProviderModel:
             return
         # Of a plain-HTTP server that we do not know, nothing is asked but what was configured.
         may_tell = is_local(endpoint, http) or endpoint.address.startswith("https:")
-        if first_time and may_tell and self.context_window is None:
+        has_all = self._settings.model_context_window and is_local(endpoint, http)
+        if first_time and may_tell and not has_all:
             self._background.start_soon(server.learn_window, http, endpoint, model)
 
 

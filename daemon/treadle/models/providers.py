@@ -4,18 +4,22 @@ import collections
 import contextlib
 import importlib
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
 
+from treadle.models.catalogue import Catalogue
 from treadle.models.dialect import Options
 from treadle.models.endpoint import Endpoint, resolve
+from treadle.models.facts import Facts
 from treadle.models.model import ProviderModel
 from treadle.models.server import Server
-from treadle_config.settings import Settings
+from treadle_config.settings import ProviderSettings, Settings
 from treadle_core.ports import Model, ModelRequest
 from treadle_core.values.entries import user_says
 from treadle_core.values.errors import ModelError
+from treadle_core.values.prices import Prices
 from treadle_core.values.settings import ThreadSettings
 
 if TYPE_CHECKING:
@@ -42,20 +46,27 @@ def secret_variables(settings: Settings) -> frozenset[str]:
 
 
 @contextlib.asynccontextmanager
-async def open_providers(environ: Mapping[str, str]) -> AsyncIterator["Providers"]:
+async def open_providers(
+    environ: Mapping[str, str], prices_folder: Path | None = None
+) -> AsyncIterator["Providers"]:
     async with (
         trio.open_nursery() as background,
-        contextlib.aclosing(Providers(environ, background)) as providers,
+        contextlib.aclosing(Providers(environ, background, prices_folder)) as providers,
     ):
         yield providers
         background.cancel_scope.cancel()
 
 
 class Providers:
-    def __init__(self, environ: Mapping[str, str], background: trio.Nursery) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], background: trio.Nursery, prices_folder: Path | None
+    ) -> None:
         self._environ = environ
         self._background = background
         self._servers: dict[str, Server] = collections.defaultdict(Server)
+        self.catalogue = Catalogue(prices_folder, background)
+        # By provider and model, as last used. A thread may have a provider of its own.
+        self._facts: dict[tuple[str, str], Facts] = {}
         self._http: Http | None = None
         self._loading = trio.Lock()
 
@@ -69,6 +80,16 @@ class Providers:
         )
         endpoint = self._endpoint(thread.model_provider, thread.model, settings)
         return self._model(endpoint, options, settings)
+
+    async def prices(self, provider: str, model: str, settings: Settings) -> Prices | None:
+        """For responses in the ledger. It needs no key, and asks no server."""
+        facts = self._facts.get((provider, model))
+        if facts is None and (known := settings.model_providers.get(provider)):
+            keyless = ProviderSettings(base_url=known.base_url, models=known.models)
+            facts = self._facts_of(resolve(provider, keyless, {}), model, settings)
+        if facts and facts.prices is None:
+            await facts.wait_for_catalogue()
+        return facts.prices if facts else None
 
     async def list_models(self, settings: Settings) -> list[str]:
         """The configured model, then whichever others the default provider tells of."""
@@ -106,13 +127,26 @@ class Providers:
         raise ModelError(f"{problem} {advice}")
 
     def _model(self, endpoint: Endpoint, options: Options, settings: Settings) -> Model:
+        facts = self._facts_of(endpoint, options.model, settings)
+        self._facts[endpoint.name, options.model] = facts
         return ProviderModel(
+            facts=facts,
             endpoint=endpoint,
             options=options,
             settings=settings,
             server=self._servers[endpoint.address],
             load_http=self._load_http,
             background=self._background,
+        )
+
+    def _facts_of(self, endpoint: Endpoint, model: str, settings: Settings) -> Facts:
+        server = self._servers[endpoint.address]
+        return Facts(
+            endpoint=endpoint,
+            model=model,
+            settings=settings,
+            server=server,
+            catalogue=self.catalogue,
         )
 
     async def _load_http(self) -> "Http":

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 from typing import TYPE_CHECKING
 
 import trio
@@ -12,6 +13,7 @@ from treadle.models.failures import Rejection
 from treadle.models.refused_images import RefusedImages
 from treadle.text.lenient import Object, count, obj, objects, text
 from treadle_core.values.errors import ModelError
+from treadle_core.values.prices import Prices, Rates
 
 if TYPE_CHECKING:
     from treadle.models.http import Http
@@ -27,10 +29,14 @@ def is_ollama(endpoint: Endpoint) -> bool:
     return endpoint.name == "ollama" or endpoint.address.endswith(":11434/v1")
 
 
+def is_local_by_name(endpoint: Endpoint) -> bool:
+    return endpoint.name in _LOCAL_PRESETS or is_ollama(endpoint)
+
+
 def is_local(endpoint: Endpoint, http: "Http") -> bool:
     """Whether it is one of the servers that know only the plain part of each format."""
     by_its_own_word = http.server_names.get(endpoint.address) == "llama.cpp"
-    return by_its_own_word or endpoint.name in _LOCAL_PRESETS or is_ollama(endpoint)
+    return by_its_own_word or is_local_by_name(endpoint)
 
 
 class Server:
@@ -38,6 +44,7 @@ class Server:
         self.lacks: dict[str, frozenset[Feature]] = collections.defaultdict(frozenset)
         self.refused_images = RefusedImages()
         self.windows: dict[str, int] = {}
+        self.prices: dict[str, Prices] = {}
         self.asked_about: set[str] = set()
         self._models: list[str] = []
         self._listed_at = -float("inf")
@@ -47,6 +54,7 @@ class Server:
         listed = objects(obj(await http.get(endpoint, "models")).get("data"))
         self._models = [name for model in listed if (name := text(model.get("id")))]
         self.windows |= {text(m.get("id")): window for m in listed if (window := _window(m))}
+        self.prices |= {text(m.get("id")): prices for m in listed if (prices := _prices(m))}
         return self._models
 
     async def recent_models(self, http: "Http", endpoint: Endpoint) -> list[str]:
@@ -79,3 +87,23 @@ class Server:
 def _window(model: Object) -> int:
     places = (obj(model.get("meta")).get("n_ctx"), *map(model.get, _WINDOW_FIELDS))
     return next(filter(None, map(count, places)), 0)
+
+
+def _prices(model: Object) -> Prices | None:
+    """As OpenRouter lists them: in dollars for one token, and negative if they vary."""
+    stated = obj(model.get("pricing"))
+
+    def rate(name: str) -> float:
+        return float(text(stated.get(name)) or text(stated.get("prompt"))) * 1e6
+
+    try:
+        rates = Rates(
+            input=rate("prompt"),
+            cached_input=rate("input_cache_read"),
+            cache_write=rate("input_cache_write"),
+            output=float(text(stated.get("completion"))) * 1e6,
+        )
+    except ValueError:
+        return None
+    amounts = rates.input, rates.cached_input, rates.cache_write, rates.output
+    return Prices((rates,)) if all(0 <= each < math.inf for each in amounts) else None

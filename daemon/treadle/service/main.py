@@ -15,6 +15,7 @@ from treadle.app.daemon import Daemon, Setup, SystemClock
 from treadle.app.login import Login
 from treadle.app_server.dispatch import serve_connection
 from treadle.app_server.hub import Hub
+from treadle.models import catalogue
 from treadle.models.providers import open_providers
 from treadle.resources import open_shared_resources
 from treadle.rpc.transports import addresses
@@ -82,7 +83,7 @@ async def open_daemon(
     hub = Hub(clock.new_id)
     async with (
         open_database(setup.folders.data) as database,
-        open_providers(setup.environ) as providers,
+        open_providers(setup.environ, setup.folders.data / catalogue.FOLDER_NAME) as providers,
         open_shared_resources(
             configuration=lambda: setup.configuration,
             folders=setup.folders,

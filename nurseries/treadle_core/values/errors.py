@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
-from treadle_core.values.items import Json, TurnError
+from treadle_core.values.items import Json, Tokens, TurnError
 
 BUG_MESSAGE = "treadle failed unexpectedly; its log has the details"
 
@@ -87,6 +87,7 @@ class ModelError(Exception):
         self.error = TurnError(message=message, codex_error_info=info)
         self.retry = retry
         self.retry_after_seconds = retry_after_seconds
+        self.tokens: Tokens | None = None  # of the failed response, if its provider reported them
 
 
 OVERFLOW = "contextWindowExceeded"

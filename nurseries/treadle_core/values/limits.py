@@ -4,6 +4,8 @@ import attrs
 
 from treadle_core.values.ids import TurnId
 
+COMPACT_AT_PERCENT = 90  # of a model's window, unless the settings give a number of tokens
+
 
 @attrs.frozen(kw_only=True)
 class Limits:
