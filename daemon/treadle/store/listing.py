@@ -94,7 +94,7 @@ def threads(
         return f"{sort}:{mode}:{as_of}:{row[-2]}:{row[-1]}"
 
     return Page(
-        data=[_with_title(db, ThreadRow.from_row(row)) for row in page],
+        data=[ThreadRow.from_row(row) for row in page],
         next_cursor=cursor("past", page[-1]) if len(rows) > len(page) else None,
         backwards_cursor=cursor("from", page[0]) if page else None,
     )
@@ -111,8 +111,8 @@ def snippet(db: sqlite3.Connection, entry: ThreadRow, term: str) -> str:
     return " ".join(text[start : start + SNIPPET_CHARACTERS].split())
 
 
-def _with_title(db: sqlite3.Connection, entry: ThreadRow) -> ThreadRow:
-    """A thread in which nothing has been said yet is listed by the shell command that began it."""
+def with_title(db: sqlite3.Connection, entry: ThreadRow) -> ThreadRow:
+    """A thread in which nothing has been said yet is known by the shell command that began it."""
     if not entry.info.preview:
         first = "kind = 'item' ORDER BY seq LIMIT 1"
         for record in replay.records(db, entry.info.id, replay.ItemRow, first):
