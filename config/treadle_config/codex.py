@@ -1,6 +1,6 @@
 """What treadle knows of Codex's settings beyond the ones that the two share."""
 
-from treadle_config.tables import Key, Table, lookup, merge, nest
+from treadle_config.tables import Key, Table, leaves, lookup, merge, nest
 
 # These belong to clients. They mean nothing to the daemon, which hands them back on request.
 CLIENT_KEYS = frozenset(
@@ -12,38 +12,65 @@ CLIENT_KEYS = frozenset(
 LACKING_KEYS = frozenset(
     """allow_symlinked_codex_home analytics apps audio auth auto_review aws
     background_terminal_max_timeout browser_use chatgpt_base_url cli_auth_credentials_store cloud
-    compact_prompt computer_use default_permissions default_subagent_model
-    default_subagent_reasoning_effort default_tools_approval_mode desktop env_key_instructions
-    experimental_use_unified_exec_tool features feedback forced_chatgpt_workspace_id
-    forced_login_method ghost_snapshot goals history hooks include_apps_instructions
+    compact_prompt computer_use default_subagent_model default_subagent_reasoning_effort desktop
+    env_key_instructions experimental_use_unified_exec_tool feedback forced_chatgpt_workspace_id
+    forced_login_method ghost_snapshot goals history include_apps_instructions
     include_collaboration_mode_instructions include_environment_context
     include_permissions_instructions instructions interrupt_message job_max_runtime_seconds log_dir
     marketplaces mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store
     mcp_optional_startup_grace_ms memories model_auto_compact_token_limit_scope model_catalog_json
     model_instructions_file model_supports_reasoning_summaries model_verbosity notify oauth
-    oauth_resource orchestrator oss_provider otel permissions personality
-    plan_mode_reasoning_effort plugins project_doc_fallback_filenames project_root_markers realtime
-    requires_openai_auth scopes service_tier skills sqlite_home
-    startup_timeout_ms supports_websockets suppress_unstable_features_warning
+    oauth_resource orchestrator oss_provider otel personality plan_mode_reasoning_effort plugins
+    project_doc_fallback_filenames project_root_markers realtime requires_openai_auth scopes skills
+    sqlite_home startup_timeout_ms supports_websockets suppress_unstable_features_warning
     tool_output_token_limit tool_suggest tools web_search windows""".split()  # noqa: SIM905
 )
 
 _SYNONYMS: dict[Key, Key] = {
     ("openai_base_url",): ("model_providers", "openai", "base_url"),
     ("agents", "max_concurrent_threads_per_session"): ("agents", "max_threads"),
+    ("agents", "enabled"): ("features", "multi_agent"),
+    ("features", "codex_hooks"): ("features", "hooks"),
+    ("features", "collab"): ("features", "multi_agent"),
+    ("tools", "experimental_request_user_input", "enabled"): ("features", "request_user_input"),
+    ("tools", "update_plan", "enabled"): ("features", "update_plan"),
+    ("tools", "view_image"): ("features", "view_image"),
 }
+# Switches for things that treadle does not have.
+_ABSENT = (
+    ("analytics", "enabled"),
+    ("feedback", "enabled"),
+    ("tools", "web_search"),
+    ("web_search",),
+)
+
+# Switching one of these off asks for another way of doing something, which treadle lacks.
+_CHOICES = ("guardian_approval", "unified_exec")
 
 
-def is_synonym(key: Key) -> bool:
-    return key in _SYNONYMS
+def is_translated(key: Key, value: object) -> bool:
+    """Whether all that is under a key that treadle lacks is another name for one that it has."""
+    inner = list(leaves(value, key)) if isinstance(value, dict) else [key]
+    return all(each in _SYNONYMS for each in inner)
+
+
+def is_off_anyway(key: Key, value: object) -> bool:
+    """Whether this only switches off what treadle does not have, and so is obeyed."""
+    if isinstance(value, dict):
+        return all(is_off_anyway((*key, name), inner) for name, inner in value.items())
+    if key[0] == "features":
+        return value is False and key[-1] not in _CHOICES
+    return key in _ABSENT and (value is False or value == "disabled")
 
 
 def translate(table: Table) -> Table:
     """The table, with what Codex can say in several ways also said in treadle's way."""
     for theirs, ours in _SYNONYMS.items():
         if (value := lookup(table, theirs)) is not None:
-            table = merge(nest(ours, value), table)
-    # Both leave it to a person to allow anything that the sandbox does not, as on-request does.
+            # Where two names for a switch disagree, off wins.
+            said = nest(ours, value)
+            table = merge(table, said) if value is False else merge(said, table)
+    # Both ask when on-request does. What `granular` refuses unasked is left to `restrictions`.
     policy = table.get("approval_policy")
     if policy == "on-failure" or lookup(policy, ("granular",)) is not None:
         return table | {"approval_policy": "on-request"}

@@ -4,9 +4,9 @@ import contextlib
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from treadle_config import layers, view
 from treadle_config.errors import SettingsError, VersionConflict
@@ -25,18 +25,18 @@ def write(
 ) -> Table:
     """Apply all of the edits or none, and answer as `config/batchWrite` does. Blocks."""
     folders = configuration.folders
-    path = Path(os.path.realpath(folders.settings_file))  # a link into someone's dotfiles stays
-    try:
-        with _locked(path.parent):
-            text = layers.read_text(path) or ""
-            if expected_version not in (None, view.version(text)):
-                raise VersionConflict(f"{path} has changed since it was read; read it again")
-            layers.file_layer("user", path, text, folders.home)  # a broken file is left alone
-            draft = _edited(text, edits)
-            result = load(folders, configuration.environ, configuration.overrides, draft=draft)
-            _replace(path, draft)
-    except OSError as error:
-        raise SettingsError(f"{path}: cannot be written: {error.strerror}") from None
+    path, result = Path(os.path.realpath(folders.settings_file)), configuration
+
+    def change(text: str) -> str:
+        nonlocal result
+        if expected_version not in (None, view.version(text)):
+            raise VersionConflict(f"{path} has changed since it was read; read it again")
+        layers.file_layer("user", path, text, folders.home)  # a broken file is left alone
+        draft = _edited(text, edits)
+        result = load(folders, configuration.environ, configuration.overrides, draft=draft)
+        return draft
+
+    draft = rewrite(path, change)
     overridden = next(_overridden(result, edits), None)
     return {
         "status": "okOverridden" if overridden else "ok",
@@ -44,6 +44,18 @@ def write(
         "filePath": str(folders.settings_file),
         "overriddenMetadata": overridden,
     }
+
+
+def rewrite(path: Path, change: Callable[[str], str]) -> str:
+    """Replace a file's text in one step, and return the new text. Blocks."""
+    path = Path(os.path.realpath(path))  # a link into someone's dotfiles stays
+    try:
+        with _locked(path.parent):
+            text = change(layers.read_text(path) or "")
+            _replace(path, text)
+    except OSError as error:
+        raise SettingsError(f"{path}: cannot be written: {error.strerror}") from None
+    return text
 
 
 def _edited(text: str, edits: Sequence[Edit]) -> str:
@@ -65,7 +77,7 @@ def _edited(text: str, edits: Sequence[Edit]) -> str:
     return draft.replace("\n", "\r\n") if "\r\n" in text else draft
 
 
-def _set(table: MutableMapping[str, Any], key: Key, value: object, merge: bool) -> None:
+def _set(table: MutableMapping[str, object], key: Key, value: object, merge: bool) -> None:
     name, rest = key[0], key[1:]
     existing = table.get(name)
     if rest and isinstance(existing, MutableMapping):

@@ -1,5 +1,17 @@
 """What can go wrong with settings. No message holds a value that could be a secret."""
 
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    """Something in a user's file that has no effect, and that the user is to be told of."""
+
+    message: str
+    path: str | None = None
+    line: int | None = None
+    # Set if it is a restriction: threads are refused until `waived_restrictions` has this name.
+    waiver: str | None = None
+
 
 class SettingsError(Exception):
     """The message names the source, the line where there is one, the key and the cause."""

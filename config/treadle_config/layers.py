@@ -6,7 +6,7 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
@@ -14,14 +14,20 @@ from treadle_config import codex
 from treadle_config.errors import SettingsError
 from treadle_config.schema import Findings, is_table, kind_at
 from treadle_config.settings import Settings
-from treadle_config.tables import Key, Table, line_of, merge, nest, parse_key, spell_key
+from treadle_config.tables import Key, Table, line_of, lookup, merge, nest, parse_key, spell_key
 from treadle_config.values import Anchors
 
 MAX_FILE_BYTES = 2**20
 PROFILES = "profiles"
+# Settings of the daemon as a whole, which neither a project nor one of its clients can change.
+DAEMON_WIDE = (
+    *("thread_unload_delay_secs", "max_loaded_threads", "drain_timeout_secs"),
+    *("continue_after_restart", "log_level", "log_file", "log_file_max_bytes"),
+)
 
-# Codex's file was written for another program, so it alone is forgiven what treadle cannot use.
-Owner: TypeAlias = Literal["preset", "codex", "user", "process"]
+Owner: TypeAlias = Literal["preset", "codex", "user", "project", "process", "managed"]
+# These files were written for Codex, so they alone are forgiven what treadle cannot use.
+FORGIVEN: tuple[Owner, ...] = ("codex", "project")
 
 
 class Source(NamedTuple):
@@ -59,7 +65,11 @@ class Layer:
     def warnings(self) -> Iterator[str]:
         lacking = []
         for key, known in self._unknown.items():
-            if key[0] in codex.CLIENT_KEYS or key == (PROFILES,) or codex.is_synonym(key):
+            if key[0] in codex.CLIENT_KEYS or key == (PROFILES,):
+                continue
+            if codex.is_translated(key, lookup(self.written, key)):
+                continue
+            if codex.is_off_anyway(key, lookup(self.written, key)):
                 continue
             if key[-1] in codex.LACKING_KEYS or key[0] == "features":
                 lacking.append(spell_key(self.source.section + key))
@@ -82,6 +92,8 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 def read_text(path: Path) -> str | None:
     """The file's text, or None if there is no such file."""
     try:
+        if path.is_fifo() or path.is_socket():  # opening one could wait for ever
+            raise SettingsError(f"{path}: is not a file")
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
@@ -147,10 +159,10 @@ def thread_layer(overrides: Mapping[str, object], anchors: Anchors) -> Layer:
     return Layer(Source("process", "config", anchors), merge(*tables))
 
 
-def _typed_in(text: str, key: Key) -> Any:
+def _typed_in(text: str, key: Key) -> object:
     """A TOML value, or else the text itself, since a shell has usually eaten the quotes."""
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        value: object = tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
         return text
     return text if kind_at(key) is str and not text.startswith(("'", '"', "[", "{")) else value

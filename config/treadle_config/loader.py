@@ -1,25 +1,34 @@
 """Reads every source of settings.
 
 The layers, of which a later one wins: the provider presets, Codex's config.toml, our own, the
-chosen profile, the environment, `--config`, and what a client sets for one thread.
+chosen profile, a trusted project's, the environment, `--config`, what a client sets for one thread,
+and what the requirements fix.
 """
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 
-from treadle_config import layers
+from treadle_config import layers, permissions, requirements
 from treadle_config.errors import SettingsError
 from treadle_config.folders import SETTINGS_FILE_NAME, Folders
 from treadle_config.layers import Layer, Owner
 from treadle_config.presets import preset_layers
+from treadle_config.project_settings import Project
+from treadle_config.requirements import Requirements
 from treadle_config.resolve import last_to_set, resolve
 from treadle_config.settings import Settings
-from treadle_config.tables import merge
+from treadle_config.tables import Table, merge
 from treadle_config.values import Anchors
+
+SYSTEM_FOLDERS = (Path("/etc/codex"), Path("/etc/treadle"))
+_MANAGED_FILE_NAME = "managed_config.toml"
+
+# For each file that was looked for, what tells whether it has changed.
+Stamps: TypeAlias = Mapping[Path, tuple[int, ...]]
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -30,25 +39,51 @@ class Configuration:
     warnings: tuple[str, ...]
     folders: Folders
     layers: tuple[Layer, ...] = attrs.field(repr=False)
+    requirements: tuple[Requirements, ...] = attrs.field(repr=False)
+    stamps: Stamps = attrs.field(repr=False)
     environ: Mapping[str, str] = attrs.field(repr=False)
     overrides: Sequence[str] = attrs.field(repr=False)
 
     def for_thread(self, overrides: Mapping[str, object]) -> Settings:
         """The settings with a client's dotted keys on top. Nulls and unknown keys are ignored."""
-        own = self._thread_layers(overrides) if overrides else []
-        return resolve([*self.layers, *own], self.environ)[0] if own else self.settings
+        own = self._thread_layers(overrides)
+        if not any(layer.values or layer.bad for layer in own):
+            return self.settings
+        return _resolved([*self.layers, *own], self.requirements, self.environ)[0]
 
-    def chosen_by(self, overrides: Mapping[str, object]) -> Mapping[str, Any]:
-        """Only the values that those keys set, themselves or through the profile they name."""
-        return merge(*(layer.values for layer in self._thread_layers(overrides)))
+    def stack_for(self, overrides: Mapping[str, object]) -> list[Layer]:
+        return [*self.layers, *self._thread_layers(overrides)]
+
+    def chosen_by(self, overrides: Mapping[str, object]) -> Table:
+        """Only the values that those keys set, themselves or through a profile that they name."""
+        own = self._thread_layers(overrides)
+        if any(permissions.CHOICE in layer.values for layer in own):
+            own = list(permissions.expanded([*self.layers, *own])[len(self.layers) :])
+        return merge(*(layer.values for layer in own))
+
+    def warnings_for(self, overrides: Mapping[str, object]) -> list[str]:
+        """What is ignored of a client's keys."""
+        return [warning for layer in self._thread_layers(overrides) for warning in layer.warnings()]
+
+    def with_project(self, project: Project) -> "Configuration":
+        """With a project's layers beneath the environment. Raises SettingsError."""
+        if not project.layers:
+            return self
+        files = [layer for layer in self.layers if layer.source.owner != "process"]
+        stack = (*files, *project.layers, *self.layers[len(files) :])
+        settings, skipped = _resolved(stack, self.requirements, self.environ)
+        warnings = tuple(dict.fromkeys((*self.warnings, *skipped)))
+        return attrs.evolve(self, settings=settings, layers=stack, warnings=warnings)
 
     def _thread_layers(self, overrides: Mapping[str, object]) -> list[Layer]:
+        if not overrides:
+            return []
         own = layers.thread_layer(overrides, self.layers[-1].source.anchors)
         if (name := own.values.get("profile")) and name != self.settings.profile:
-            if not (profile := _profile_tables(name, self.layers)):
+            if not (profile := _profile_tables(str(name), self.layers)):
                 raise SettingsError(f"config: `profile` names no [profiles.{name}] table")
             return [*profile, own]
-        return [own] if own.values or own.bad else []
+        return [own]
 
 
 def load(
@@ -59,20 +94,61 @@ def load(
     draft: str | None = None,
 ) -> Configuration:
     """Blocks, and raises SettingsError. A `draft` is read in place of our own settings file."""
-    anchors = Anchors(folders.home, _working_folder())
-    files = list(_files(folders, SETTINGS_FILE_NAME, draft=draft))
+    anchors, home = Anchors(folders.home, _working_folder()), folders.home
+    places = {os.path.realpath(f): f for f in (*SYSTEM_FOLDERS, folders.codex_home, folders.config)}
+    required = [folder / requirements.FILE_NAME for folder in places.values()]
+    own = (folders.codex_home / SETTINGS_FILE_NAME, folders.settings_file)
+    stamps = stamps_of([*own, *required])  # first, so that no change during the reading is missed
+    managed = _system_file(_MANAGED_FILE_NAME, home)
+    files = [
+        *_system_file(SETTINGS_FILE_NAME, home),
+        *_files(folders, SETTINGS_FILE_NAME, draft=draft),
+        *managed,
+    ]
     process = [*layers.environment_layers(environ, anchors), layers.flag_layer(overrides, anchors)]
     profile = _chosen_profile(folders, [*files, *process])
     stack = (*preset_layers(environ, anchors), *files, *profile, *process)
-    settings, skipped = resolve(stack, environ)
+    limits = (
+        *map(requirements.of_managed_settings, managed),
+        *filter(None, (requirements.read(path, home) for path in required)),
+    )
+    settings, skipped = _resolved(stack, limits, environ)
     return Configuration(
         settings=settings,
         warnings=(*(warning for layer in stack for warning in layer.warnings()), *skipped),
         folders=folders,
         layers=stack,
+        requirements=limits,
+        stamps=stamps,
         environ=environ,
         overrides=tuple(overrides),
     )
+
+
+def stamps_of(paths: Sequence[Path]) -> Stamps:
+    """Blocks."""
+    stamps: dict[Path, tuple[int, ...]] = {}
+    for path in paths:
+        try:
+            status = os.stat(path)
+            stamps[path] = status.st_ino, status.st_size, status.st_ctime_ns
+        except OSError:
+            stamps[path] = ()
+    return stamps
+
+
+def _resolved(
+    stack: Sequence[Layer], limits: Sequence[Requirements], environ: Mapping[str, str]
+) -> tuple[Settings, list[str]]:
+    fixed = [each.layer for each in limits]
+    settings, skipped = resolve([*permissions.expanded(stack), *fixed], environ)
+    settings, changed = requirements.applied(settings, limits)
+    return settings, skipped + changed
+
+
+def _system_file(name: str, home: Path) -> list[Layer]:
+    text = layers.read_text(path := SYSTEM_FOLDERS[0] / name)
+    return [] if text is None else [layers.file_layer("codex", path, text, home)]
 
 
 def _working_folder() -> Path:
@@ -102,7 +178,7 @@ def _profile_tables(name: str, stack: Sequence[Layer]) -> list[Layer]:
 def _chosen_profile(folders: Folders, stack: Sequence[Layer]) -> list[Layer]:
     """A profile is a `[profiles.NAME]` table, or a file NAME.config.toml beside config.toml."""
     name = merge(*(layer.values for layer in stack)).get("profile")
-    if name is None:
+    if not isinstance(name, str):
         return []
     file_name = f"{name}.{SETTINGS_FILE_NAME}"
     found = [*_profile_tables(name, stack), *_files(folders, file_name, profile=name)]

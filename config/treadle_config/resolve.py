@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from treadle_config.errors import SettingsError
-from treadle_config.layers import Layer, suggestion
+from treadle_config.layers import FORGIVEN, Layer, suggestion
 from treadle_config.presets import PRESETS, provider_with_key
 from treadle_config.schema import build
-from treadle_config.settings import Settings
-from treadle_config.tables import Key, Table, lookup, merge, nest
+from treadle_config.settings import McpServerSettings, Settings
+from treadle_config.tables import Key, Table, as_list, as_table, lookup, merge, nest
 
 _PROVIDERS, _SERVERS = "model_providers", "mcp_servers"
 _DENY_READ = ("sandbox", "deny_read")
@@ -17,7 +17,10 @@ _SAFETY_KEYS = (
     "allow_login_shell",
     "approval_policy",
     "approvals_reviewer",
+    "default_permissions",
+    "features",
     "model_provider",
+    "permissions",
     "profile",
     "sandbox",
     "sandbox_mode",
@@ -35,7 +38,7 @@ def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settin
     warnings = [_forgive(*each) for each in bad]
     values = merge({_SERVERS: {}}, *(layer.values for layer in layers))
     # Other lists are replaced whole, but no layer may uncover what another hides.
-    if denied := [path for layer in layers for path in lookup(layer.values, _DENY_READ) or ()]:
+    if denied := [path for layer in layers for path in as_list(lookup(layer.values, _DENY_READ))]:
         values = merge(values, nest(_DENY_READ, tuple(dict.fromkeys(denied))))
     _refuse_mixed_filters(layers)
 
@@ -46,9 +49,11 @@ def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settin
             warnings.append(_forgive(last_to_set(key, layers), key, cause))
         unusable.add(key)
     for group in (_PROVIDERS, _SERVERS):
-        values[group] = {n: v for n, v in values[group].items() if (group, n) not in unusable}
+        entries = as_table(values[group]).items()
+        values[group] = {name: entry for name, entry in entries if (group, name) not in unusable}
 
-    settings: Settings = build(values)
+    settings = build(values)
+    servers = {name: _with_tools_off(each) for name, each in settings.mcp_servers.items()}
     provider, known = settings.model_provider, list(settings.model_providers)
     if provider is None:
         provider = provider_with_key(settings.model, settings.model_providers, environ)
@@ -57,16 +62,21 @@ def resolve(layers: Sequence[Layer], environ: Mapping[str, str]) -> tuple[Settin
         cause = f"must be one of {', '.join(known)}, or have a [model_providers.NAME] table{hint}"
         warnings.append(_forgive(last_to_set(key, layers), key, cause))
         provider = None  # and no other in its place, which would be sent the conversation
-    return attrs.evolve(settings, model_provider=provider), warnings
+    return attrs.evolve(settings, model_provider=provider, mcp_servers=servers), warnings
 
 
 def last_to_set(key: Key, layers: Sequence[Layer]) -> Layer:
     return next(layer for layer in reversed(layers) if lookup(layer.values, key) is not None)
 
 
+def _with_tools_off(server: McpServerSettings) -> McpServerSettings:
+    off = [name for name, tool in server.tools.items() if not tool.enabled]
+    return attrs.evolve(server, disabled_tools=(*server.disabled_tools, *off)) if off else server
+
+
 def _refuse_mixed_filters(layers: Sequence[Layer]) -> None:
     for layer in layers:
-        policy = layer.values.get("shell_environment_policy", {})
+        policy = as_table(layer.values.get("shell_environment_policy"))
         if policy.get("filters") and (policy.get("exclude") or policy.get("include_only")):
             cause = "cannot be combined with `exclude` or `include_only`"
             key = ("shell_environment_policy", "filters")
@@ -74,8 +84,8 @@ def _refuse_mixed_filters(layers: Sequence[Layer]) -> None:
 
 
 def _forgive(layer: Layer, key: Key, cause: str) -> str:
-    """The warning for a fault in Codex's file. A fault anywhere else is raised."""
-    if layer.source.owner != "codex":
+    """The warning for a fault in a file of Codex's. A fault anywhere else is raised."""
+    if layer.source.owner not in FORGIVEN:
         raise SettingsError(layer.source.complaint(key, cause))
     skipped = "the server is" if key[0] == _SERVERS else "it is"
     return layer.source.complaint(key, f"{cause} ({skipped} skipped)")
@@ -86,7 +96,7 @@ def _bad_values(layers: Sequence[Layer]) -> Iterator[tuple[Layer, Key, str]]:
     for index, layer in enumerate(layers):
         for key, cause in layer.bad.items():
             replaced = any(lookup(later.values, key) is not None for later in layers[index + 1 :])
-            if layer.source.owner != "codex" or not replaced:
+            if layer.source.owner not in FORGIVEN or not replaced:
                 yield layer, key, cause
 
 
@@ -97,9 +107,9 @@ def _guards_safety(key: Key) -> bool:
 
 
 def _incomplete_entries(values: Table) -> Iterator[tuple[Key, str]]:
-    for name, provider in values[_PROVIDERS].items():
-        if "base_url" not in provider:
+    for name, provider in as_table(values[_PROVIDERS]).items():
+        if "base_url" not in as_table(provider):
             yield (_PROVIDERS, name), "needs a `base_url`"
-    for name, server in values[_SERVERS].items():
-        if ("command" in server) == ("url" in server):
+    for name, server in as_table(values[_SERVERS]).items():
+        if len(as_table(server).keys() & {"command", "url"}) != 1:
             yield (_SERVERS, name), "needs either a `command` or a `url`, and not both"

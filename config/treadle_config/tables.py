@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 Key: TypeAlias = tuple[str, ...]
-Table: TypeAlias = dict[str, Any]
+Table: TypeAlias = dict[str, object]
 
 _SEGMENT = r"""\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^."'\s](?:[^."']*[^."'\s])?))\s*"""
 _DOTTED = rf"{_SEGMENT}(?:\.{_SEGMENT})*"
@@ -28,15 +28,24 @@ def spell_key(key: Key) -> str:
     return ".".join(part if re.fullmatch(r"[\w-]+", part) else json.dumps(part) for part in key)
 
 
-def nest(key: Key, value: Any) -> Table:
+def nest(key: Key, value: object) -> Table:
     return {key[0]: nest(key[1:], value) if key[1:] else value}
 
 
-def lookup(table: Any, key: Key) -> Any:
+def lookup(table: object, key: Key) -> object:
     """The value at the key, or None."""
     for part in key:
         table = table.get(part) if isinstance(table, dict) else None
     return table
+
+
+def as_table(value: object) -> Table:
+    """The value if it is a table, and else an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else []
 
 
 def merge(*tables: Table) -> Table:
@@ -44,8 +53,9 @@ def merge(*tables: Table) -> Table:
     merged: Table = {}
     for table in tables:
         for name, value in table.items():
-            both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
-            merged[name] = merge(merged[name], value) if both_tables else value
+            if isinstance(value, dict) and isinstance(earlier := merged.get(name), dict):
+                value = merge(earlier, value)
+            merged[name] = value
     return merged
 
 

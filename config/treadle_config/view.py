@@ -6,26 +6,41 @@ it is withheld like the ones that are known to hold secrets.
 
 import hashlib
 import json
-from typing import Any
+import os
+from collections.abc import Sequence
 from urllib.parse import urlsplit
-
-import attrs
 
 from treadle_config import codex
 from treadle_config.layers import Layer
 from treadle_config.loader import Configuration
-from treadle_config.schema import kind_at
+from treadle_config.project_settings import CodexFolder
+from treadle_config.schema import fields_of, kind_at
 from treadle_config.tables import Key, Table, leaves, merge
 
 
-def describe(configuration: Configuration, *, include_layers: bool) -> Table:
+def describe(
+    configuration: Configuration, untrusted: Sequence[CodexFolder] = (), *, include_layers: bool
+) -> Table:
     """What was set, where each key came from, and on request every layer, strongest first."""
     shown = [(metadata(layer), visible(layer)) for layer in chosen_layers(configuration)]
     config = merge(*(table for _, table in shown))
     config["model_provider"] = configuration.settings.model_provider
     origins = {".".join(key): origin for origin, table in shown for key in leaves(table)}
     layers = [origin | {"config": table} for origin, table in reversed(shown)]
+    below = sum(layer.source.owner == "process" for layer in configuration.layers)
+    layers[below:below] = map(_disabled, reversed(untrusted))
     return {"config": config, "origins": origins, "layers": layers if include_layers else None}
+
+
+def _disabled(folder: CodexFolder) -> Table:
+    """Its file is not opened, so the layer is shown as empty."""
+    name = {"type": "project", "dotCodexFolder": str(folder.path)}
+    return {
+        "name": name,
+        "version": version(""),
+        "config": {},
+        "disabledReason": folder.disabled_reason,
+    }
 
 
 def chosen_layers(configuration: Configuration) -> list[Layer]:
@@ -38,6 +53,7 @@ def metadata(layer: Layer) -> Table:
     names: dict[str, Table] = {
         "codex": {"type": "system", "file": source.name},
         "user": {"type": "user", "file": source.name, "profile": source.profile},
+        "project": {"type": "project", "dotCodexFolder": os.path.dirname(source.name)},
     }
     name = names.get(source.owner, {"type": "sessionFlags"})
     return {"name": name, "version": version(source.text)}
@@ -55,17 +71,16 @@ def visible(layer: Layer) -> Table:
 
 
 def _without_secrets(table: Table, key: Key) -> Table:
-    kind = kind_at(key)
-    secret = {f.name for f in attrs.fields(kind) if not f.repr} if attrs.has(kind) else set()
+    secret = {name for name, field in fields_of(kind_at(key)).items() if not field.repr}
     return {
         name: _shown(value, (*key, name)) for name, value in table.items() if name not in secret
     }
 
 
-def _shown(value: Any, key: Key) -> Any:
+def _shown(value: object, key: Key) -> object:
     if isinstance(value, dict):
         return _without_secrets(value, key)
-    if key[-1] in ("url", "base_url"):
+    if key[-1] in ("url", "base_url") and isinstance(value, str):
         # Hosted servers put keys in the path too, not only in the user part and the query.
         url = urlsplit(value)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"

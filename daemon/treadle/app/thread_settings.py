@@ -73,7 +73,8 @@ def _configured(
     defaults = _defaults(_settings(configuration, config | named), current.cwd)
     changes = {_DEFAULTS[key]: getattr(defaults, _DEFAULTS[key]) for key in (*named, *unset)}
     sandbox = changes.get("sandbox", current.sandbox)
-    if isinstance(sandbox, WorkspaceWrite) and (options := chosen.get("sandbox_workspace_write")):
+    options = chosen.get("sandbox_workspace_write")
+    if isinstance(sandbox, WorkspaceWrite) and options and isinstance(options, dict):
         changes["sandbox"] = attrs.evolve(sandbox, **options)
     if "sandbox" in changes:
         changes["permission_profile"] = None

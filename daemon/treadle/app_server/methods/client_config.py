@@ -15,10 +15,6 @@ from treadle_core.values.items import Json
 
 log = structlog.get_logger()
 
-_DAEMON_WIDE = (
-    *("thread_unload_delay_secs", "max_loaded_threads", "drain_timeout_secs"),
-    *("continue_after_restart", "log_level", "log_file", "log_file_max_bytes"),
-)
 # A stored thread has its own values for these, which a flag overrides even if the daemon agrees.
 _KEPT_BY_THREADS = (
     *("model", "model_provider", "model_reasoning_effort", "model_reasoning_summary"),
@@ -41,7 +37,7 @@ def thread_config(configuration: Configuration, flags: Sequence[str], cwd: str) 
     differing = [
         key for key in given if getattr(wanted, key) != getattr(configuration.settings, key)
     ]
-    if shared := [key for key in differing if key in _DAEMON_WIDE]:
+    if shared := [key for key in differing if key in layers.DAEMON_WIDE]:
         raise Refusal(
             f"--config {shared[0]} would apply to the whole daemon, which is shared; "
             f"set it in {configuration.folders.settings_file} instead"

@@ -1,0 +1,1 @@
+"""Rules: which commands run unasked, need approval or are forbidden."""

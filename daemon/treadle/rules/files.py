@@ -1,0 +1,80 @@
+"""Finding and reading rules files, and adding to the user's. All of this blocks."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from treadle.rules import parsing
+from treadle.rules.matching import Rules
+from treadle.rules.parsing import Fault, Parsed
+from treadle_config import editing, layers
+from treadle_config.errors import Problem, SettingsError
+from treadle_config.folders import Folders
+from treadle_config.requirements import Requirements
+
+
+def paths_in(folder: Path) -> list[Path]:
+    """The rules files beside a settings file. A folder that cannot be listed stands for its own."""
+    try:
+        names = sorted(os.listdir(folder / "rules"))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError:
+        return [folder / "rules"]
+    # Editors leave hidden locks and backups that end as the file does.
+    return [folder / "rules" / n for n in names if n.endswith(".rules") and not n.startswith(".")]
+
+
+def read(paths: Iterable[Path]) -> tuple[Rules, list[Problem]]:
+    """Each file stands alone, so a broken one takes nothing from the others."""
+    rules, problems = Rules(), []
+    for path in paths:
+        parsed = _read_one(path)
+        rules += parsed.rules
+        for fault in parsed.faults:
+            place = f"{path}:{fault.line}" if fault.line else path
+            waiver = str(path) if fault.loses_restriction else None
+            problems.append(Problem(f"{place}: {fault.cause}", str(path), fault.line, waiver))
+    return rules, problems
+
+
+def required(requirements: Sequence[Requirements]) -> Rules:
+    rules = (parsing.rule_from(given) for each in requirements for given in each.rules)
+    return Rules(rules=tuple(rules))
+
+
+def save_allowed(folders: Folders, words: Sequence[str]) -> None:
+    """Raises SettingsError. Codex's own files are never written."""
+    line = parsing.spelled(words)
+
+    def with_line(text: str) -> str:
+        if line.strip() in text.splitlines():
+            return text
+        return f"{text}\n{line}" if text and not text.endswith("\n") else text + line
+
+    editing.rewrite(folders.config / "rules" / "default.rules", with_line)
+
+
+def _read_one(path: Path) -> Parsed:
+    try:
+        text = layers.read_text(path)
+    except SettingsError as error:
+        cause = str(error).removeprefix(f"{path}: ").removeprefix(f"{path}:")
+        cause = f"line {cause}" if cause[0].isdigit() else cause
+        return Parsed(Rules(), (Fault(cause, loses_restriction=_may_restrict(path)),))
+    if text is None:
+        return Parsed(Rules(), (Fault("it is a link to a file that does not exist"),))
+    try:
+        return parsing.parse(text)
+    except OSError as error:
+        return Parsed(Rules(), (Fault(str(error.strerror), None, parsing.may_restrict(text)),))
+
+
+def _may_restrict(path: Path) -> bool:
+    """For a file that is not text of a size that we read. The words show in any encoding."""
+    try:
+        if not path.is_file() or path.stat().st_size > layers.MAX_FILE_BYTES:
+            return path.is_file() or path.name == "rules"
+        return parsing.may_restrict(path.read_bytes().replace(b"\0", b"").decode("latin-1"))
+    except OSError:
+        return True

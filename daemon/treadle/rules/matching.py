@@ -1,0 +1,104 @@
+"""What a set of rules makes of a script. Nothing here does any I/O."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
+
+import attrs
+
+from treadle.rules import scripts
+from treadle.rules.scripts import Words
+
+Decision: TypeAlias = Literal["allow", "prompt", "forbidden"]
+
+# A program elsewhere could be one that the model has just written under an allowed name.
+_SYSTEM_FOLDERS = frozenset(
+    f"{top}/{x}bin" for top in ("", "/usr", "/usr/local") for x in ("", "s")
+)
+# These run whatever they are given, so to allow one is to allow everything.
+_RUNS_ANYTHING = re.compile(
+    r"(python|pypy|py|node|nodejs|deno|bun|perl|ruby|php|lua|Rscript|pwsh|osascript|awk|git|npx"
+    r"|uvx|eval|su|ssh|find)[\d.]*"
+)
+
+
+@attrs.frozen(kw_only=True)
+class Rule:
+    pattern: tuple[Words, ...]  # for each word, its alternatives
+    decision: Decision = "allow"
+    justification: str | None = None
+
+    @classmethod
+    def allowing(cls, words: Sequence[str]) -> "Rule":
+        return cls(pattern=tuple((word,) for word in words))
+
+    def matches(self, words: Words) -> bool:
+        pairs = zip(words, self.pattern, strict=False)
+        return len(words) >= len(self.pattern) and all(word in options for word, options in pairs)
+
+    def __str__(self) -> str:
+        return " ".join(
+            shlex.quote(options[0]) if len(options) == 1 else f"({'|'.join(options)})"
+            for options in self.pattern
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Rules:
+    rules: tuple[Rule, ...] = ()
+    # For a program's name, the only paths at which a rule that allows that name holds.
+    executables: Mapping[str, Words] = attrs.field(factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.rules)
+
+    def __add__(self, other: "Rules") -> "Rules":
+        executables = {**self.executables, **other.executables}
+        return Rules(rules=self.rules + other.rules, executables=executables)
+
+    def objection(self, script: str) -> Rule | None:
+        """The strictest rule that forbids, or asks about, any command that may be in the script."""
+        strict = [rule for rule in self.rules if rule.decision != "allow"]
+        if not strict:
+            return None
+        try:
+            commands = set(scripts.likely_commands(script))
+        except scripts.TooDeep:
+            why = "it is nested too deeply to be checked against the rules"
+            return Rule(pattern=(("sh",), ("-c",)), decision="forbidden", justification=why)
+        commands |= {(os.path.basename(words[0]), *words[1:]) for words in commands}
+        matching = [rule for rule in strict if any(map(rule.matches, commands))]
+        return max(matching, key=lambda rule: rule.decision == "forbidden", default=None)
+
+    def allows(self, script: str) -> bool:
+        """Whether the script is nothing but allowed commands. Ask `objection` first."""
+        if not any(rule.decision == "allow" for rule in self.rules):
+            return False
+        commands = scripts.plain_commands(script)
+        return commands is not None and all(map(self._allows, commands))
+
+    def amendment(self, script: str, wished: Words) -> Words | None:
+        """The prefix to offer for "always allow": the model's wish, or else a whole command."""
+        commands = scripts.plain_commands(script) or ()
+        unmet = [words for words in commands if not self._allows(words)]
+        if unmet and not _is_too_broad(wished) and all(map(Rule.allowing(wished).matches, unmet)):
+            return wished
+        return unmet[0] if unmet and not _is_too_broad(unmet[0]) else None
+
+    def _allows(self, words: Words) -> bool:
+        forms = [words]
+        folder, name = os.path.split(words[0])
+        listed = self.executables.get(name)
+        if folder in _SYSTEM_FOLDERS if listed is None else words[0] in listed:
+            forms.append((name, *words[1:]))
+        return any(r.decision == "allow" and r.matches(form) for r in self.rules for form in forms)
+
+
+def _is_too_broad(prefix: Words) -> bool:
+    if not prefix:
+        return True
+    name = os.path.basename(prefix[0])
+    is_open = name in scripts.SHELLS or name in scripts.WRAPPERS or _RUNS_ANYTHING.fullmatch(name)
+    return bool(is_open) and all(word.startswith("-") for word in prefix[1:])
