@@ -42,7 +42,7 @@ class _Screen:
 
     def print(self, text: str) -> None:
         for number, piece in enumerate(text.split("\n")):
-            if number or len(self._lines[self._row]) > _MAX_REDRAWN_COLUMNS:
+            if number or (piece and len(self._lines[self._row]) > _MAX_REDRAWN_COLUMNS):
                 self._row, self._column = self._row + 1, 0
                 if self._row == len(self._lines):
                     self._lines.append("")

@@ -11,6 +11,7 @@ import trio
 
 from treadle.processes.launcher import Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
+from treadle.text import codec
 from treadle.tools.calls import also, arguments_of, choice, path_in, record, scalar
 from treadle.tools.context import ToolContext
 from treadle.tools.edits.editor import Editor
@@ -110,10 +111,13 @@ class ExecCommand:
         applied = await apply_patch(self._editor, typed.patch, call, turn, cwd)
         if not typed.rest:
             return applied
+        # A call that awaits approval is made again after a restart, and must not patch twice.
+        command = attrs.evolve(command, cmd=typed.rest, workdir=cwd)
+        call = attrs.evolve(call, arguments=codec.dumps(attrs.asdict(command)))
         try:
-            rest = await self._run(attrs.evolve(command, cmd=typed.rest, workdir=cwd), call, turn)
+            rest = await self.run(call, turn)
         except ToolError as error:
-            raise ToolError(f"{applied}\nThe commands after it did not run. {error}") from None
+            raise ToolError(f"{applied}\nWhat followed the patch failed. {error}") from None
         return f"{applied}\n{rest}"
 
     async def _run(self, command: _Command, call: ToolCall, turn: ActiveTurn) -> str:

@@ -30,7 +30,9 @@ def despite_profile(secrets: Set[str], launch: Launch) -> Launch:
 
 
 def _assignments(env: Mapping[str, str]) -> list[str]:
-    kept = [f"{name}={shlex.quote(env[name])}" for name in UNATTENDED if name in env]
+    # A profile's EDITOR can stay, since programs look at VISUAL first.
+    names = (name for name in UNATTENDED if name in env and name != "EDITOR")
+    kept = [f"{name}={shlex.quote(env[name])}" for name in names]
     # A service has only the system's folders, which must not hide those that the profile adds.
     if (path := env.get("PATH")) and not _SYSTEM_FOLDERS.issuperset(path.split(":")):
         kept.append(f'PATH={shlex.quote(path)}"${{PATH:+:$PATH}}"')
