@@ -135,6 +135,7 @@ def test_a_server_gets_the_variables_and_token_that_it_is_given_and_no_others(ag
     environ = agent("stdio").surroundings()["environ"]
 
     assert (environ["GIVEN"], environ["RIGHT"]) == ("given-value", "right-token")
+    assert environ["NODE_EXTRA_CA_CERTS"] == "/company.pem"
     assert not environ.keys() & {"PROVIDER_PASS", "WRONG", "TREADLE_HOME"}
     assert agent("http").surroundings()["headers"]["authorization"] == "Bearer right-token"
 

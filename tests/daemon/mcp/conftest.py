@@ -100,6 +100,7 @@ def mcp_daemon(scratch_root, schema, url):
     with pytest.MonkeyPatch.context() as environment:
         for name, value in SECRETS.items():
             environment.setenv(name, value)
+        environment.setenv("NODE_EXTRA_CA_CERTS", "/company.pem")
         server = Server(f"unix://{folder}/s", overrides(model, config), (), folder, folder, schema)
     server.model, server.log, server.keeper = model, folder / "log", server.connect()
     yield server
