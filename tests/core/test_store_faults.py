@@ -3,12 +3,13 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from core.fakes.host import mail, say
-from core.fakes.resources import call, texts
+from core.fakes.resources import call, never, texts
 from core.fakes.store import UNSTORABLE
+from treadle_core.state.inbox import INBOX_SLOTS
 from treadle_core.tasks.kinds import Compact
 from treadle_core.threads import ops
 from treadle_core.values.entries import host_says
-from treadle_core.values.errors import RecordRejected, StoreFailure
+from treadle_core.values.errors import RecordRejected, ShuttingDown, StoreFailure
 from treadle_core.values.records import TurnEnded
 from treadle_core.values.settings_patch import SettingsPatch
 
@@ -225,3 +226,36 @@ async def test_a_childs_answer_that_cannot_be_stored_does_not_fail_its_parent(
 
     assert (await host.finished(thread)).status == "completed"
     assert 'status="failed"' in texts(resources.requests[-1])[-1]
+
+
+async def test_input_that_waited_for_the_store_starts_no_turn_once_a_drain_has_begun(host, thread):
+    host.disk_is_full = True
+    with pytest.raises(StoreFailure):
+        await thread.submit(say())
+    host.stall_disk()
+    result = host.attempt(thread.submit, say())
+    await wait_all_tasks_blocked()
+
+    await host.manager.drain()
+    await host.mend_disk()
+    await wait_all_tasks_blocked()
+
+    assert [type(each) for each in result] == [ShuttingDown]
+
+
+async def test_postponed_input_is_not_overtaken_while_the_store_is_slow(host, resources, thread):
+    await host.send(thread, "go", [gate := trio.Event(), "answer"], never())
+    for _ in range(INBOX_SLOTS):
+        await host.send(thread)
+    host.stall_disk()
+    thread.submissions.post(mail("unsaved"), trigger=False)
+    for op in (say("first"), say("second", client_id="is looked up once all is saved")):
+        host.attempt(thread.submit, op)
+        await wait_all_tasks_blocked()
+    gate.set()
+    await wait_all_tasks_blocked()
+
+    await host.mend_disk()
+    await wait_all_tasks_blocked()
+
+    assert [given.item.text for given in thread.turn.inbox.take()] == ["first", "second"]

@@ -1,6 +1,5 @@
 """Numbered points, at each of which a port may hesitate, stall, fail, or take the process down."""
 
-import collections
 import random
 
 import trio
@@ -32,7 +31,7 @@ class Chance(random.Random):
         }
         self.disk_can_fail = self.happens(0.5)  # or else the store is only ever slow or locked
         self._unstorable = self.choice((0, 0, 0.1)) * self.hazard
-        self.under_way = collections.Counter()  # points, by port
+        self._slow_ports = self._free_seconds = self._counted_until = 0
 
     def happens(self, probability):
         return self.random() < probability
@@ -59,12 +58,22 @@ class Chance(random.Random):
         self.trace("point", self.points, port, doing, "stalls" if stalls else faulty and "fails")
         if self.points == self.crash_at:
             self.crash()
-        self.under_way[port] += 1
+        holds_up_ops = port in ("store", "resources")
+        self.free_seconds()
+        self._slow_ports += holds_up_ops
         try:
             await (trio.sleep(STALL_SECONDS) if stalls else self.hesitate())
         finally:
-            self.under_way[port] -= 1
+            self.free_seconds()
+            self._slow_ports -= holds_up_ops
         return faulty and not stalls
+
+    def free_seconds(self):
+        """Add up the time so far in which no port that an op may wait for was in use."""
+        if not self._slow_ports:
+            self._free_seconds += trio.current_time() - self._counted_until
+        self._counted_until = trio.current_time()
+        return self._free_seconds
 
     def calm_down(self):
         self._faultiness = dict.fromkeys(self._faultiness, 0)

@@ -4,7 +4,7 @@ import contextlib
 
 import trio
 
-from core.simulation.oracle import NEEDS_NO_TURN, Said
+from core.simulation.oracle import Said
 from treadle_core.continuation import continue_tree
 from treadle_core.tasks import kinds
 from treadle_core.threads import ops
@@ -155,8 +155,9 @@ class Client:
     async def _change_settings(self, thread):
         sandbox = self._chance.choice((None, ReadOnly(), FullAccess()))
         patch = SettingsPatch(effort=self._life.clock.new_id(), sandbox=sandbox)
-        with self._oracle.holding(NEEDS_NO_TURN):
-            await self._submit(thread, ops.ChangeSettings(patch))
+        before = self._chance.free_seconds()
+        await self._submit(thread, ops.ChangeSettings(patch))
+        self._oracle.expect(self._chance.free_seconds() == before, "an op waited for a turn")
 
     async def _revert(self, thread):
         if turns := self._oracle.stored_turn_ids(thread.id):

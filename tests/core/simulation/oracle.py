@@ -14,7 +14,6 @@ from treadle_core.values.entries import ToolCall, ToolResult
 from treadle_core.values.history import History
 from treadle_core.values.settings import ReadOnly
 
-NEEDS_NO_TURN = "a request that needs nothing of a turn"
 LONG_TURN_CALLS = 20
 _FLAGS = {"approval": "waitingOnApproval", "userInput": "waitingOnUserInput"}
 
@@ -220,9 +219,6 @@ class Oracle:
             self.expect((thread.agent_status.value.status == "running") == running, "AgentStatus")
             known = self._announced_settings.get(thread, thread.first_settings)
             self.expect(thread.parent or known == thread.settings, "settings were not announced")
-        ports = self._life.chance.under_way
-        if not (ports["store"] or ports["resources"]):
-            self.expect(not self._held[NEEDS_NO_TURN], "an op is held up by another's wait")
         count = manager.tracker.running_count.value
         self.expect(count == len(self._open_turns), "the running count is untrue")
 
