@@ -32,7 +32,12 @@ async def test_near_the_limit_a_turn_compacts_between_its_requests(host, resourc
     await host.send(thread, "go", [call("any"), 950], "in short", "done")
 
     assert texts(resources.requests[-1]) == ["go", SUMMARY]
-    assert kinds(host.seen(thread)[0]) == ["userMessage", "contextCompaction", "agentMessage"]
+    assert kinds(host.seen(thread)[0]) == [
+        "userMessage",
+        "dynamicToolCall",
+        "contextCompaction",
+        "agentMessage",
+    ]
 
 
 @pytest.mark.parametrize("restart", [False, True])

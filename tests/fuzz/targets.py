@@ -19,7 +19,8 @@ from treadle.rpc.transports import http
 from treadle.store import direct
 from treadle.text import codec
 from treadle.text.lenient import obj, parse
-from treadle.tools import patch_format
+from treadle.tools.edits import patch_format
+from treadle.tools.edits.errors import EditError
 from treadle.transfer import codex_home, importing
 from treadle_config.settings import ProviderSettings
 from treadle_core.ports import ToolSpec
@@ -50,10 +51,10 @@ def message(data):
 
 def patch(data):
     text, _, body = data.decode(errors="replace").partition("\0")
-    with contextlib.suppress(patch_format.PatchError):
+    with contextlib.suppress(EditError):
         for file in patch_format.parse(body):
             if file.action != "delete":
-                patch_format.apply(file, text)
+                file.rewrite(text)
 
 
 _ENDPOINT = resolve("acme", ProviderSettings(base_url="http://127.0.0.1/v1"), {})
