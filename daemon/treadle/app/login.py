@@ -14,7 +14,9 @@ MAX_KEY_CHARACTERS = 4096
 class Login:
     """Keeps the daemon's copy of the environment in step with the file. Every method blocks."""
 
-    def __init__(self, file: Path, environ: MutableMapping[str, str]) -> None:
+    def __init__(self, file: Path, environ: MutableMapping[str, str], given: str | None) -> None:
+        """A key that is `given` to this process wins over the stored one."""
+        self._given = given
         self._file = file
         self._environ = environ
         self._inherited = environ.get(VARIABLE)
@@ -28,7 +30,7 @@ class Login:
         except OSError as error:
             raise SettingsError(f"{self._file}: cannot be read: {error.strerror}") from None
         self.is_logged_in = bool(key)
-        if in_force := key or self._inherited:
+        if in_force := self._given or key or self._inherited:
             self._environ[VARIABLE] = in_force
         else:
             self._environ.pop(VARIABLE, None)

@@ -10,9 +10,21 @@ import threading
 
 from treadle.cli.client import Object, own_surroundings
 from treadle.cli.connect import Lost, dial, receive
+from treadle.cli.terminal import Failure, say_json
+
+INTERNAL_ERROR = -32603
 
 
 def attach(arguments: argparse.Namespace) -> None:
+    try:
+        _relay(arguments)
+    except Failure as failure:
+        if arguments.json:  # for a client that reads only the protocol, and would see it just end
+            say_json({"id": None, "error": {"code": INTERNAL_ERROR, "message": str(failure)}})
+        raise
+
+
+def _relay(arguments: argparse.Namespace) -> None:
     surroundings, input_ended = own_surroundings(arguments.config), threading.Event()
     with dial(arguments.connect, arguments.ws_token_file) as daemon:
         # A thread for each direction, so that neither can hold up the other.

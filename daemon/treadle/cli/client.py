@@ -8,6 +8,7 @@ import json
 import os
 import select
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -54,11 +55,24 @@ class Client:
         except ConnectionError:
             raise Lost() from None
 
-    def next_message(self, unless_readable: Sequence[int] = ()) -> Object | int:
-        """The daemon's next notification or question, or else a descriptor that has input."""
+    @property
+    def has_unread(self) -> bool:
+        return bool(self._unread)
+
+    def next_message(
+        self, unless_readable: Sequence[int] = (), *, until: float
+    ) -> Object | int | None:
+        """The daemon's next notification or question, or else a descriptor that has input.
+
+        None once the monotonic clock has passed `until`.
+        """
         daemon = self._daemon.fileno()
         while not self._unread:
-            readable, _, _ = select.select([*unless_readable, daemon], [], [])
+            if (seconds := until - time.monotonic()) <= 0:
+                return None
+            readable, _, _ = select.select([*unless_readable, daemon], [], [], seconds)
+            if not readable:
+                return None
             if readable[0] != daemon:
                 return readable[0]
             self._unread.extend(self._receive())

@@ -8,8 +8,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle.cli import run_options
-from treadle.cli.options import Parser, add_client, add_config, add_json, add_thread, count
+from treadle.cli import quantities, run_options
+from treadle.cli.options import (
+    Parser,
+    add_client,
+    add_config,
+    add_connection,
+    add_json,
+    add_thread,
+    count,
+)
 
 
 class Command(NamedTuple):
@@ -59,6 +67,47 @@ def _listeners(parser: Parser) -> None:
     parser.add_argument("--ws-token-file", type=Path, metavar="PATH", help="holds the token")
 
 
+def _codex_launch(parser: Parser) -> None:
+    parser.add_argument(
+        "--stdio", action="append_const", dest="listen", const="stdio://", help="the default"
+    )
+    parser.add_argument(
+        "--analytics-default-enabled", action="store_true", help="accepted; treadle sends none"
+    )
+
+
+def _attach(parser: Parser) -> None:
+    parser.add_argument(
+        "--json", action="store_true", help="report a failure as a JSON-RPC error on the output too"
+    )
+
+
+def _threads(parser: Parser) -> None:
+    parser.add_argument("threads", nargs="+", metavar="THREAD", help="a name, or part of an id")
+
+
+def _search(parser: Parser) -> None:
+    parser.add_argument("terms", nargs="+", metavar="WORDS", help="a thread must have them all")
+    parser.add_argument("--archived", action="store_true", help="look in archived threads instead")
+
+
+def _name(parser: Parser) -> None:
+    parser.add_argument("name", metavar="NAME")
+
+
+def _cost(parser: Parser) -> None:
+    parser.add_argument("--since", type=quantities.age, metavar="AGE", help="such as 7d or 12h")
+
+
+def _login(parser: Parser) -> None:
+    parser.add_argument("action", nargs="?", choices=["status"], help="only say if there is a key")
+    parser.add_argument("--with-api-key", action="store_true", help="read it from standard input")
+
+
+def _completion(parser: Parser) -> None:
+    parser.add_argument("shell", choices=["bash", "zsh", "fish", "tcsh", "powershell"])
+
+
 def _import(parser: Parser) -> None:
     parser.add_argument(
         "path", nargs="?", metavar="PATH", help="a file or a folder (default: Codex's sessions)"
@@ -82,7 +131,8 @@ def _prune(parser: Parser) -> None:
 
 EXAMPLES = (
     'treadle run "Why does the build fail?"',
-    'treadle run --thread f6101be7 "Fix it"',
+    'treadle run --last -s workspace-write --max-cost 2 "Fix it"',
+    'git diff | treadle run --stdin "Review this"',
     "treadle status --watch",
 )
 
@@ -93,9 +143,38 @@ GROUPS: dict[str, Sequence[Command]] = {
             "run one turn, and stream its answer",
             "run.run",
             [run_options.add_run, add_config, add_client],
+            [
+                'treadle run --name tax -s workspace-write --timeout 30m "Fix the tax tests"',
+                'treadle run --thread tax "Now add a test for refunds"',
+                'git diff | treadle run --stdin --output-schema verdict.json "Review this"',
+            ],
+        ),
+        Command(
+            "exec",
+            "run one turn unattended, as `codex exec` does",
+            "exec.exec_",
+            [run_options.add_exec, add_config, add_connection],
+            [
+                'treadle exec --json -s workspace-write "Fix the build"',
+                'treadle exec resume --last "Now run the tests"',
+                "treadle exec review --base main",
+            ],
         ),
     ),
     "Watch and steer it": (
+        Command(
+            "follow",
+            "catch up with a thread, stream it, and answer its requests",
+            "follow.follow",
+            [add_thread, add_client],
+        ),
+        Command(
+            "wait",
+            "return once threads have nothing more to do",
+            "follow.wait",
+            [_threads, add_client],
+            ["treadle wait tax docs && make test"],
+        ),
         Command(
             "status",
             "list loaded threads, and what each waits for",
@@ -136,9 +215,46 @@ GROUPS: dict[str, Sequence[Command]] = {
             "history.show",
             [add_thread, add_client],
         ),
+        Command(
+            "search",
+            "find threads by what was said in them",
+            "history.search",
+            [_search, _how_many, add_client],
+            ['treadle search refund "rounding error"'],
+        ),
+        Command(
+            "cost",
+            "add up tokens and cost, by day, model and thread",
+            "cost.cost",
+            [_cost, add_client],
+            ["treadle cost --since 7d"],
+        ),
+        Command("rename", "name a thread", "editing.rename", [add_thread, _name, add_client]),
+        Command(
+            "fork", "copy a thread, and print the new id", "editing.fork", [add_thread, add_client]
+        ),
+        Command(
+            "archive", "put a thread out of sight", "editing.archive", [add_thread, add_client]
+        ),
+        Command("unarchive", "bring a thread back", "editing.unarchive", [add_thread, add_client]),
         Command("unload", "unload an idle thread now", "actions.unload", [add_thread, add_client]),
     ),
     "Set up and check": (
+        Command(
+            "login",
+            "store an OpenAI API key",
+            "login.login",
+            [_login, add_config, add_connection],
+            ["printenv OPENAI_API_KEY | treadle login --with-api-key", "treadle login status"],
+        ),
+        Command("logout", "remove the stored key", "login.logout", [add_config, add_connection]),
+        Command(
+            "completion",
+            "print a shell's completion script",
+            "completion.completion",
+            [_completion],
+            ['eval "$(treadle completion bash)"'],
+        ),
         Command(
             "doctor",
             "check settings, provider, sandbox, store and units",
@@ -163,13 +279,13 @@ GROUPS: dict[str, Sequence[Command]] = {
             "app-server",
             "run the daemon as Codex's clients launch it, by default on stdio",
             "serve.app_server",
-            [add_config, _listeners],
+            [add_config, _listeners, _codex_launch],
         ),
         Command(
             "attach",
             "serve the running daemon on standard input and output",
             "attach.attach",
-            [add_config, add_client],
+            [add_config, add_connection, _attach],
         ),
     ),
     "Look after the store": (

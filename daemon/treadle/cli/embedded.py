@@ -10,7 +10,7 @@ import trio
 from treadle import logs
 from treadle.app.daemon import Setup
 from treadle.app_server.dispatch import serve_connection
-from treadle.cli.terminal import Failure, remark
+from treadle.cli.terminal import Failure, warn_once
 from treadle.rpc.transports.lines import Lines
 from treadle.service import main as service
 from treadle.store.schema import UnusableStore
@@ -19,14 +19,16 @@ from treadle_core.values.errors import first_in
 
 
 @contextlib.contextmanager
-def embedded_daemon(flags: Sequence[str]) -> Iterator[socket.socket]:
+def embedded_daemon(flags: Sequence[str], api_key: str | None) -> Iterator[socket.socket]:
     try:
         # What is cut off here was watched by its user, and must not go on in a later service.
-        setup = service.read_setup([*flags, "continue_after_restart=false"], is_service=False)
+        setup = service.read_setup(
+            [*flags, "continue_after_restart=false"], is_service=False, api_key=api_key
+        )
     except SettingsError as error:
         raise Failure(str(error)) from None
     for warning in setup.configuration.warnings:
-        remark(f"treadle: {warning}")
+        warn_once(warning)
     ours, theirs = socket.socketpair()
     with (
         logs.quietly(setup.configuration.settings, setup.environ) as log_control,

@@ -73,6 +73,12 @@ def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[
         yield Styled(f"answer the MCP server {question['serverName']}:")
         said = "\n".join(filter(None, [question["message"], question.get("url")]))
         yield from (Styled(f"  {line}", "bold") for line in said.split("\n"))
+    yield from diff_lines(changes)
+    if reason := question.get("reason"):
+        yield Styled(f"because: {' '.join(reason.split())}", "dim")
+
+
+def diff_lines(changes: Sequence[Object]) -> Iterator[Styled]:
     for change in changes:
         moved = f" -> {to}" if (to := change["kind"].get("move_path")) else ""
         yield Styled(one_line(f"{change['kind']['type']} {change['path']}{moved}:"), "bold")
@@ -80,8 +86,10 @@ def request_lines(question: Object, changes: Sequence[Object] = ()) -> Iterator[
         sign = {"add": "+", "delete": "-"}.get(change["kind"]["type"], "")
         for line in change["diff"].removesuffix("\n").split("\n"):
             yield Styled(f"  {sign}{line}", _DIFF_STYLES.get(sign or line[:1], ""))
-    if reason := question.get("reason"):
-        yield Styled(f"because: {' '.join(reason.split())}", "dim")
+
+
+def said_in(user_message: Object) -> str:
+    return "\n".join(part.get("text", f"[{part['type']}]") for part in user_message["content"])
 
 
 def gist(question: Object) -> str:

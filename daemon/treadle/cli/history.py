@@ -1,16 +1,19 @@
-"""`treadle threads` and `treadle show`: what is stored."""
+"""`treadle threads`, `search` and `show`: what is stored. None needs a running daemon."""
 
 import argparse
 import collections
 import math
+import re
+import sys
 import time
 from pathlib import Path
 
 from treadle.cli import format_items
-from treadle.cli.client import Object, connect
+from treadle.cli.client import Object
+from treadle.cli.daemons import connect_or_embed
 from treadle.cli.format_items import short
 from treadle.cli.layout import clock, counted, duration, paragraph, table
-from treadle.cli.terminal import Piece, Styled, say, say_json
+from treadle.cli.terminal import Piece, Styled, remark, say, say_json
 
 OUTPUT_LINES_SHOWN = 5
 TIMELINE_COLUMNS = 40
@@ -18,13 +21,7 @@ _TURN_STYLES = {"completed": "green", "failed": "red"}
 
 
 def threads(arguments: argparse.Namespace) -> None:
-    found: list[Object] = []
-    cursor, more = None, True
-    with connect(arguments) as client:
-        while more and len(found) < arguments.limit:
-            page = client.call("treadle/threads", limit=arguments.limit - len(found), cursor=cursor)
-            found += page["threads"]
-            more = (cursor := page["nextCursor"]) is not None
+    found, more = _pages(arguments, "treadle/threads")
     if arguments.json:
         say_json({"threads": found, "more": more})
     elif not (found or more):
@@ -34,6 +31,41 @@ def threads(arguments: argparse.Namespace) -> None:
         table(headings, [_row(thread) for thread in found])
         if more:
             say(Styled("There are older ones; -n lists more.", "dim"))
+
+
+def search(arguments: argparse.Namespace) -> None:
+    words = arguments.terms
+    found, more = _pages(arguments, "treadle/search", words=words, archived=arguments.archived)
+    if arguments.json:
+        say_json({"threads": found, "more": more})
+        return
+    pattern = re.compile(f"({'|'.join(re.escape(word.strip()) for word in words)})", re.IGNORECASE)
+    for thread in found:
+        table((), [_row(thread)])
+        for line in thread["matches"]:
+            # Splitting on a group leaves the hits at the odd places.
+            parts = enumerate(pattern.split(line["text"]))
+            marked = (Styled(part, "yellow" if place % 2 else "") for place, part in parts)
+            say(Styled(f"  {line['speaker']:5}  ", "dim"), *marked)
+        say()
+    if more:
+        say(Styled("There are older ones; -n lists more.", "dim"))
+    elif not found:
+        remark("No thread has all of those words.")
+
+
+def _pages(
+    arguments: argparse.Namespace, method: str, **params: object
+) -> tuple[list[Object], bool]:
+    """As many threads as were asked for, and whether there are more."""
+    found: list[Object] = []
+    cursor, more = None, True
+    with connect_or_embed(arguments) as client:
+        while more and len(found) < arguments.limit:
+            page = client.call(method, limit=arguments.limit - len(found), cursor=cursor, **params)
+            found += page["threads"]
+            more = (cursor := page["nextCursor"]) is not None
+    return found, more
 
 
 def _row(thread: Object) -> list[Piece]:
@@ -48,7 +80,7 @@ def _row(thread: Object) -> list[Piece]:
 
 
 def show(arguments: argparse.Namespace) -> None:
-    with connect(arguments) as client:
+    with connect_or_embed(arguments) as client:
         report = client.call("treadle/show", thread=arguments.thread)
     if arguments.json:
         say_json(report)
@@ -82,8 +114,7 @@ def _show_turn(turn: Object, timeline: Object) -> None:
 
 def _show_item(item: Object) -> None:
     if item["type"] == "userMessage":
-        parts = (part.get("text", f"[{part['type']}]") for part in item["content"])
-        paragraph(Styled("\n".join(parts), "bold"), indent="  > ")
+        paragraph(Styled(format_items.said_in(item), "bold"), indent="  > ")
     elif item["type"] in ("agentMessage", "plan"):
         paragraph(item["text"])
     elif doing := format_items.activity(item):
@@ -93,6 +124,9 @@ def _show_item(item: Object) -> None:
             lines = [f"… {counted(hidden, 'earlier line')}", *lines[hidden:]]
         for line in lines:
             say("    ", Styled(line, "dim"))
+        if item["type"] == "fileChange" and sys.stdout.isatty():
+            for changed in format_items.diff_lines(item["changes"]):
+                say("    ", changed)
         if mishap := format_items.mishap(item):
             say("    ", Styled(mishap, "red"))
 

@@ -11,13 +11,15 @@ import subprocess
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from treadle.cli.client import Client, Object
 from treadle.cli.connect import dial
 from treadle.cli.format_items import short
 from treadle.cli.layout import clock, one_line
 from treadle.cli.terminal import Failure, Piece, Styled, say, say_json
+from treadle.store.owners import has_listening_daemon
+from treadle_config.folders import Folders
 
 FOLLOW_INTERVAL_SECONDS = 0.2
 PATIENCE_SECONDS = 2  # for the daemon to say where it logs
@@ -40,13 +42,15 @@ def logs(arguments: argparse.Namespace) -> None:
 
 def _log_file(arguments: argparse.Namespace) -> Path | None:
     """None for the journal. The log is needed most when the daemon is down, hung or failing."""
+    where = None
     try:
-        with dial(arguments.connect, arguments.ws_token_file, PATIENCE_SECONDS) as daemon:
-            where = Client(daemon).call("treadle/logs")
+        if arguments.connect or has_listening_daemon(Folders.locate(os.environ).data):
+            with dial(arguments.connect, arguments.ws_token_file, PATIENCE_SECONDS) as daemon:
+                where = Client(daemon).call("treadle/logs")
     except Failure:
         if arguments.connect:
             raise  # the settings here say nothing of that daemon's log
-        where = {"file": _configured_file(), "journal": True}
+    where = where or {"file": _configured_file(), "journal": True}
     if not (where["file"] or where["journal"]):
         raise Failure(
             "this daemon logs to its standard error. Set `log_file` and restart it, "
@@ -56,18 +60,24 @@ def _log_file(arguments: argparse.Namespace) -> Path | None:
 
 
 def _configured_file() -> str | None:
-    from treadle_config import errors, folders, loader  # slow to import
+    from treadle_config import errors, loader  # slow to import
 
     try:
-        return loader.load(folders.Folders.locate(os.environ), os.environ, ()).settings.log_file
+        return loader.load(Folders.locate(os.environ), os.environ, ()).settings.log_file
     except errors.SettingsError:
         return None  # the service has said so in the journal
 
 
-def _full_id(part: str, known: Iterable[str]) -> str:
-    if not (part := part.strip().lower()):
-        raise Failure("--thread needs an id, or its beginning or end")
+def _full_id(typed: str, known: Iterable[str]) -> str:
+    """The log also knows threads that are not stored, and only the store knows names."""
+    if not (part := typed.strip().lower()):
+        raise Failure("--thread needs an id, its beginning or end, or a name")
     found = sorted({each for each in known if each.startswith(part) or each.endswith(part)})
+    if len(found) != 1 or len(part) < len(short(found[0])):
+        from treadle.cli.storage import id_of_stored  # slow to import
+
+        with contextlib.suppress(Failure):
+            return id_of_stored(typed)
     if len(found) != 1:
         some = f"more than one thread, such as {', '.join(found[:5])}" if found else "no thread"
         raise Failure(f"{part!r} fits {some} in the log")
@@ -166,7 +176,7 @@ def _from_journal_fields(fields: Object) -> Object:
     moment = datetime.datetime.fromtimestamp(
         int(fields["__REALTIME_TIMESTAMP"]) / 1e6, datetime.UTC
     )
-    entry = {"timestamp": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
+    entry: Object = {"timestamp": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")}
     if "EVENT" not in fields:  # systemd's own word on the unit, or the daemon's dying one
         return entry | {"event": _journal_value("message", fields.get("MESSAGE") or "")}
     for name, value in fields.items():
@@ -175,12 +185,12 @@ def _from_journal_fields(fields: Object) -> Object:
     return entry
 
 
-def _journal_value(name: str, value: Any) -> Any:
+def _journal_value(name: str, value: object) -> object:
     """The journal has only text, and gives text that is not printable as a list of bytes."""
     text = bytes(value).decode(errors="replace") if isinstance(value, list) else value
     if name not in ("process_id", "request_id", "call_id", "subject", "message"):
         with contextlib.suppress(ValueError):
-            return json.loads(text)
+            return json.loads(str(text))
     return text
 
 

@@ -39,6 +39,22 @@ def add_config(parser: Parser, destination: str = "config") -> None:
         metavar="KEY=VALUE",
         help="override a setting; the value is TOML",
     )
+    for option, value, verb in (("--enable", "true", "on"), ("--disable", "false", "off")):
+        parser.add_argument(
+            option,
+            action="append",
+            type=f"features.{{}}={value}".format,
+            dest=destination,
+            metavar="FEATURE",
+            help=f"turn a feature {verb}",
+        )
+    parser.add_argument(
+        "--strict-config",
+        action="store_true",
+        # A command's default would otherwise undo the option where it came before the command.
+        default=argparse.SUPPRESS if destination == "config" else False,
+        help="fail if the settings have an unknown key",
+    )
 
 
 def count(text: str) -> int:

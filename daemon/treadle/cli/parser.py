@@ -21,16 +21,39 @@ class _MainParser(argparse.ArgumentParser):
         return "\n".join(lines)
 
 
+class _CommandParser(argparse.ArgumentParser):
+    """A command's `words` may stand among its options, which argparse alone does not allow.
+
+    What follows `--` is kept apart, as `literal_words`.
+    """
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: Sequence[str], namespace: None
+    ) -> tuple[argparse.Namespace, list[str]]:
+        if self.get_default("words") is None:
+            return super().parse_known_args(args, namespace)
+        end = args.index("--") if "--" in args else len(args)
+        parsed, rest = super().parse_known_args(args[:end], namespace)
+        unknown = [
+            each for each in rest if each.startswith("-") and each != "-" and " " not in each
+        ]
+        parsed.words = [*parsed.words, *(each for each in rest if each not in unknown)]
+        parsed.literal_words = args[end + 1 :]
+        return parsed, unknown
+
+
 def build(words: Container[str] | None = None) -> argparse.ArgumentParser:
     """Given the `words` to be parsed, it saves time by leaving out other commands' options."""
     parser = _MainParser(
-        prog="treadle", description="A local daemon that hosts coding-agent threads."
+        prog="treadle",
+        usage="%(prog)s [-h] [--version] [-c KEY=VALUE] COMMAND ...",
+        description="A local daemon that hosts coding-agent threads.",
     )
     version = f"treadle {__version__} (Codex app-server protocol {PROTOCOL_VERSION})"
     parser.add_argument("--version", action="version", version=version)
     options.add_config(parser, "early_config")
     subparsers = parser.add_subparsers(
-        metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+        metavar="COMMAND", prog="treadle", required=True, parser_class=_CommandParser
     )
     for command in (each for group in GROUPS.values() for each in group):
         subparser = subparsers.add_parser(

@@ -1,16 +1,21 @@
 """Putting a turn's questions to the person at the terminal."""
 
+import contextlib
+import errno
 import os
 import sys
 import termios
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
+from treadle.cli import terminal
 from treadle.cli.client import Client, Object
-from treadle.cli.format_items import request_lines
-from treadle.cli.terminal import Styled, remark, write
+from treadle.cli.format_items import gist, request_lines
+from treadle.cli.terminal import Failure, Styled, remark, write
 
 STDIN = 0
 MAX_TYPED_BYTES = 4096  # all that a terminal lets into one line
+# Settled at the start, so that a terminal which is closed later is not taken for none at all.
+_HAD_TERMINAL = os.isatty(STDIN) and sys.stderr.isatty()
 
 # Is sent each line that is typed, and returns the reply. None is a denial, whatever was asked.
 Interview = Generator[None, str, Object | None]
@@ -19,13 +24,24 @@ _DECISIONS = {"y": "accept", "yes": "accept", "a": "acceptForSession", "always":
 
 
 class Questions:
-    """Those that reach the client while it follows a turn, asked one at a time."""
+    """Those that reach the client while it follows a thread, asked one at a time.
 
-    def __init__(self, client: Client, turn_id: str) -> None:
+    With no terminal, those of the client's own turn are denied, and any others are left open.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        end_line: Callable[[], None],
+        own_turn_id: str | None = None,
+        *,
+        may_ask: bool = True,
+    ) -> None:
         self._client = client
-        self._turn_id = turn_id
+        self._end_line = end_line
+        self._turn_id = own_turn_id
+        self._has_terminal = may_ask and _HAD_TERMINAL
         self._began_turn = False  # rather than joined one that another client is attending to
-        self._patches: dict[str, list[Object]] = {}
         self._open: dict[str, Object] = {}  # the first is on the screen
         self._interview: Interview | None = None
 
@@ -36,33 +52,43 @@ class Questions:
     def take(self, request: Object) -> None:
         if request["method"] == "item/tool/call":
             return  # for the client that brought the tool
-        if os.isatty(STDIN) and sys.stderr.isatty():
-            self._open[request["id"]] = request["params"]
+        self._end_line()
+        question = request["params"]
+        if request["method"] == "item/fileChange/requestApproval":
+            # The patch is in an item, which may have started before this client came.
+            waiting = self._client.call("treadle/approvals")["approvals"]
+            question = next((each for each in waiting if each["id"] == request["id"]), None)
+            if question is None:
+                return
+        if self._has_terminal:
+            self._open[request["id"]] = question
             self._ask_next()
         elif self._began_turn:
-            remark(Styled("declined a request: there is no terminal to ask on", "yellow"))
-            self._reply(request["id"], None)
+            remark(Styled(f"declined, as there is nobody to ask: {gist(question)}", "yellow"))
+            self._deny(request["id"], unattended=True)
         else:
             remark(Styled("the turn waits for an answer; see `treadle approvals`", "yellow"))
 
     def notice(self, method: str, params: Object) -> None:
         if method == "turn/started" and params["turn"]["id"] == self._turn_id:
             self._began_turn = True
-        elif method == "item/started" and params["item"]["type"] == "fileChange":
-            self._patches[params["item"]["id"]] = params["item"]["changes"]
         elif method == "serverRequest/resolved":
             self._withdraw(params["requestId"])
 
     def read_answer(self) -> None:
-        self._advance(os.read(STDIN, MAX_TYPED_BYTES).decode(errors="replace"))
+        typed = os.read(STDIN, MAX_TYPED_BYTES)
+        _require_terminal()  # closing it ends the input too, and that is not a No
+        # A line's end was echoed, but not that of Ctrl-D.
+        terminal.note_line_ended() if typed.endswith(b"\n") else remark()
+        self._advance(typed.decode(errors="replace"))
 
     def _ask_next(self) -> None:
         if self._open and not self._interview:
             question = next(iter(self._open.values()))
+            _require_terminal()
             # What was typed before the question showed cannot be an answer to it.
             termios.tcflush(STDIN, termios.TCIFLUSH)
-            changes = self._patches.get(question.get("itemId", ""), ())
-            self._interview = _interview(question, changes)
+            self._interview = _interview(question, question.get("changes", ()))
             self._advance(None)
 
     def _advance(self, typed: str | None) -> None:
@@ -84,9 +110,20 @@ class Questions:
 
     def _reply(self, request_id: str, result: Object | None) -> None:
         if result is None:
-            self._client.call("treadle/answer", request=request_id, approve=False)
+            self._deny(request_id, unattended=False)
         else:
             self._client.send(id=request_id, result=result)
+
+    def _deny(self, request_id: str, *, unattended: bool) -> None:
+        with contextlib.suppress(Failure):  # it was answered elsewhere a moment ago
+            self._client.call(
+                "treadle/answer", request=request_id, approve=False, unattended=unattended
+            )
+
+
+def _require_terminal() -> None:
+    if not os.isatty(STDIN):
+        raise OSError(errno.EIO, "the terminal was closed")
 
 
 def _interview(question: Object, changes: Sequence[Object]) -> Interview:

@@ -15,7 +15,7 @@ def app_server(arguments: argparse.Namespace) -> None:
     if arguments.listen in ([], ["stdio://"]) and os.environ.get("TREADLE_ATTACH") == "1":
         from treadle.cli.attach import attach
 
-        arguments.connect = None
+        arguments.connect, arguments.json = None, False
         attach(arguments)
     else:
         _run_daemon(arguments, is_service=False)

@@ -86,14 +86,14 @@ def _row(branch: str, thread: Object, now: float) -> list[Piece]:
     return [
         Styled(branch + short(thread["id"]), "cyan"),
         format_items.status_of(thread["status"]),
-        _awaited(wait) if wait else "-",
+        awaited(wait) if wait else "-",
         duration(now - wait["since"]) if wait else "-",
         because,
         Styled(thread["title"] or "-", "dim"),
     ]
 
 
-def _awaited(wait: Object) -> str:
+def awaited(wait: Object) -> str:
     if request := wait["request"]:
         return f"{wait['kind']} {short(request['id'])}: {format_items.gist(request)}"
     if wait["kind"] == "agents":

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -12,28 +11,18 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict
 
+from treadle.cli import quantities
 from treadle.cli.layout import counted
 from treadle.cli.terminal import Failure, remark, say, write
 from treadle.store import backup as backups
-from treadle.store import catalog, checking, direct, pruning, replay, schema, staging
+from treadle.store import catalog, checking, direct, lookup, pruning, replay, schema, staging
 from treadle.text import codec
 from treadle.transfer import codex_home, exports, importing, markdown
 from treadle.transfer.lines import Problem
 from treadle_config.folders import Folders, expand_home
+from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
 
-_AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,2})?) ?([a-z]*)")
-_SECONDS_IN = {
-    name: seconds
-    for seconds, *names in (
-        (1, "s", "sec", "second", "seconds"),
-        (60, "min", "minute", "minutes"),
-        (3600, "h", "hour", "hours"),
-        (86400, "d", "day", "days"),
-        (7 * 86400, "w", "week", "weeks"),
-    )
-    for name in names
-}
 PROGRESS_SECONDS = 2  # between lines of progress, where stderr is not a terminal
 
 
@@ -121,7 +110,7 @@ def import_(arguments: argparse.Namespace) -> int:
 def export(arguments: argparse.Namespace) -> None:
     unreadable: list[EventDict] = []
     with _using_store(unreadable) as folders, direct.snapshot(direct.existing(folders.data)) as db:
-        family = catalog.family(db, _thread_named(db, arguments.thread))
+        family = catalog.family(db, _thread_meant(db, arguments.thread))
         if arguments.markdown:
             for entry in family:
                 for block in markdown.blocks(entry, replay.turns(db, entry.info.id)):
@@ -154,25 +143,22 @@ def _using_store(logged: list[EventDict] | None = None) -> Iterator[Folders]:
 
 
 def _seconds(age: str) -> float:
-    parsed = _AGE.fullmatch(age.strip().lower())
-    if parsed and parsed[2] in _SECONDS_IN:
-        return float(parsed[1]) * _SECONDS_IN[parsed[2]]
-    if parsed and parsed[2] == "m":
-        cause = f"could be minutes or months; write {parsed[1]}min, or {float(parsed[1]) * 30:g}d"
-    elif parsed and not parsed[2]:
-        cause = f"has no unit; for days, write {parsed[1]}d"
-    else:
-        cause = "is not an age; write a number and one of s, min, h, d and w, such as 90d"
-    raise Failure(f"--older-than {age!r} {cause}")
+    try:
+        return quantities.age(age)
+    except argparse.ArgumentTypeError as error:
+        raise Failure(f"--older-than {error}") from None
 
 
-def _thread_named(db: schema.Connection, part: str) -> ThreadId:
-    ids = catalog.ids_matching(db, part.strip().lower().encode(errors="replace").decode())
-    if len(ids) == 1:
-        return ids[0]
-    if not ids:
-        raise Failure(f"no stored thread's id begins or ends with {part!r}")
-    raise Failure(f"{part!r} fits {len(ids)} threads, such as {ids[0]} and {ids[1]}")
+def id_of_stored(thread: str) -> ThreadId:
+    with _using_store() as folders, direct.snapshot(direct.existing(folders.data)) as db:
+        return _thread_meant(db, thread)
+
+
+def _thread_meant(db: schema.Connection, thread: str) -> ThreadId:
+    try:
+        return lookup.thread_meant(db, thread, {})
+    except Refusal as refusal:
+        raise Failure(str(refusal)) from None
 
 
 def _files_to_import(source: Path, *, is_default: bool) -> list[Path]:

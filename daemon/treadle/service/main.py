@@ -36,11 +36,11 @@ LAST_WORDS_SECONDS = 2  # for clients to take their turns' endings before they a
 STATUS_LINE_INTERVAL_SECONDS = 1
 
 
-def read_setup(overrides: Sequence[str], *, is_service: bool) -> Setup:
+def read_setup(overrides: Sequence[str], *, is_service: bool, api_key: str | None = None) -> Setup:
     """Blocks, and raises SettingsError."""
     environ = {**os.environ, **systemd.credentials(os.environ)}
     folders = Folders.locate(environ)
-    (login := Login(folders.key_file, environ)).read()
+    (login := Login(folders.key_file, environ, api_key)).read()
     return Setup(
         login=login,
         folders=folders,

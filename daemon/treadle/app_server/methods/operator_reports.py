@@ -19,7 +19,8 @@ from treadle.app_server.methods.operator import Target, resolve
 from treadle.app_server.methods.registry import Call, NoParams, method, page_size
 from treadle.rpc.connection import Connection
 from treadle.store import catalog, listing, replay, schema
-from treadle.store.paging import Window
+from treadle.store.catalog import ThreadRow
+from treadle.store.paging import Page, Window, with_data
 from treadle.text import codec
 from treadle_core.shown_status import shown_status
 from treadle_core.threads.thread import Thread
@@ -122,10 +123,14 @@ class ListParams:
 async def list_threads(call: Call, params: ListParams) -> Report:
     window = Window(cursor=params.cursor, limit=page_size(params.limit, 1), descending=True)
     page = await call.daemon.database.read(
-        lambda db: listing.threads(db, listing.Filter(), window, by_update=True)
+        lambda db: _titled(db, listing.threads(db, listing.Filter(), window, by_update=True))
     )
     threads = [snapshots.thread_object(call.daemon, entry) for entry in page.data]
     return {"threads": threads, "nextCursor": page.next_cursor}
+
+
+def _titled(db: schema.Connection, page: Page[ThreadRow]) -> Page[ThreadRow]:
+    return with_data(page, [listing.with_title(db, entry) for entry in page.data])
 
 
 @method("treadle/show")
@@ -186,7 +191,7 @@ def _of_daemon(daemon: Daemon) -> Report:
 
 
 def _summary(daemon: Daemon, thread: Thread) -> Report:
-    waits, unload_ms = _waits(thread), thread.idle.statistics().unload_at_ms
+    unload_ms = thread.idle.statistics().unload_at_ms
     return {
         "id": thread.id,
         "parentId": thread.info.parent_id,
@@ -196,7 +201,7 @@ def _summary(daemon: Daemon, thread: Thread) -> Report:
         "status": shown_status(daemon.manager, thread.id),
         "turnId": thread.turn and thread.turn.id,
         "turnStartedAt": thread.turn and thread.turn.start.at_ms / 1000,
-        "waitingOn": _wait(thread, waits[0]) if waits else None,
+        "waitingOn": waiting_on(thread),
         "backgroundCommands": _background_commands(daemon, thread),
         "subscribers": thread.subscribers,
         "loadedBecause": _why_loaded(thread),
@@ -220,6 +225,10 @@ def _background_commands(daemon: Daemon, thread: Thread) -> list[Report]:
         for each in running
         if each.item.process_id not in awaited
     ]
+
+
+def waiting_on(thread: Thread) -> Report | None:
+    return next((_wait(thread, wait) for wait in _waits(thread)), None)
 
 
 def _why_loaded(thread: Thread) -> str:

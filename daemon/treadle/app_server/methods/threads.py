@@ -1,5 +1,7 @@
 """Loading threads, and subscribing to them."""
 
+from typing import Literal, TypeAlias
+
 import attrs
 
 from treadle.app import thread_settings, threads
@@ -18,12 +20,14 @@ from treadle_core.values.items import Json, Turn
 from treadle_core.values.settings import DynamicFunction, DynamicNamespace
 
 _SHARED_EXPERIMENTS = ("permissions", "runtimeWorkspaceRoots")
+Source: TypeAlias = Literal["vscode", "exec"]  # `treadleSource` is private to `treadle exec`
 
 
 @attrs.frozen(kw_only=True)
 class StartParams:
     ephemeral: bool | None = None
     thread_source: str | None = None
+    treadle_source: Source = "vscode"
     dynamic_tools: tuple[DynamicFunction | DynamicNamespace, ...] | None = None
     experimental_raw_events: bool | None = None
 
@@ -40,10 +44,14 @@ async def start(call: Call, params: StartParams) -> None:
         dynamic_tools=params.dynamic_tools or (),
         raw_events=bool(params.experimental_raw_events),
     )
-    ephemeral, label = bool(params.ephemeral), params.thread_source
-    await _introduce(
-        call, await threads.start(call.daemon, settings, ephemeral=ephemeral, label=label), []
+    thread = await threads.start(
+        call.daemon,
+        settings,
+        ephemeral=bool(params.ephemeral),
+        label=params.thread_source,
+        source=params.treadle_source,
     )
+    await _introduce(call, thread, [])
 
 
 @attrs.frozen(kw_only=True)
@@ -63,7 +71,8 @@ class ResumeParams:
     experimental_fields=("history", "path", "initialTurnsPage", *_SHARED_EXPERIMENTS),
 )
 async def resume(call: Call, params: ResumeParams) -> None:
-    if params.history or params.path:
+    own_path = snapshots.path_of(call.daemon, params.thread_id)
+    if params.history or (params.path and params.path != own_path):
         raise Refusal("treadle resumes by `threadId` only; `treadle import` reads rollout files")
     daemon, patch = call.daemon, overrides.patch_of(call)
     thread = await daemon.manager.load(params.thread_id, patch)
@@ -113,6 +122,7 @@ class ForkParams:
     ephemeral: bool | None = None
     exclude_turns: bool | None = None
     thread_source: str | None = None
+    treadle_source: Source = "vscode"
 
 
 @method("thread/fork", in_order=True, experimental_fields=("beforeTurnId", *_SHARED_EXPERIMENTS))
@@ -125,6 +135,7 @@ async def fork(call: Call, params: ForkParams) -> None:
         patch=overrides.patch_of(call),
         ephemeral=bool(params.ephemeral),
         label=params.thread_source,
+        kind=params.treadle_source,
         with_turns=not params.exclude_turns,
     )
     await _introduce(call, *await threads.fork(call.daemon, wanted))

@@ -1,0 +1,136 @@
+"""What `run` and `exec` share: choosing a thread, and seeing a turn through."""
+
+import argparse
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from treadle.cli import exit_status
+from treadle.cli.client import Client, Object, own_surroundings
+from treadle.cli.daemons import some_daemon
+from treadle.cli.inputs import absolute
+from treadle.cli.prompts import Questions
+from treadle.cli.screen import Screen
+from treadle.cli.terminal import Failure
+from treadle.cli.watch import Watch
+
+_ROOT_SOURCES = ("cli", "vscode", "exec", "appServer", "unknown")
+
+
+class Ended(NamedTuple):
+    turn: Object
+    answer: str  # its last message
+
+
+def set_flags(arguments: argparse.Namespace, **settings: str | None) -> None:
+    """Options that are short for a `--config`, over which they win."""
+    arguments.config += [
+        f"{key}={json.dumps(value, ensure_ascii=False)}"
+        for key, value in settings.items()
+        if value is not None
+    ]
+
+
+@contextlib.contextmanager
+def connected(arguments: argparse.Namespace, *, api_key: str | None = None) -> Iterator[Client]:
+    surroundings = own_surroundings(arguments.config)
+    if arguments.cd is not None and _is_missing(arguments, absolute(arguments.cd)):
+        raise Failure(f"there is no directory {absolute(arguments.cd)}")
+    with some_daemon(arguments, api_key=api_key) as daemon:
+        yield Client(
+            daemon,
+            experimentalApi=True,
+            optOutNotificationMethods=["thread/settings/updated"],
+            **surroundings,
+        )
+
+
+def latest_thread(client: Client, directory: str | None) -> str:
+    """In that directory, or with None in any."""
+    cwds = directory and [absolute(directory), os.path.realpath(absolute(directory))]
+    page = client.call(
+        "thread/list", cwd=cwds, sourceKinds=_ROOT_SOURCES, sortKey="updated_at", limit=1
+    )
+    if not page["data"]:
+        raise Failure(f"there is no thread{f' in {cwds[0]}' if cwds else ''} to go on with")
+    return str(page["data"][0]["id"])
+
+
+def open_thread(
+    client: Client,
+    arguments: argparse.Namespace,
+    thread: str | None,
+    *,
+    fork: bool = False,
+    **params: object,
+) -> Object:
+    """Start one, or resume or fork the one that is named. Returns the protocol's result."""
+    if arguments.cd is not None:
+        params["cwd"] = absolute(arguments.cd)
+    if thread is None:
+        return client.call("thread/start", **params)
+    params["threadId"] = client.call("treadle/resolve", thread=thread)["threadId"]
+    if arguments.cd is None:
+        cwd = client.call("thread/read", threadId=params["threadId"])["thread"]["cwd"]
+        if _is_missing(arguments, cwd):
+            raise Failure(
+                f"the thread's directory, {cwd}, no longer exists; choose another with -C DIR"
+            )
+    method = "thread/fork" if fork else "thread/resume"
+    return client.call(method, excludeTurns=True, treadleInsist=True, **params)
+
+
+def see_through(
+    watch: Watch,
+    turn_id: str,
+    screen: Screen,
+    observe: Callable[[str, Object], None] = lambda method, params: None,
+    *,
+    may_ask: bool = True,
+) -> Ended:
+    """`observe` is given the turn's notifications, as is the screen."""
+    questions = Questions(watch.client, screen.end_line, turn_id, may_ask=may_ask)
+    answer, items = "", set[str]()
+    notifications = watch.notifications(questions)
+    try:
+        while True:
+            method, params = next(notifications)
+            screen.hear(method, params)
+            is_own = not watch.speaker(params)
+            # The prompt may have waited behind a review, whose report is not its answer.
+            if is_own and params.get("turnId") not in (None, turn_id):
+                continue
+            screen.show(method, params)
+            if not is_own:
+                continue
+            observe(method, params)
+            if method == "item/started":
+                items.add(params["item"]["id"])
+            elif method == "item/completed" and params["item"]["type"] == "agentMessage":
+                answer = params["item"]["text"]
+            elif method == "turn/completed" and params["turn"]["id"] == turn_id:
+                if exit_status.of_turn(params["turn"]) == exit_status.LIMIT_MET:
+                    _stop_the_rest(watch, items)
+                return Ended(params["turn"], answer)
+    finally:
+        screen.end_line()
+
+
+def _stop_the_rest(watch: Watch, items: set[str]) -> None:
+    """The sub-agents and background commands that a turn leaves behind."""
+    watch.interrupt()
+    client, thread_id = watch.client, watch.thread_id
+    for each in client.call("thread/backgroundTerminals/list", threadId=thread_id)["data"]:
+        if each["itemId"] in items:
+            client.call(
+                "thread/backgroundTerminals/terminate",
+                threadId=thread_id,
+                processId=each["processId"],
+            )
+
+
+def _is_missing(arguments: argparse.Namespace, directory: str) -> bool:
+    may_be_elsewhere = (arguments.connect or "").startswith("ws://")
+    return not (may_be_elsewhere or os.path.isdir(directory))

@@ -1,0 +1,104 @@
+"""Listening to one thread, while attending to signals, typed answers and the clock."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+
+from treadle.cli import format_items, terminal
+from treadle.cli.client import Client, Object
+from treadle.cli.layout import cut, duration, one_line
+from treadle.cli.prompts import STDIN, Questions
+from treadle.cli.status import awaited
+from treadle.cli.terminal import Failure
+
+TICK_SECONDS = 1
+LONG_WAIT_SECONDS = 2
+TICK = "tick"  # in place of a notification's method, once a second
+
+Notification = tuple[str, Object]
+
+
+class Watch:
+    def __init__(self, client: Client, thread_id: str) -> None:
+        self.client = client
+        self.thread_id = thread_id
+        self.was_interrupted = False
+        self._signals: list[int] = []  # a descriptor that a signal makes readable, if any does
+
+    @contextlib.contextmanager
+    def interrupting_on(self, *numbers: signal.Signals) -> Iterator[None]:
+        """The first signal interrupts the turn, as does a closed pipe. A second acts as usual."""
+        reading, writing = os.pipe()
+
+        def note(number: int, _: object) -> None:
+            signal.signal(number, previous[signal.Signals(number)])
+            os.write(writing, b"!")
+
+        previous = {number: signal.getsignal(number) for number in numbers}
+        if previous.get(signal.SIGINT) == signal.SIG_IGN:  # as in a script's background job
+            previous[signal.SIGINT] = signal.default_int_handler
+        for number in numbers:
+            signal.signal(number, note)
+        self._signals = [reading]
+        try:
+            yield
+        except BrokenPipeError:
+            self.interrupt()  # as in `treadle run --shell yes | head`, which must end
+            raise
+        finally:
+            self._signals = []
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+            os.close(reading)
+            os.close(writing)
+
+    def notifications(self, questions: Questions | None = None) -> Iterator[Notification]:
+        """Its sub-agents' too, and ticks."""
+        tick_at = time.monotonic() + TICK_SECONDS
+        while True:
+            keyboard = [STDIN] if questions and questions.awaits_typing else []
+            message = self.client.next_message([*self._signals, *keyboard], until=tick_at)
+            if message is None:
+                tick_at = time.monotonic() + TICK_SECONDS
+                if sys.stderr.isatty() and not keyboard:
+                    show_wait(self.client.call("treadle/outcome", thread=self.thread_id))
+                yield TICK, {}
+            elif message in self._signals:
+                os.read(self._signals[0], 1)
+                self.interrupt()
+            elif isinstance(message, int):
+                assert questions
+                questions.read_answer()
+            elif "id" in message:
+                if questions:
+                    questions.take(message)
+            # Notifications of the first kind are sent to every client.
+            elif not message["method"].startswith("thread/") or not self.speaker(message["params"]):
+                if message["method"] == "configWarning":
+                    terminal.warn_once(message["params"]["summary"])
+                if questions:
+                    questions.notice(message["method"], message["params"])
+                yield message["method"], message["params"]
+
+    def speaker(self, params: Object) -> str:
+        """What marks a line as another thread's. Empty for this one."""
+        about = params.get("threadId") or params.get("thread", {}).get("id") or self.thread_id
+        return "" if about == self.thread_id else f"[{format_items.short(about)}] "
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(Failure):  # it has just ended by itself
+            self.client.call("treadle/interrupt", thread=self.thread_id)
+            self.was_interrupted = True
+
+
+def show_wait(outcome: Object, prefix: str = "") -> None:
+    """On a terminal's last line, what a thread has been waiting for, if for long."""
+    wait, text = outcome["waitingOn"], ""
+    if wait and (seconds := time.time() - wait["since"]) >= LONG_WAIT_SECONDS:
+        text = f"{prefix}waiting {duration(seconds)} for {awaited(wait)}"
+    elif outcome["working"] and outcome["ownerPid"]:
+        text = f"{prefix}waiting for the treadle process with id {outcome['ownerPid']}"
+    terminal.show_passing(cut(one_line(text), terminal.error_columns() - 1))
