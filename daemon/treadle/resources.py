@@ -14,18 +14,14 @@ from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.providers import Providers, secret_variables
 from treadle.processes.environment import UNATTENDED, child_environment
 from treadle.processes.launcher import Launch, Launcher, LaunchError
-from treadle.prompt import inputs, instructions
+from treadle.prompt import inputs, setup
 from treadle.prompt.project_files import ProjectFileReader, ProjectFiles
 from treadle.prompt.shared_reads import SharedReads
-from treadle.sandbox.boundary import Boundaries, is_sandboxed
-from treadle.tools import client_tools
+from treadle.sandbox.boundary import Boundaries
 from treadle.tools.agents import agent_tools
-from treadle.tools.commands import ExecCommand, WriteStdin, run_user_shell
+from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
-from treadle.tools.edits.editor import Editor
-from treadle.tools.edits.tools import file_tools
 from treadle.tools.gate import Gate
-from treadle.tools.images import ViewImage
 from treadle.tools.terminals import Terminals
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
@@ -33,7 +29,7 @@ from treadle_config.loader import Configuration
 from treadle_config.settings import Settings
 from treadle_core.manager import Manager
 from treadle_core.ports import Model
-from treadle_core.tasks.resources import Tool, TurnSetup
+from treadle_core.tasks.resources import TurnSetup
 from treadle_core.threads.thread import Thread
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Part
@@ -169,10 +165,7 @@ class ThreadResources:
         settings = self._context_for(turn.settings).settings
         self.context.gate.begin(turn)
         if not turn.settings.has_environment:
-            return TurnSetup(
-                instructions=instructions.without_environment(turn.settings),
-                tools=list(client_tools.client_tools(turn.settings.dynamic_tools)),
-            )
+            return setup.without_environment(turn)
         project = await self._shared.read_project_files(
             turn.settings.cwd, notes_bytes=settings.project_doc_max_bytes
         )
@@ -180,16 +173,11 @@ class ThreadResources:
             if self._known_problems.get(path) != problem:
                 turn.emit(Warned(turn_id=turn.id, message=f"{path}: {problem}"))
         self._known_problems = project.problems
-        text = instructions.compose(
-            turn.settings,
-            project,
-            shell=self.context.launcher.shell,
-            default_developer_text=settings.developer_instructions,
-        )
-        editor = Editor(self.context)
-        for_files, unlisted = file_tools(editor, turn.settings.model)
-        tools = self._tools(turn, editor, for_files, await self.mcp.tools(turn))
-        return TurnSetup(instructions=text, tools=tools, unlisted_tools=unlisted)
+        if turn.kind == "review":
+            return setup.for_review(turn, self.context, project)
+        agents = agent_tools(self._manager, self._thread, settings.agents)
+        mcp = await self.mcp.offer(turn)
+        return setup.for_work(turn, self.context, project, [*agents, *mcp.tools], mcp.servers)
 
     async def note_paths(self) -> list[str]:
         """The AGENTS.md files that a turn would be given."""
@@ -213,22 +201,3 @@ class ThreadResources:
             settings = attrs.evolve(self._shared.settings_for(turn), mcp_servers=servers)
             self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
         return self.context
-
-    def _tools(
-        self, turn: ActiveTurn, editor: Editor, for_files: list[Tool], of_servers: list[Tool]
-    ) -> list[Tool]:
-        context, settings = self.context, turn.settings
-        may_escalate = is_sandboxed(settings.sandbox) and settings.approval_policy != "never"
-        tools: list[Tool] = [ExecCommand(context, editor, may_escalate), WriteStdin(context)]
-        if turn.kind == "review":
-            return tools
-        tools += [*for_files, ViewImage(context), client_tools.UpdatePlan()]
-        if may_escalate:
-            tools.append(client_tools.RequestPermissions(context.gate))
-        if settings.mode == "plan":
-            tools += [client_tools.RequestUserInput(), client_tools.ProposePlan()]
-        tools += agent_tools(self._manager, self._thread, context.settings.agents)
-        tools += of_servers
-        tools += client_tools.client_tools(settings.dynamic_tools)
-        # Providers refuse two tools of one name. The client's own comes last, and so wins.
-        return list({(tool.spec.namespace, tool.spec.name): tool for tool in tools}.values())

@@ -22,6 +22,7 @@ from treadle_core.threads.op_handler import Patcher
 from treadle_core.threads.status import StatusTracker, ThreadStatus
 from treadle_core.threads.thread import Policy, Thread
 from treadle_core.values import outcomes
+from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import Entry
 from treadle_core.values.errors import (
     NotLoaded,
@@ -123,7 +124,11 @@ class Manager:
         self._check_room()
 
     async def start(
-        self, info: ThreadInfo, settings: ThreadSettings, entries: Sequence[Entry] = ()
+        self,
+        info: ThreadInfo,
+        settings: ThreadSettings,
+        entries: Sequence[Entry] = (),
+        briefing: Briefing | None = None,
     ) -> Thread:
         """Load a new thread. A root is registered silently, for its starter to introduce."""
         parent = await self.find(info.parent_id) if info.parent_id else None
@@ -139,6 +144,8 @@ class Manager:
             info.id, _Opening(create, store, parent is None, UNCHANGED, parent)
         )
         thread.state.conversation.add(None, *entries)
+        if briefing:
+            thread.state.conversation.brief(None, briefing)
         return thread
 
     async def load(

@@ -5,6 +5,7 @@ from typing import Literal, Protocol, TypeAlias
 
 import attrs
 
+from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import Entry, Message, Thought, ToolCall
 from treadle_core.values.errors import RetryBudget
 from treadle_core.values.ids import ThreadId, TurnId
@@ -103,6 +104,7 @@ class StoredThread:
     info: ThreadInfo
     settings: ThreadSettings
     entries: Sequence[Entry] = ()
+    briefing: Briefing | None = None
     last_start: TurnStarted | None = None
     last_ending: TurnEnded | None = None
     queued: Sequence[InputQueued] = ()

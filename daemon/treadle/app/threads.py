@@ -97,7 +97,7 @@ async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
 
     if info.ephemeral:
         stored, shown = await database.read(read_source)
-        return await manager.start(info, settings, paired(stored.entries)), shown
+        return await manager.start(info, settings, paired(stored.entries), stored.briefing), shown
     await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
     try:
         shown = await database.read(

@@ -1,8 +1,9 @@
 """One loaded thread's hold on its servers."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 
+import attrs
 import trio
 
 from treadle.mcp_servers.pool import Pool
@@ -43,6 +44,14 @@ async def _settle(servers: list[Supervisor]) -> None:
             nursery.start_soon(server.settled)
 
 
+@attrs.frozen(kw_only=True)
+class Offer:
+    """What a turn's model gets of the servers."""
+
+    tools: Sequence[Tool]
+    servers: tuple[str, ...]  # those that have a part in it
+
+
 class Lease:
     def __init__(self, servers: Mapping[str, Supervisor], gate: Gate) -> None:
         self._servers = servers
@@ -52,20 +61,29 @@ class Lease:
         """How each server stands, for a client that has missed the changes so far."""
         return [_status_of(server) for server in self._servers.values()]
 
-    async def tools(self, turn: ActiveTurn) -> list[Tool]:
-        if turn.kind == "review":  # which is read-only, and only a server's word says what is
-            return []
-        tools: list[Tool] = []
-        for name, server in self._servers.items():
-            # Work that a restart cut off had these tools, and may be about to call one again.
-            continues = bool(turn.start.continuations)
-            if server.state == "starting" and (continues or server.in_grace):
-                with turn.waiting("tool", name, "the MCP server is starting"):
-                    await (server.settled() if continues else server.wait_out_grace())
-            if server.state == "starting":
-                message = f"MCP server `{name}` is still starting, so this turn lacks its tools."
-                turn.emit(Warned(turn_id=turn.id, message=message))
-            tools += (ServerTool(server, each, self._gate) for each in server.tools.values())
-        if readable := {name: each for name, each in self._servers.items() if each.has_resources}:
+    async def offer(self, turn: ActiveTurn) -> Offer:
+        """It is the same in whatever order servers are named, and while one reconnects."""
+        for server in self._servers.values():
+            await _wait_for_start(server, turn)
+        known = {name: each for name, each in sorted(self._servers.items()) if each.listing}
+        tools: list[Tool] = [
+            ServerTool(server, tool, self._gate)
+            for server in known.values()
+            for tool in server.listed_tools.values()
+        ]
+        if readable := {name: each for name, each in known.items() if each.has_resources}:
             tools += [ListResources(readable), ReadResource(readable)]
-        return tools
+        return Offer(tools=tools, servers=tuple(known))
+
+
+async def _wait_for_start(server: Supervisor, turn: ActiveTurn) -> None:
+    # Work that a restart cut off may be about to call a tool again. And a thread that has had a
+    # server's tools would lose the provider's cache twice by going one turn without them.
+    briefing = turn.state.conversation.briefing
+    needed = turn.start.continuations or (briefing and server.name in briefing.servers)
+    if server.state == "starting" and (needed or server.in_grace):
+        with turn.waiting("tool", server.name, "the MCP server is starting"):
+            await (server.settled() if needed else server.wait_out_grace())
+    if server.state == "starting":
+        message = f"MCP server `{server.name}` is still starting, so this turn lacks its tools."
+        turn.emit(Warned(turn_id=turn.id, message=message))

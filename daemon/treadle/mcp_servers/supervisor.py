@@ -5,6 +5,7 @@ import math
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+import attrs
 import structlog
 import trio
 
@@ -29,6 +30,14 @@ STEADY_SECONDS = 30  # a connection that lasted this long begins the backoff afr
 GRACE_SECONDS = 3  # from a server's first launch, for which turns wait for it
 
 
+@attrs.frozen(kw_only=True)
+class Listing:
+    """What a server said that it has, when it was last reached."""
+
+    tools: Mapping[str, Mapping[str, Any]]
+    has_resources: bool
+
+
 class Supervisor:
     def __init__(
         self, name: str, settings: McpServerSettings, environ: Mapping[str, str], spawner: Spawner
@@ -37,8 +46,9 @@ class Supervisor:
         self.settings = settings
         self.state: Literal["starting", "ready", "failed"] = "starting"
         self.failure: Failure | None = None
-        # Kept after it breaks and until a restart fails, so that a crash costs no turn its tools.
-        self.link: Link | None = None
+        self.link: Link | None = None  # kept after it breaks, until a restart fails
+        # Outlasts the connection, so that a crash does not change the tools that a model is sent.
+        self.listing: Listing | None = None
         # One for each holder, called when the state or the failure changes.
         self.holders: list[Callable[[Supervisor], None]] = []
         self.lifetime = trio.CancelScope()
@@ -55,9 +65,13 @@ class Supervisor:
 
     @property
     def tools(self) -> dict[str, Mapping[str, Any]]:
+        return self.listed_tools if self.link else {}
+
+    @property
+    def listed_tools(self) -> dict[str, Mapping[str, Any]]:
         """Those that the settings let through."""
         enabled, disabled = self.settings.enabled_tools, self.settings.disabled_tools
-        listed = {tool["name"]: tool for tool in (self.link.tools if self.link else ())}
+        listed = self.listing.tools if self.listing else {}
         return {
             name: listed[name]
             for name in sorted(listed)  # a steady order keeps the provider's cache warm
@@ -66,7 +80,7 @@ class Supervisor:
 
     @property
     def has_resources(self) -> bool:
-        return self.link is not None and "resources" in self.link.capabilities
+        return self.listing is not None and self.listing.has_resources
 
     @property
     def in_grace(self) -> bool:
@@ -157,6 +171,10 @@ class Supervisor:
 
         def on_tools() -> None:
             self.link = link
+            tools = {tool["name"]: tool for tool in link.tools}
+            listing = Listing(tools=tools, has_resources="resources" in link.capabilities)
+            if listing != self.listing:  # an equal one may have its keys in another order
+                self.listing = listing
             self._report(None)
 
         try:

@@ -1,8 +1,10 @@
 """Writes a turn's instructions. They are short, since a small local model pays for each word."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
+from treadle.prompt.briefing import Circumstances
 from treadle.prompt.project_files import ProjectFiles
+from treadle.tools.context import ToolContext
 from treadle_core.values.settings import ReadOnly, ThreadSettings, WorkspaceWrite
 
 SKILL_LIST_CHARS = 12_000
@@ -22,41 +24,41 @@ PLAN_MODE = """\
 You are in plan mode: explore, but change nothing. Ask with request_user_input where a choice is \
 the user's, and end by giving them your plan with propose_plan."""
 
+_DEVELOPER = "the developer's instructions"
 _HOW_TO_ASK = (
     " If a command needs more than the sandbox allows, run it with sandbox_permissions set to"
     " require_escalated and a justification."
 )
 
 
-def compose(
-    settings: ThreadSettings,
-    project: ProjectFiles,
-    *,
-    shell: str,
-    default_developer_text: str | None,
-) -> str:
-    """What changes least comes first, so that providers can cache it."""
-    sections = [
-        BASE if settings.base_instructions is None else settings.base_instructions,
-        settings.developer_instructions or default_developer_text,
-        *_notes(project),
-        _skills(project),
-        f"Working directory: {settings.cwd}\nShell: {shell}\n{_permissions(settings)}",
-        settings.mode_instructions or (PLAN_MODE if settings.mode == "plan" else None),
-    ]
-    return "\n\n".join(filter(None, sections))
+def compose(settings: ThreadSettings, context: ToolContext, project: ProjectFiles) -> Circumstances:
+    mode = settings.mode_instructions or (PLAN_MODE if settings.mode == "plan" else None)
+    topics = {
+        _DEVELOPER: settings.developer_instructions or context.settings.developer_instructions,
+        **{f"the notes in {path}": _notes(path, text) for path, text in project.notes.items()},
+        "the list of skills": _skills(project),
+        "the directory": f"Working directory: {settings.cwd}\nShell: {context.launcher.shell}",
+        "the permissions": _permissions(settings),
+        f"{settings.mode} mode": mode,
+    }
+    return _circumstances(settings, BASE, topics)
 
 
-def without_environment(settings: ThreadSettings) -> str:
-    base = NO_ENVIRONMENT if settings.base_instructions is None else settings.base_instructions
-    return "\n\n".join(filter(None, (base, settings.developer_instructions)))
+def without_environment(settings: ThreadSettings) -> Circumstances:
+    return _circumstances(settings, NO_ENVIRONMENT, {_DEVELOPER: settings.developer_instructions})
 
 
-def _notes(project: ProjectFiles) -> Iterator[str]:
-    if project.notes:
-        yield "Follow the user's notes below. Where they differ, the later one wins."
-    for path, text in project.notes.items():
-        yield f'<notes path="{path}">\n{text}\n</notes>'
+def _circumstances(
+    settings: ThreadSettings, base: str, topics: Mapping[str, str | None]
+) -> Circumstances:
+    return Circumstances(
+        base=base if settings.base_instructions is None else settings.base_instructions,
+        topics={name: text for name, text in topics.items() if text},
+    )
+
+
+def _notes(path: str, text: str) -> str:
+    return f'Follow these notes.\n<notes path="{path}">\n{text}\n</notes>'
 
 
 def _skills(project: ProjectFiles) -> str | None:

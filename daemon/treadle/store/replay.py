@@ -136,10 +136,12 @@ def stored_thread(
     since, compacted = last("compacted", Remembered)
     later = "kind = 'context' AND seq > :since AND seq < :before ORDER BY seq"
     context = [compacted, *records(db, thread_id, Remembered, later, since=since, before=before)]
+    briefings = [each.briefing for each in context if each and each.briefing]
     return StoredThread(
         info=entry.info,
         settings=catalog.settings_of(db, entry),
         entries=[each for remembered in filter(None, context) for each in remembered.entries],
+        briefing=briefings[-1] if briefings else None,
         last_start=last("start", TurnStarted)[1],
         last_ending=last("end", TurnEnded)[1],
         queued=records(db, thread_id, InputQueued, "kind = 'queued' ORDER BY seq"),

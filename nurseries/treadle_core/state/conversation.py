@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 
 import attrs
 
+from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import (
     Entry,
     Message,
@@ -37,11 +38,20 @@ class Conversation:
     entries: list[Entry] = attrs.field(factory=list)
     tokens: int = 0  # the provider's last count, plus an estimate of what came since
     overflowed: bool = False
+    briefing: Briefing | None = None
 
     def add(self, turn_id: TurnId | None, *entries: Entry) -> None:
         if entries:
             self.extend(entries)
             self._on_change(Remembered(turn_id=turn_id, entries=entries))
+
+    def brief(
+        self, turn_id: TurnId | None, briefing: Briefing, note: Message | None = None
+    ) -> None:
+        """A note and the briefing that counts on it are one record, so neither is kept alone."""
+        self.briefing, entries = briefing, (note,) if note else ()
+        self.extend(entries)
+        self._on_change(Remembered(turn_id=turn_id, entries=entries, briefing=briefing))
 
     def extend(self, entries: Collection[Entry]) -> None:
         """Take in entries that are stored already."""
@@ -52,7 +62,15 @@ class Conversation:
         self.entries = list(entries)
         self.tokens = estimate_tokens(self.entries)
         self.overflowed = False
-        self._on_change(Remembered(turn_id=turn_id, entries=tuple(self.entries), replaces_all=True))
+        self.briefing = self.briefing and self.briefing.without_notes()
+        self._on_change(
+            Remembered(
+                turn_id=turn_id,
+                entries=tuple(self.entries),
+                replaces_all=True,
+                briefing=self.briefing,
+            )
+        )
 
     def close_calls(self, turn_id: TurnId, never_ran: Collection[CallId]) -> None:
         """Give a result to each call of the last response that has none."""

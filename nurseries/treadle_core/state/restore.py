@@ -19,7 +19,7 @@ def restore(state: ThreadState, stored: StoredThread) -> None:
     start, ending, conversation = stored.last_start, stored.last_ending, state.conversation
     state.info = attrs.evolve(state.info, preview=stored.info.preview)
     state.usage = ending.usage if ending else TokenUsage()
-    conversation.entries = list(stored.entries)
+    conversation.entries, conversation.briefing = list(stored.entries), stored.briefing
     conversation.tokens = max(estimate_tokens(stored.entries), state.usage.last.total_tokens)
     # A review has a context of its own, so its overflow says nothing of the thread's.
     error = ending.error if ending and start and start.kind != "review" else None

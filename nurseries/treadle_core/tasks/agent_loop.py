@@ -55,6 +55,7 @@ class AgentLoop:
                     turn.state.consume_input(turn.id, unread)
             if compaction.is_due(self._conversation, self._model):
                 await compaction.compact(turn, self._conversation, self._model)
+            self._setup.catch_up()
             response = await self._ask_model()
             if calls := [entry for entry in response if isinstance(entry, ToolCall)]:
                 mailbox.deliver_to_this_turn()

@@ -1,6 +1,6 @@
 """What a task is given to work with. The daemon implements these, and core tests fake them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import attrs
@@ -29,6 +29,8 @@ class TurnSetup:
     instructions: str
     tools: Sequence[Tool]
     unlisted_tools: Sequence[Tool] = ()  # not offered, but run if the model calls them
+    # Called before each request of the agent loop, to append what the model has yet to be told.
+    catch_up: Callable[[], None] = lambda: None
 
 
 class Resources(Protocol):

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import Entry, ToolCall
 from treadle_core.values.ids import CallId, ItemId, SubmissionId, TurnId
 from treadle_core.values.items import (
@@ -85,6 +86,7 @@ class Remembered:
     turn_id: TurnId | None
     entries: tuple[Entry, ...]
     replaces_all: bool = False
+    briefing: Briefing | None = None  # the thread's from here on, if given
 
 
 @attrs.frozen(kw_only=True)

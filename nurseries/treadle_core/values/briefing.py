@@ -1,0 +1,26 @@
+"""What a model has been told of its circumstances. It is stored, so `items`' rule on fields holds.
+
+Providers cache a request by its beginning. So a thread keeps the instructions of its first request,
+and whatever changes afterwards is appended to the conversation.
+"""
+
+from collections.abc import Mapping
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class Briefing:
+    instructions: str
+    # A digest of what no appended note can change, such as the model. A new one starts afresh.
+    basis: str
+    # Digests by topic: of what the instructions say, and of the latest note on each since then.
+    stated: Mapping[str, str] = attrs.field(factory=dict)
+    amended: Mapping[str, str] = attrs.field(factory=dict)
+    # The circumstances for which the list of tools was made, and the MCP servers that are on it.
+    tools_for: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
+
+    def without_notes(self) -> "Briefing":
+        """For a context that may have lost its notes, so that each of them is given again."""
+        return attrs.evolve(self, amended=dict.fromkeys(self.amended, "lost"))
