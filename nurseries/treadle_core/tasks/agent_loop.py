@@ -71,7 +71,9 @@ class AgentLoop:
         side_by_side: list[ToolCall] = []
         for call in calls:
             tool = self._tool_for(call)
-            if tool and tool.runs_alone:
+            if tool is None:  # refused at once, so that its item has one place among the others
+                await self._run_call(call)
+            elif tool.runs_alone:
                 await self._run_together(side_by_side)
                 side_by_side.clear()
                 await self._run_call(call)
