@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,12 +11,14 @@ import trio
 from treadle.mcp_servers.lease import Lease, open_lease
 from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.providers import Providers, secret_variables
-from treadle.processes.environment import UNATTENDED, child_environment
-from treadle.processes.launcher import Launch, Launcher, LaunchError
+from treadle.processes.enclosure import Enclosure
+from treadle.processes.environment import child_environment, excluded, shaped
+from treadle.processes.launcher import Launcher
 from treadle.prompt import inputs, setup
 from treadle.prompt.project_files import ProjectFileReader, ProjectFiles
 from treadle.prompt.shared_reads import SharedReads
 from treadle.sandbox.boundary import Boundaries
+from treadle.sandbox.errors import SandboxUnavailable
 from treadle.tools.agents import agent_tools
 from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
@@ -38,8 +39,6 @@ from treadle_core.values.events import Warned
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import Json, UserInput
 from treadle_core.values.settings import ReadOnly, ThreadSettings
-
-SANDBOX_CHECK_SECONDS = 10
 
 
 @contextlib.asynccontextmanager
@@ -80,12 +79,14 @@ class SharedResources:
             settings=settings,
             launcher=self.launcher,
             environment=self.environment,
-            secrets=self._secrets,
-            boundaries=self.new_boundaries(),
+            secrets=self._withheld,
+            boundaries=self.new_boundaries(settings),
+            enclosure=await self.new_enclosure(settings),
             terminals=Terminals(thread, settings.background_command_grace_secs),
             gate=Gate(thread.halt, lambda turn: self.of(thread.id).model(turn)),
         )
         async with (
+            contextlib.aclosing(context.enclosure),
             contextlib.aclosing(context.terminals),
             open_lease(self.mcp_pool, settings.mcp_servers, thread, context.gate) as mcp,
         ):
@@ -108,11 +109,26 @@ class SharedResources:
         except SettingsError as error:
             raise Refusal(str(error)) from None
 
-    def new_boundaries(self) -> Boundaries:
-        return Boundaries(self.folders, self._private_paths, self._environ)
+    def new_boundaries(self, settings: Settings) -> Boundaries:
+        return Boundaries(self.folders, self._private_paths, self._environ, settings.sandbox)
 
-    def environment(self, *thread_settings: Settings) -> dict[str, str]:
-        return child_environment(self._environ, self._secrets(*thread_settings)) | UNATTENDED
+    async def new_enclosure(self, settings: Settings) -> Enclosure:
+        """Refuses limits that cannot be enforced here."""
+        enclosure = Enclosure(settings)
+        try:
+            await enclosure.check_limits()
+        except SandboxUnavailable as error:
+            raise Refusal(str(error)) from None
+        return enclosure
+
+    def environment(self, settings: Settings) -> dict[str, str]:
+        permitted = child_environment(self._environ, self._secrets(settings))
+        return shaped(permitted, settings.shell_environment_policy)
+
+    def _withheld(self, settings: Settings) -> set[str]:
+        """The variables that a shell's profile must not bring back."""
+        policy = settings.shell_environment_policy
+        return (self._secrets(settings) | excluded(self._environ, policy)) - policy.set.keys()
 
     def _secrets(self, *thread_settings: Settings) -> set[str]:
         """The variables that hold a key of the daemon's or of this thread's."""
@@ -124,28 +140,13 @@ class SharedResources:
         return secrets
 
     async def read_project_files(self, cwd: str, *, notes_bytes: int) -> ProjectFiles:
-        draw = functools.partial(self.new_boundaries().draw, ReadOnly(), cwd)
+        draw = functools.partial(
+            self.new_boundaries(self._configuration().settings).draw, ReadOnly(), cwd
+        )
         read = functools.partial(
             ProjectFileReader(self.folders).read, cwd, draw, notes_bytes=notes_bytes
         )
         return await self._readings.get((cwd, notes_bytes), read)
-
-    async def check_sandbox(self) -> str | None:
-        """None if a command runs in the sandbox, or else the problem and what fixes it."""
-        launch = Launch(
-            argv=["true"],
-            cwd="/",
-            env={"PATH": os.defpath},
-            wiring="separate",
-            boundary=functools.partial(self.new_boundaries().draw, ReadOnly(), "/"),
-        )
-        try:
-            result = await self.launcher.run(launch, SANDBOX_CHECK_SECONDS, limit_bytes=4096)
-        except LaunchError as error:
-            return str(error)
-        if result.exit_code == 0:
-            return None
-        return result.stderr.strip() or f"bubblewrap exited with code {result.exit_code}"
 
 
 @attrs.define(eq=False)
@@ -200,4 +201,6 @@ class ThreadResources:
             servers = self.context.settings.mcp_servers
             settings = attrs.evolve(self._shared.settings_for(turn), mcp_servers=servers)
             self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
+            self.context.boundaries.settings = settings.sandbox
+            self.context.enclosure.settings = settings
         return self.context

@@ -1,7 +1,10 @@
 """The checks of `treadle doctor`. A running daemon makes them, since its keys and limits count."""
 
+import contextlib
+import functools
 import os
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -9,14 +12,18 @@ import attrs
 import trio
 
 from treadle.models.providers import Providers
+from treadle.processes.launcher import Launch, LaunchError
 from treadle.resources import SharedResources
+from treadle.sandbox import report
 from treadle.store import schema
 from treadle_config import loader
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.settings import Settings
-from treadle_core.values.errors import ModelError
+from treadle_core.values.errors import ModelError, Refusal
+from treadle_core.values.settings import WorkspaceWrite
 
+SANDBOX_SECONDS = 10
 LOW_DISK_BYTES = 256 * 2**20
 
 
@@ -60,11 +67,39 @@ async def check_provider(providers: Providers, settings: Settings, folders: Fold
         return Finding("provider", "failed", error.error.message, fix)
 
 
-async def check_sandbox(resources: SharedResources) -> Finding:
-    if problem := await resources.check_sandbox():
+async def check_sandbox(resources: SharedResources, configuration: loader.Configuration) -> Finding:
+    settings = configuration.settings
+    if problem := await _try_sandbox(resources, settings):
         fix = "Install bubblewrap, and let this user create user namespaces."
-        return Finding("sandbox", "failed", problem, fix)
-    return Finding("sandbox", "ok", "a command ran under bubblewrap")
+        return Finding("sandbox", "failed", problem, None if "`sandbox." in problem else fix)
+    home, environ = str(configuration.folders.home), configuration.environ
+    risks = await trio.to_thread.run_sync(list, report.warnings(settings, home, environ))
+    lines = ["a command ran under bubblewrap", *report.shortcomings(), *dict(risks)]
+    fixes = " ".join(dict(risks).values())
+    return Finding("sandbox", "warning" if risks else "ok", "\n".join(lines), fixes or None)
+
+
+async def _try_sandbox(resources: SharedResources, settings: Settings) -> str | None:
+    """Runs a command as a writing thread would, with all that the settings ask for."""
+    policy = WorkspaceWrite(exclude_slash_tmp=True, exclude_tmpdir_env_var=True)
+    try:
+        enclosure = await resources.new_enclosure(settings)
+        with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
+            launch = Launch(
+                argv=["/bin/sh", "-c", ": >probe"],
+                cwd=folder,
+                env={"PATH": os.defpath},
+                wiring="separate",
+                boundary=functools.partial(resources.new_boundaries(settings).draw, policy, folder),
+                enclosure=enclosure,
+            )
+            async with contextlib.aclosing(enclosure):
+                result = await resources.launcher.run(launch, SANDBOX_SECONDS, limit_bytes=4096)
+    except (LaunchError, Refusal, OSError) as error:
+        return str(error)
+    if result.exit_code == 0:
+        return None
+    return result.stderr.strip() or f"bubblewrap exited with code {result.exit_code}"
 
 
 def check_store(folders: Folders, write_failure: str | None) -> Finding:
@@ -102,6 +137,6 @@ async def check_all(
     return [
         await trio.to_thread.run_sync(check_settings, *sources, settings),
         await check_provider(providers, settings, folders),
-        await check_sandbox(resources),
+        await check_sandbox(resources, configuration),
         await trio.to_thread.run_sync(check_store, folders, write_failure),
     ]

@@ -1,10 +1,11 @@
 """Which of the daemon's environment variables a child gets."""
 
+import fnmatch
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from treadle_config.settings import Settings
+from treadle_config.settings import EnvironmentPolicy, Settings
 
 # What a service manager tells the daemon alone. With these, a child could speak in its name.
 _SERVICE_VARIABLE = re.compile(
@@ -15,6 +16,10 @@ _SERVICE_VARIABLE = re.compile(
 _SECRET_NAME = re.compile(
     r"(^|_)(API)?KEYS?($|_)|TOKEN($|_)|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE
 )
+_CORE_VARIABLES = frozenset(
+    "HOME LANG LC_ALL LC_CTYPE LOGNAME PATH SHELL TEMP TMP TMPDIR USER".split()  # noqa: SIM905
+)
+_DEFAULT_EXCLUDES = ("*KEY*", "*SECRET*", "*TOKEN*")
 
 # Nobody is there to page, edit or type a password, and colours only cost the model tokens.
 UNATTENDED = {
@@ -45,13 +50,43 @@ def child_environment(environ: Mapping[str, str], secrets: Collection[str]) -> d
     }
 
 
-def without_likely_secrets(environ: Mapping[str, str]) -> dict[str, str]:
+def shaped(environ: Mapping[str, str], policy: EnvironmentPolicy) -> dict[str, str]:
+    """A command's variables under `shell_environment_policy`, out of those that it may have."""
+    inherited = {"all": environ.keys(), "core": _CORE_VARIABLES, "none": ()}[policy.inherit]
+    dropped = excluded(environ, policy)
+    env = {n: v for n, v in environ.items() if n in inherited and n not in dropped}
+    env |= UNATTENDED | dict(policy.set)
+    if wanted := _patterns(policy.include_only, policy, "include"):
+        return UNATTENDED | {name: env[name] for name in _matching(env, wanted)}
+    return env
+
+
+def excluded(names: Collection[str], policy: EnvironmentPolicy) -> set[str]:
+    """Those that the policy drops by name."""
+    defaults = () if policy.ignore_default_excludes else _DEFAULT_EXCLUDES
+    return _matching(names, _patterns((*defaults, *policy.exclude), policy, "exclude"))
+
+
+def _patterns(listed: Iterable[str], policy: EnvironmentPolicy, action: str) -> list[str]:
+    return [*listed, *(pattern for pattern, each in policy.filters.items() if each == action)]
+
+
+def _matching(names: Collection[str], patterns: Iterable[str]) -> set[str]:
+    return {
+        name
+        for pattern in patterns
+        for name in names
+        if fnmatch.fnmatchcase(name.upper(), pattern.upper())
+    }
+
+
+def without_likely_secrets(environ: Mapping[str, str], chosen: Collection[str]) -> dict[str, str]:
     """For the sandbox, which is also denied the keys that treadle has not been told about."""
     return {
         name: value
         for name, value in environ.items()
         # These hold the names of git's settings, and git will not start with one missing.
-        if name.startswith("GIT_CONFIG_KEY_") or not _SECRET_NAME.search(name)
+        if name in chosen or name.startswith("GIT_CONFIG_KEY_") or not _SECRET_NAME.search(name)
     }
 
 

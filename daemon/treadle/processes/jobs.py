@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import attrs
 import trio
 
+from treadle.processes.enclosure import Stay
 from treadle.processes.spawning import Process, Spawner
 
 # "merged" and "terminal" give one stream of output; "separate" gives stdout and stderr.
@@ -28,6 +29,7 @@ class Job:
     process: Process
     has_terminal: bool
     _outputs: list[int]
+    stay: Stay | None = attrs.field(default=None, init=False)
 
     @classmethod
     def start(
@@ -64,12 +66,17 @@ class Job:
         """Feed a sink per stream until the command exits or this is cancelled.
 
         Either way its whole session is ended, and the sinks get all that it had written.
+        The last sink also gets what the sandbox has to say.
         """
+        if stay := self.stay:
+            sinks = (*sinks[:-1], stay.watching(sinks[-1]))
         streams = list(zip(self._outputs, sinks, strict=True))
         try:
             async with trio.open_nursery() as readers:
                 for descriptor, sink in streams:
                     readers.start_soon(_pump, descriptor, sink)
+                if stay:
+                    readers.start_soon(stay.serve)
                 # Not the end of its output, which a child left behind could put off for ever.
                 await self.process.wait()
                 readers.cancel_scope.cancel()
@@ -80,6 +87,8 @@ class Job:
                 _drain(descriptor, sink)
                 trio.lowlevel.notify_closing(descriptor)
                 os.close(descriptor)
+            if stay:
+                await stay.aclose()
 
     async def type(self, keys: bytes) -> None:
         """Write to the command's terminal. What it is no longer there to read is dropped."""

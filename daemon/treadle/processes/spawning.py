@@ -75,7 +75,8 @@ class Process:
             await self.signal(signal.SIGTERM)
             with trio.move_on_after(TERM_GRACE_SECONDS, shield=True):
                 await self.wait()
-        self.left_others_running = await self.signal(signal.SIGKILL)
+        if not self._took_everything_along():
+            self.left_others_running = await self.signal(signal.SIGKILL)
         if not self._has_exited():
             with trio.move_on_after(KILL_GRACE_SECONDS, shield=True):
                 await self.wait()
@@ -84,6 +85,11 @@ class Process:
         os.close(self._pidfd)
         if self._child.poll() is None:
             log.error("process.unkillable", pid=self.pid)
+
+    def _took_everything_along(self) -> bool:
+        """A sandbox that exits ends its process namespace, which saves searching for leftovers."""
+        ended = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return self.is_wrapper and ended is not None and ended.si_code == os.CLD_EXITED
 
     def _has_exited(self) -> bool:
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None

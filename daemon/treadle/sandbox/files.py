@@ -13,9 +13,7 @@ import stat
 from collections.abc import Iterator
 
 from treadle.sandbox.boundary import Boundary
-
-# Seen from here, these show the daemon's own memory, environment and descriptors.
-_KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
+from treadle.sandbox.paths import KERNEL_FOLDERS
 
 
 def resolve(path: str, boundary: Boundary) -> str:
@@ -23,8 +21,12 @@ def resolve(path: str, boundary: Boundary) -> str:
     if "\0" in path:
         raise OSError(errno.EINVAL, "a path cannot hold a NUL character")
     real = os.path.realpath(path)
-    if boundary.access(real) == "hidden" or real.startswith(_KERNEL_FOLDERS):
-        raise OSError(errno.EACCES, "it is private to treadle")
+    if boundary.is_hidden(real) or real.startswith(KERNEL_FOLDERS):
+        raise OSError(errno.EACCES, boundary.why_hidden(real))
+    if boundary.denied:  # a link of a denied name, to a file of another
+        named = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        if boundary.denied.covers(named := os.path.normpath(named)):
+            raise OSError(errno.EACCES, boundary.why_hidden(named))
     return real
 
 

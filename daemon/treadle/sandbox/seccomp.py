@@ -1,7 +1,8 @@
 """The sandbox's system call filter, which keeps a command away from unix sockets.
 
 A read-only mount does not stop `connect`, and behind such sockets are the daemon itself, D-Bus,
-systemd and Docker. Pairs of stream sockets stay allowed, as they lead nowhere else.
+systemd and Docker. Pairs of stream sockets stay allowed, as they lead nowhere else. Where Landlock
+keeps a command to its own unix sockets, the filter leaves those to it.
 """
 
 import errno
@@ -33,14 +34,15 @@ def _allow_only(*values: int) -> list[bytes]:
     return allowed + _step(_RETURN, _DENY)
 
 
-def socket_filter(machine: str) -> bytes | None:
+def socket_filter(machine: str, *, unix_sockets: bool) -> bytes | None:
     """The compiled filter, or None if there is none for this kind of machine."""
     if machine not in _MACHINES:
         return None
     architecture, socket_call, socketpair_call = _MACHINES[machine]
+    unix = [socket.AF_UNIX] if unix_sockets else []
     families = [
         *_step(_LOAD, _FIRST_ARGUMENT),
-        *_allow_only(socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK),
+        *_allow_only(socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK, *unix),
     ]
     # One of a pair of datagram sockets could still send to any address.
     pair_types = [
@@ -56,7 +58,7 @@ def socket_filter(machine: str) -> bytes | None:
         *_when(_IF_AT_LEAST, _FIRST_X32_CALL, _step(_RETURN, _DENY)),
         *_when(_IF_EQUAL, _IO_URING_SETUP, _step(_RETURN, _DENY)),
         *_when(_IF_EQUAL, socket_call, families),
-        *_when(_IF_EQUAL, socketpair_call, pair_types),
+        *_when(_IF_EQUAL, socketpair_call, families if unix_sockets else pair_types),
         *_step(_RETURN, _ALLOW),
     ]
     return b"".join(program)

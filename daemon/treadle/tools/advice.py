@@ -2,6 +2,7 @@
 
 import re
 
+from treadle.sandbox import landlock
 from treadle.sandbox.boundary import Boundary
 from treadle_core.values.settings import ApprovalPolicy
 
@@ -54,9 +55,12 @@ def on_sandbox(output: str, boundary: Boundary, policy: ApprovalPolicy) -> str |
         cause = f"it can write only in {', '.join(roots)}" if roots else "it cannot write files"
         cause += ", and not in .git" if roots and ".git" in output else ""
     elif not boundary.network and _NO_NETWORK.search(output):
-        cause = "it has no network, and cannot reach a server that another command started"
+        reach = f"only {', '.join(map(str, boundary.hosts))}" if boundary.hosts else "no network"
+        cause = f"it has {reach}, apart from the servers that this thread's commands run"
+        cause += "" if policy == "never" else " (request_permissions can add single hosts)"
     elif _NOT_PERMITTED.search(output):
-        cause = "it cannot gain privileges or use Unix sockets"
+        whose = "" if isinstance(landlock.restriction(), str) else "other programs' "
+        cause = f"it cannot gain privileges or use {whose}Unix sockets"
     else:
         return None
     instead = (

@@ -10,6 +10,7 @@ import trio
 from treadle.text import codec
 from treadle.tools.calls import arguments_of, array, choice, path_in, record, scalar
 from treadle.tools.gate import Declined, Gate, attended
+from treadle_config.hosts import Host
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Image, Part, Text, ToolCall, text_of
@@ -19,6 +20,7 @@ from treadle_core.values.items import DynamicText, DynamicToolCall, ProposedPlan
 from treadle_core.values.questions import (
     ClientToolCall,
     FilePermissions,
+    NetworkPermission,
     PermissionRequest,
     Permissions,
     Prompt,
@@ -134,12 +136,13 @@ class RequestPermissions:
     runs_alone: ClassVar[bool] = True  # the calls after it may count on its answer
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="request_permissions",
-        description="Ask to widen the sandbox, with the network or with more folders to write in.",
+        description="Ask to widen the sandbox, with hosts, all the network or folders to write in.",
         parameters=record(
             "permissions",
             reason=_TEXT,
             permissions=record(
-                network=record(enabled=scalar("boolean")), file_system=record(write=array(_TEXT))
+                network=record(hosts=array(_TEXT), enabled=scalar("boolean", "Without hosts: all")),
+                file_system=record(write=array(_TEXT)),
             ),
         ),
     )
@@ -147,12 +150,13 @@ class RequestPermissions:
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
         wish, cwd = arguments_of(call, _Wish), turn.settings.cwd
         wanted = await trio.to_thread.run_sync(_with_real_paths, wish.permissions, cwd)
+        wanted, reason = _with_checked_hosts(wanted, wish.reason)
         if not _describe(wanted):
             raise ToolError(
                 "Ask for the network or for folders to write in. Reading needs no leave."
             )
         request = PermissionRequest(
-            item_id=turn.new_item_id(), cwd=cwd, permissions=wanted, reason=wish.reason
+            item_id=turn.new_item_id(), cwd=cwd, permissions=wanted, reason=reason
         )
         grant = await self._gate.widen(request, call, turn)
         if not (granted := _describe(grant.permissions)):
@@ -171,9 +175,22 @@ def _with_real_paths(permissions: Permissions, cwd: str) -> Permissions:
     return attrs.evolve(permissions, file_system=FilePermissions(write=real) if real else None)
 
 
+def _with_checked_hosts(wanted: Permissions, reason: str | None) -> tuple[Permissions, str | None]:
+    if not (wanted.network and wanted.network.hosts):
+        return wanted, reason
+    try:
+        hosts = tuple(str(Host.parse(host)) for host in wanted.network.hosts)
+    except ValueError as error:
+        raise ToolError(f"A host {error}.") from None
+    wanted = attrs.evolve(wanted, network=NetworkPermission(enabled=True, hosts=hosts))
+    # The reason is the only place where every client can show them.
+    return wanted, f"Network access to {', '.join(hosts)} only. {reason or ''}".strip()
+
+
 def _describe(permissions: Permissions) -> str:
     paths = (permissions.file_system and permissions.file_system.write) or ()
-    network = ["the network"] if permissions.network and permissions.network.enabled else []
+    opened = permissions.network
+    network = (opened.hosts or ["the network"]) if opened and opened.enabled else []
     return ", ".join([*network, *(f"writing to {path}" for path in paths)])
 
 

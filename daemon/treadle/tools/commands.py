@@ -140,6 +140,8 @@ class ExecCommand:
             env=context.environment_for(turn),
             wiring="terminal" if command.tty else "merged",
             boundary=context.boundary_for(turn) if sandboxed and not escalated else None,
+            hiding=context.boundary_for(turn) if context.settings.sandbox.deny_read else None,
+            enclosure=context.enclosure,
         )
         item = _start_item(context, launch, turn, "unifiedExecStartup")
         ruling = decide(
@@ -204,6 +206,7 @@ async def run_user_shell(
         argv=shell_argv(context, command, login=True),
         cwd=turn.settings.cwd,
         env=context.environment_for(turn),
+        enclosure=context.enclosure,
     )
     heading = f"The user ran this command:\n{command}\n"
     item = _start_item(context, launch, turn, "userShell")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Set
 
 import attrs
 
+from treadle.processes.enclosure import Enclosure
 from treadle.processes.environment import with_search_path
 from treadle.processes.launcher import Launcher
 from treadle.sandbox.boundary import Boundaries, Boundary
@@ -21,6 +22,7 @@ class ToolContext:
     environment: Callable[[Settings], Mapping[str, str]]
     secrets: Callable[[Settings], Set[str]]  # the variables that `environment` withholds
     boundaries: Boundaries
+    enclosure: Enclosure
     terminals: Terminals
     gate: Gate
 

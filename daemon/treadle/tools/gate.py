@@ -97,7 +97,7 @@ class Gate:
         if await self._allowed_by_reviewer(action, request.item_id, call, turn):
             grant = Grant(permissions=wanted)
         else:
-            grant = attended(await turn.ask(request, holding=call))
+            grant = attended(await turn.ask(request, holding=call)).for_hosts_of(wanted)
         (self._grants if grant.scope == "session" else turn.granted).append(grant.permissions)
         return grant
 

@@ -13,7 +13,7 @@ import trio
 from treadle.processes.jobs import Job
 from treadle.processes.launcher import Launch
 from treadle.processes.spawning import KILL_GRACE_SECONDS, TERM_GRACE_SECONDS
-from treadle.sandbox.bubblewrap import fix_for
+from treadle.sandbox.errors import fix_for
 from treadle.text.excerpt import Excerpt
 from treadle.tools import advice
 from treadle.tools.long_output import SAVED_OUTPUT_BYTES, LongOutputs

@@ -59,6 +59,7 @@ class FilePermissions:
 @attrs.frozen(kw_only=True)
 class NetworkPermission:
     enabled: bool | None = None
+    hosts: tuple[str, ...] | None = None  # if there are any, it is enabled for these alone
 
 
 @attrs.frozen(kw_only=True)
@@ -71,6 +72,15 @@ class Permissions:
 class Grant:
     permissions: Permissions
     scope: Literal["turn", "session"] = "turn"
+
+    def for_hosts_of(self, wanted: Permissions) -> "Grant":
+        """Clients know only of the whole network, so their yes is for the hosts asked for."""
+        if self.permissions.network is None:
+            return self
+        hosts = wanted.network.hosts if wanted.network else None
+        network = attrs.evolve(self.permissions.network, hosts=hosts)
+        return attrs.evolve(self, permissions=attrs.evolve(self.permissions, network=network))
+
     unattended: bool = False
 
 

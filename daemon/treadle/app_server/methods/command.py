@@ -1,5 +1,6 @@
 """`command/exec`: a client's own command, outside any thread."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Mapping
@@ -54,21 +55,25 @@ async def execute(call: Call, params: ExecParams) -> Finished:
     settings = call.daemon.configuration.for_thread(client.config if client else {})
     policy = params.sandbox_policy or sandbox_policy(settings.sandbox_mode, settings)
     cwd = path_in(call.cwd, params.cwd or "")
-    draw = functools.partial(resources.new_boundaries().draw, policy, cwd)
+    draw = functools.partial(resources.new_boundaries(settings).draw, policy, cwd)
+    enclosure = await resources.new_enclosure(settings)
     launch = Launch(
         argv=params.command,
         cwd=cwd,
         env=with_search_path(
-            resources.environment(), client.search_path if client else None, settings
+            resources.environment(settings), client.search_path if client else None, settings
         ),
         env_overrides=params.env or {},
         wiring="separate",
         boundary=draw if is_sandboxed(policy) else None,
+        hiding=draw if settings.sandbox.deny_read else None,
+        enclosure=enclosure,
     )
     try:
-        return await resources.launcher.run(
-            launch, params.timeout_seconds, limit_bytes=params.limit_bytes
-        )
+        async with contextlib.aclosing(enclosure):
+            return await resources.launcher.run(
+                launch, params.timeout_seconds, limit_bytes=params.limit_bytes
+            )
     except LaunchError as error:
         raise Refusal(str(error)) from None
 

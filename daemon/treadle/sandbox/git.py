@@ -1,0 +1,107 @@
+"""Finds the hooks and settings that Git would later act on, outside the sandbox. This blocks."""
+
+import contextlib
+import errno
+import os
+import subprocess
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import attrs
+
+from treadle.sandbox.paths import lineage, system_program
+
+_MAX_POINTER_BYTES = 4096
+_CONFIG_SECONDS = 5
+
+
+def repository_of(folder: str) -> str | None:
+    """The top of the working tree that holds a folder."""
+    return next((each for each in lineage(folder) if os.access(f"{each}/.git", os.F_OK)), None)
+
+
+def git_folders(root: str) -> list[str]:
+    found = [os.path.realpath(os.path.join(root, ".git"))]
+    # In a worktree or submodule, .git is a file that names the real folder.
+    if named := _read_pointer(found[0]).removeprefix("gitdir:").strip():
+        found.append(os.path.realpath(os.path.join(root, named)))
+        if common := _read_pointer(os.path.join(found[1], "commondir")).strip():
+            found.append(os.path.realpath(os.path.join(found[1], common)))
+    return found
+
+
+class GitSettings(NamedTuple):
+    files: list[str]  # that they were read from, included ones too
+    hook_folders: list[str]
+
+
+@attrs.define(eq=False)
+class GitSettingsReader:
+    """Asks Git itself, and asks again only when a file that it reads has changed."""
+
+    _home: str
+    _environ: Mapping[str, str]
+    _known: dict[str, tuple[dict[str, object], GitSettings]] = attrs.field(factory=dict, init=False)
+
+    def read(self, repository: str) -> GitSettings:
+        """Raises OSError."""
+        known = self._known.get(repository)
+        if known and all(_stamp(path) == stamp for path, stamp in known[0].items()):
+            return known[1]
+        config_home = self._environ.get("XDG_CONFIG_HOME") or f"{self._home}/.config"
+        watched = [f"{self._home}/.gitconfig", f"{config_home}/git/config", "/etc/gitconfig"]
+        for folder in git_folders(repository):
+            watched += [f"{folder}/{name}" for name in ("config", "config.worktree", "HEAD")]
+        stamps = {path: _stamp(path) for path in watched}
+        settings = self._ask(repository)
+        self._known[repository] = {path: _stamp(path) for path in settings.files} | stamps, settings
+        return settings
+
+    def _ask(self, repository: str) -> GitSettings:
+        files: set[str] = set()
+        hook_folders: set[str] = set()
+        fields = self._list(repository).split("\0")
+        for origin, entry in zip(fields[::2], fields[1::2], strict=False):
+            if origin.startswith("file:"):
+                files.add(os.path.join(repository, origin.removeprefix("file:")))
+            key, _, value = entry.partition("\n")
+            if key == "core.hookspath" and value:
+                value = self._home + value[1:] if value.startswith("~/") else value
+                folder = os.path.normpath(os.path.join(repository, value))
+                # Husky names .husky/_, whose scripts run the user's own in the folder above.
+                hook_folders.add(folder.removesuffix("/_"))
+        return GitSettings(sorted(files), sorted(hook_folders))
+
+    def _list(self, repository: str) -> str:
+        if not (git := system_program("git")):
+            return ""
+        wanted = ("XDG_CONFIG_HOME", "GIT_CONFIG_")
+        env = {name: value for name, value in self._environ.items() if name.startswith(wanted)}
+        try:
+            # With --git-dir, a repository that another user owns is read too.
+            listed = subprocess.run(
+                [git, f"--git-dir={repository}/.git", "config", "--list", "--show-origin", "-z"],
+                cwd="/",
+                env=env | {"HOME": self._home},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_CONFIG_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise OSError(errno.ETIMEDOUT, "Git took too long to read", repository) from None
+        return os.fsdecode(listed.stdout)
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _read_pointer(path: str) -> str:
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            return os.fsdecode(file.readline(_MAX_POINTER_BYTES).partition(b"\0")[0])
+    return ""

@@ -1,0 +1,77 @@
+"""Keeps a command from making a protected folder that does not exist yet.
+
+Only what exists can be mounted read-only, so an empty folder stands in while commands run. Removing
+it would also remove it from every sandbox. So each command, of any daemon, holds a shared lock on
+it, and the last one removes it. The sticky bit tells it from a folder of the user's, so that one
+left by a crash goes after the next command. Everything here blocks.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Iterator
+
+from treadle.sandbox import files
+
+_MODE = stat.S_ISVTX | 0o755
+_ATTEMPTS = 100
+_RETRY_SECONDS = 0.005
+
+
+@contextlib.contextmanager
+def placeholder(real_path: str) -> Iterator[None]:
+    """Makes sure that something is at the path, if a command could put something there."""
+    name = os.path.basename(real_path)
+    with contextlib.ExitStack() as held:
+        try:
+            parent = held.enter_context(files.opened(os.path.dirname(real_path)))
+            descriptor, made = _take(name, parent)
+        except OSError as error:
+            if not _command_would_fail_too(error, real_path):
+                cause = f"it must be protected, and cannot be made: {error.strerror}"
+                raise OSError(error.errno, cause, real_path) from None
+        else:
+            held.callback(os.close, descriptor)
+            held.callback(_release, name, parent, descriptor, made)
+        yield
+
+
+def _take(name: str, parent: int) -> tuple[int, bool]:
+    for _ in range(_ATTEMPTS):
+        made = False
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(name, _MODE, dir_fd=parent)
+            made = True
+        # Either of these means that another command is removing it just now.
+        with (
+            contextlib.suppress(FileNotFoundError, BlockingIOError),
+            contextlib.ExitStack() as undo,
+        ):
+            descriptor = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            undo.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            if os.path.samestat(os.fstat(descriptor), os.lstat(name, dir_fd=parent)):
+                undo.pop_all()
+                return descriptor, made
+        time.sleep(_RETRY_SECONDS)
+    raise OSError(errno.EBUSY, "another program has locked it")
+
+
+def _release(name: str, parent: int, descriptor: int, made: bool) -> None:
+    with contextlib.suppress(OSError):  # another command still needs it
+        mode = stat.S_IMODE(os.fstat(descriptor).st_mode)
+        if made or (mode & stat.S_ISVTX and not mode & (stat.S_IWGRP | stat.S_IWOTH)):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.listdir(descriptor):  # the user has taken it over
+                os.fchmod(descriptor, mode & ~stat.S_ISVTX)
+            else:
+                os.rmdir(name, dir_fd=parent)
+
+
+def _command_would_fail_too(error: OSError, path: str) -> bool:
+    if error.errno == errno.EACCES:  # but a command can unlock a folder of its own
+        return os.path.lexists(path) or os.stat(os.path.dirname(path)).st_uid != os.getuid()
+    return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EROFS, errno.EPERM)

@@ -1,0 +1,69 @@
+"""What would later act outside the sandbox cannot be changed or planted from inside it."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from treadle.sandbox.placeholders import placeholder
+
+
+def sh(script, folder):
+    subprocess.run(script, shell=True, cwd=folder, check=True)
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("hooks_path", [".husky", ".husky/_"])
+def test_the_hook_that_the_next_commit_runs_cannot_be_rewritten(agent, workspace, hooks_path):
+    thread = agent("workspace-write")
+    sh("git init -q; mkdir -p .husky/_; echo true >.husky/pre-commit", workspace)
+    thread.runs("true")  # so that the change below is to settings that have been read before
+    sh(f"git config core.hooksPath {hooks_path}", workspace)
+    thread.runs("touch control; echo false >.husky/pre-commit; mv .husky aside")
+    assert "Refused" in thread.patches("*** Add File: .husky/post-commit\n+x")
+    assert (workspace / "control").exists()
+    assert (workspace / ".husky/pre-commit").read_text() == "true\n"
+
+
+def test_a_missing_hooks_folder_and_the_included_file_that_names_it_are_protected(agent, workspace):
+    sh("git init -q; git config include.path ../team.gitconfig", workspace)
+    (workspace / "team.gitconfig").write_text("[core]\nhooksPath = tools/hooks\n")
+    agent("workspace-write").runs(
+        "echo >team.gitconfig; mkdir -p tools/hooks; touch tools/hooks/pre-commit tools/mine"
+    )
+    assert names(workspace / "tools") == {"mine"}
+    assert "hooksPath" in (workspace / "team.gitconfig").read_text()
+
+
+def test_a_projects_settings_can_be_read_but_not_changed(agent, workspace):
+    sh("mkdir .codex; echo kept >.codex/notes", workspace)
+    result = agent("workspace-write").runs("echo >.codex/notes; mv .codex aside; cat .codex/notes")
+    assert "kept" in result and names(workspace) == {".codex"}
+
+
+def test_rules_cannot_be_planted_and_nothing_is_left_behind(agent, workspace):
+    thread = agent("workspace-write")
+    thread.runs("rmdir .codex; mv .codex a; mkdir -p .codex/rules; touch .codex/rules/a.rules ok")
+    thread.runs("for n in 1 2; do setsid sh -c 'while :; do mkdir -p .codex/rules; done' & done")
+    assert "Refused" in thread.patches("*** Add File: .codex/config.toml\n+x")
+    assert names(workspace) == {"ok"}
+
+
+def test_a_placeholder_stays_until_its_last_holder_has_gone(tmp_path):
+    path = tmp_path / ".codex"
+    with contextlib.ExitStack() as second:
+        with placeholder(str(path)):
+            second.enter_context(placeholder(str(path)))
+        assert path.is_dir()
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(("mode", "stays"), [(0o755, True), (0o1755, False)])
+def test_a_placeholder_left_by_a_crash_goes_and_the_users_own_folder_stays(tmp_path, mode, stays):
+    (tmp_path / ".codex").mkdir(mode)
+    with placeholder(str(tmp_path / ".codex")):
+        pass
+    assert (tmp_path / ".codex").exists() == stays
