@@ -69,15 +69,13 @@ class Limit(NamedTuple):
         return int(count[1]) if count else 0
 
     def explain(self) -> str:
+        """For each command that was running, since the limit is theirs together."""
         if self.controller == "pids":
-            return (
-                f"This thread's commands reached their process_limit of {self.value} processes and"
-                " threads, so a new one could not start. Run fewer at once."
-            )
-        return (
-            f"This thread's commands reached their memory_limit of {self.value / 2**20:g} MiB, so"
-            " the kernel killed the largest process. Use less memory, or run fewer jobs at once."
-        )
+            limit, effect = f"process_limit of {self.value}", "a process or thread could not start"
+        else:
+            limit = f"memory_limit of {self.value / 2**20:g} MiB"
+            effect = "the kernel killed the largest of their processes"
+        return f"This thread's commands together reached their {limit}, so {effect}."
 
 
 @attrs.frozen
