@@ -139,14 +139,14 @@ class SharedResources:
                 secrets |= {server.bearer_token_env_var or "", *server.env_http_headers.values()}
         return secrets
 
-    async def read_project_files(self, cwd: str, *, notes_bytes: int) -> ProjectFiles:
-        draw = functools.partial(
-            self.new_boundaries(self._configuration().settings).draw, ReadOnly(), cwd
-        )
-        read = functools.partial(
-            ProjectFileReader(self.folders).read, cwd, draw, notes_bytes=notes_bytes
-        )
-        return await self._readings.get((cwd, notes_bytes), read)
+    async def read_project_files(
+        self, cwd: str, settings: Settings, *, notes_bytes: int
+    ) -> ProjectFiles:
+        draw = functools.partial(self.new_boundaries(settings).draw, ReadOnly(), cwd)
+        reader = ProjectFileReader(self.folders, settings)
+        read = functools.partial(reader.read, cwd, draw, notes_bytes=notes_bytes)
+        key = cwd, notes_bytes, settings.sandbox, tuple(settings.projects.items())
+        return await self._readings.get(key, read)
 
 
 @attrs.define(eq=False)
@@ -168,7 +168,7 @@ class ThreadResources:
         if not turn.settings.has_environment:
             return setup.without_environment(turn)
         project = await self._shared.read_project_files(
-            turn.settings.cwd, notes_bytes=settings.project_doc_max_bytes
+            turn.settings.cwd, settings, notes_bytes=settings.project_doc_max_bytes
         )
         for path, problem in project.problems.items():
             if self._known_problems.get(path) != problem:

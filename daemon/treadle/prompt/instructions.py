@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from treadle.prompt.briefing import Circumstances
 from treadle.prompt.project_files import ProjectFiles
 from treadle.tools.context import ToolContext
+from treadle_config.settings import SandboxSettings
 from treadle_core.values.settings import ReadOnly, ThreadSettings, WorkspaceWrite
 
 SKILL_LIST_CHARS = 12_000
@@ -38,7 +39,7 @@ def compose(settings: ThreadSettings, context: ToolContext, project: ProjectFile
         **{f"the notes in {path}": _notes(path, text) for path, text in project.notes.items()},
         "the list of skills": _skills(project),
         "the directory": f"Working directory: {settings.cwd}\nShell: {context.launcher.shell}",
-        "the permissions": _permissions(settings),
+        "the permissions": _permissions(settings, context.settings.sandbox),
         f"{settings.mode} mode": mode,
     }
     return _circumstances(settings, BASE, topics)
@@ -72,13 +73,14 @@ def _skills(project: ProjectFiles) -> str | None:
     return "\n".join((heading, *lines))
 
 
-def _permissions(settings: ThreadSettings) -> str:
+def _permissions(settings: ThreadSettings, limits: SandboxSettings) -> str:
     policy, approval = settings.sandbox, settings.approval_policy
     approvals = f"Approval policy: {approval}."
     if approval == "untrusted":
         approvals += " Edits and most commands wait for approval."
+    hidden = f" Hidden from you: {', '.join(limits.deny_read)}" if limits.deny_read else ""
     if not isinstance(policy, ReadOnly | WorkspaceWrite):
-        return f"Sandbox: none, so take care.\n{approvals}"
+        return f"Sandbox: none, so take care.{hidden}\n{approvals}"
 
     sandbox = "read-only"
     if isinstance(policy, WorkspaceWrite):
@@ -86,5 +88,7 @@ def _permissions(settings: ThreadSettings) -> str:
         roots = ", ".join(("the working directory", *policy.writable_roots, *temporary))
         sandbox = f"workspace-write. You can write in {roots}, but not in .git"
     network = "The network is on" if policy.network_access else "There is no network"
+    if limits.allowed_hosts:
+        network = f"A proxy lets you reach only {', '.join(limits.allowed_hosts)}"
     approvals += " Work within the sandbox." if approval == "never" else _HOW_TO_ASK
-    return f"Sandbox: {sandbox}. {network}.\n{approvals}"
+    return f"Sandbox: {sandbox}. {network}.{hidden}\n{approvals}"

@@ -1,15 +1,19 @@
 """Finds the AGENTS.md files and the skills that apply in a directory. Everything here blocks."""
 
+import errno
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import attrs
 
 from treadle.prompt.skills import Skill, SkillError, SkillScope, parse_skill
 from treadle.sandbox import files
-from treadle.sandbox.boundary import Boundary, lineage
+from treadle.sandbox.boundary import Boundary
+from treadle.sandbox.paths import is_within
 from treadle_config.folders import Folders
+from treadle_config.projects import is_trusted, project_folders
+from treadle_config.settings import Settings
 
 MAX_FILE_BYTES = 2**20
 MAX_SKILLS = 500
@@ -28,6 +32,7 @@ class ProjectFiles:
 @attrs.frozen
 class ProjectFileReader:
     _folders: Folders
+    _settings: Settings = Settings()
 
     def read(self, cwd: str, draw: Callable[[], Boundary], *, notes_bytes: int) -> ProjectFiles:
         """A repository can link to any file, so each is read within the boundary."""
@@ -35,12 +40,23 @@ class ProjectFileReader:
         draw = functools.cache(draw)  # most directories have nothing to read
         if notes_bytes > 0:
             self._read_notes(cwd, draw, notes_bytes, project)
-        self._read_skills(_project_folders(cwd), draw, project)
+        self._read_skills(cwd, draw, project)
         return project
 
     def note_paths(self, cwd: str) -> list[str]:
-        personal = _note_in(self._folders.config) or _note_in(self._folders.codex_home)
-        return list(dict.fromkeys(filter(None, (personal, *map(_note_in, _project_folders(cwd))))))
+        found = self._personal_note(), *map(_note_in, project_folders(cwd))
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _personal_note(self) -> str | None:
+        return _note_in(self._folders.config) or _note_in(self._folders.codex_home)
+
+    def _read_text(self, path: str, cwd: str, boundary: Boundary, *, personal: bool) -> str:
+        real = files.resolve(path, boundary)
+        inside = personal or is_within(real, os.path.realpath(project_folders(cwd)[0]))
+        if not inside and not is_trusted(self._settings, cwd):
+            cause = f"it leads outside the project, to {real}; `treadle trust` would allow that"
+            raise OSError(errno.EACCES, cause)
+        return files.read_text(real, boundary, MAX_FILE_BYTES)
 
     def _read_notes(
         self, cwd: str, draw: Callable[[], Boundary], room: int, project: ProjectFiles
@@ -48,7 +64,8 @@ class ProjectFileReader:
         # The nearest file is the most to the point, so it is the last to be cut.
         for path in reversed(self.note_paths(cwd)):
             try:
-                content = files.read_text(path, draw(), MAX_FILE_BYTES).strip().encode()
+                text = self._read_text(path, cwd, draw(), personal=path == self._personal_note())
+                content = text.strip().encode()
             except OSError as error:
                 project.problems[path] = f"it was not read: {error.strerror}"
                 continue
@@ -58,41 +75,32 @@ class ProjectFileReader:
                 project.notes = {path: content.decode(errors="ignore"), **project.notes}
                 room -= len(content)
 
-    def _read_skills(
-        self, folders: Sequence[str], draw: Callable[[], Boundary], project: ProjectFiles
-    ) -> None:
+    def _read_skills(self, cwd: str, draw: Callable[[], Boundary], project: ProjectFiles) -> None:
         owners = [self._folders.config, self._folders.codex_home, self._folders.home / ".agents"]
         roots: dict[str, SkillScope] = {
             os.path.join(folder, owner, "skills"): "repo"
-            for folder in reversed(folders)
+            for folder in reversed(project_folders(cwd))
             for owner in (".agents", ".codex")
         }
         roots |= {os.path.join(owner, "skills"): "user" for owner in owners}
         found: dict[str, SkillScope] = {}
+        personal: set[str] = set()
         for root, scope in roots.items():
-            for path in _skill_files(root, _SKILL_DEPTH):
-                found.setdefault(os.path.realpath(path), scope)
+            for path in map(os.path.realpath, _skill_files(root, _SKILL_DEPTH)):
+                found.setdefault(path, scope)
+                if scope == "user":
+                    personal.add(path)
         for path, scope in found.items():
             if len(project.skills) == MAX_SKILLS:
                 project.problems[path] = f"it and the rest were left out: {MAX_SKILLS} is the limit"
                 return
             try:
-                text = files.read_text(path, draw(), MAX_FILE_BYTES)
+                text = self._read_text(path, cwd, draw(), personal=path in personal)
                 project.skills.append(parse_skill(text, path, scope))
             except OSError as error:
                 project.problems[path] = f"it was not read: {error.strerror}"
             except SkillError as error:
                 project.problems[path] = str(error)
-
-
-def _project_folders(cwd: str) -> list[str]:
-    """From the repository's root down to `cwd`; outside a repository, just `cwd`."""
-    folders = []
-    for folder in lineage(os.path.normpath(cwd)):
-        folders.append(folder)
-        if os.path.exists(os.path.join(folder, ".git")):
-            return folders[::-1]
-    return folders[:1]
 
 
 def _note_in(folder: str | os.PathLike[str]) -> str | None:

@@ -80,7 +80,7 @@ def threads(
     query = f"SELECT {COLUMNS}, {sort}_ms AS place, key FROM threads WHERE {where}"
     if moved_since:
         query = f"""
-            WITH moved AS MATERIALIZED (
+            WITH moved AS (
                 SELECT thread, was_ms, min(seq) FROM moves WHERE seq > {as_of} GROUP BY thread)
             {query} AND key NOT IN (SELECT thread FROM moved)
             UNION ALL SELECT {COLUMNS}, was_ms AS place, key

@@ -88,6 +88,13 @@ def test_credential_stores_are_hidden_unless_excepted_or_the_whole_network_is_gr
     assert ".npmrc" not in readable(online, allow_read=excepted, deny_read=excepted)
 
 
+def test_a_repositorys_link_to_a_key_is_skipped_with_a_warning(client, model, home, workspace):
+    (workspace / "AGENTS.md").symlink_to(write(home / ".ssh/id_ed25519"))
+    client.run_turn(client.start_thread(sandbox="read-only", approvalPolicy="untrusted"))
+    assert SECRET not in json.dumps(model.requests)
+    assert any("AGENTS.md: it was not read" in each["message"] for each in client.seen("warning"))
+
+
 def test_a_sandboxed_command_cannot_read_a_key_and_is_told_so(launch, agent_of, model, home):
     key = write(home / ".ssh/id_ed25519")
     write(home / ".netrc")

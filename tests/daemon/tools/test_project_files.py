@@ -6,6 +6,7 @@ import pytest
 
 from treadle.prompt.project_files import ProjectFileReader
 from treadle.sandbox.boundary import Boundaries
+from treadle_config import loader
 from treadle_config.folders import Folders
 from treadle_core.values.settings import ReadOnly
 
@@ -109,3 +110,31 @@ def test_a_broken_skill_is_reported_and_the_others_still_load(read, workspace, t
     write(workspace / ".agents/skills/b/SKILL.md", SKILL)
     guides = read()
     assert len(guides.skills) == 1 and complaint in guides.problems[broken]
+
+
+def test_a_file_outside_the_project_needs_trust_and_a_hidden_one_is_never_read(home, workspace):
+    (workspace / ".git").mkdir()
+    targets = {
+        "AGENTS.md": write(workspace.parent / "team.md", "outside"),
+        "a/AGENTS.md": write(workspace / "CLAUDE.md", "inside"),
+        "a/b/AGENTS.md": write(home / ".ssh/id_ed25519", "made-up key"),
+        "a/b/c/AGENTS.md": write(workspace / ".env", "made-up token"),
+        ".agents/skills/s/SKILL.md": write(workspace.parent / "s/SKILL.md", SKILL),
+    }
+    for name, target in targets.items():
+        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace / name).symlink_to(target)
+
+    def read(*flags):
+        folders, cwd = Folders.locate({"HOME": str(home)}), str(workspace / "a/b/c")
+        settings = loader.load(folders, {}, ['sandbox.deny_read=[".env"]', *flags]).settings
+        draw = functools.partial(
+            Boundaries(folders, (), {}, settings.sandbox).draw, ReadOnly(), cwd
+        )
+        return ProjectFileReader(folders, settings).read(cwd, draw, notes_bytes=1000)
+
+    wary, trusting = read(), read(f'projects."{workspace}".trust_level="trusted"')
+    assert list(wary.notes.values()) == ["inside"] and not wary.skills
+    assert "treadle trust" in wary.problems[str(workspace / "AGENTS.md")]
+    assert list(trusting.notes.values()) == ["outside", "inside"] and len(trusting.skills) == 1
+    assert ["hidden" in problem for problem in trusting.problems.values()] == [True, True]

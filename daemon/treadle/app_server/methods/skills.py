@@ -18,7 +18,9 @@ async def list_skills(call: Call, params: ListParams) -> object:
         raise Refusal(f"Invalid request: `cwds` may have at most {MAX_FILTER_VALUES} entries")
     entries = []
     for cwd in params.cwds or (call.cwd,):
-        project = await call.daemon.resources.read_project_files(call.absolute(cwd), notes_bytes=0)
+        project = await call.daemon.resources.read_project_files(
+            call.absolute(cwd), call.daemon.configuration.settings, notes_bytes=0
+        )
         errors = [{"path": path, "message": problem} for path, problem in project.problems.items()]
         entries.append({"cwd": cwd, "skills": project.skills, "errors": errors})
     return {"data": entries}
