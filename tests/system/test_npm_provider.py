@@ -1,6 +1,5 @@
 """The AI SDK's provider for Codex, unmodified, launching treadle. Needs node and npm."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -11,6 +10,7 @@ import pytest
 
 from harness.model import HttpError, call, completed, escalated, patch, say, think
 from harness.server import MODEL, environment, executable, overrides
+from system.npm_packages import installed
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -26,18 +26,8 @@ PACKAGES = """
 
 @pytest.fixture
 def script(scratch):
-    """A copy of the script beside the packages, which are installed once for each set of pins."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "treadle-tests" / f"npm-{hashlib.sha256(PACKAGES.encode()).hexdigest()[:12]}"
-    if not (installed := folder / "installed").exists():
-        # The optional dependency is Codex itself.
-        flags = ["--omit=optional", "--ignore-scripts", "--no-audit", "--no-fund"]
-        folder.mkdir(parents=True, exist_ok=True)
-        subprocess.run(
-            ["npm", "install", "--prefix", folder, *flags, *PACKAGES.split()], check=True
-        )
-        installed.touch()
-    (scratch / "node_modules").symlink_to(folder / "node_modules")
+    """A copy of the script beside the packages."""
+    (scratch / "node_modules").symlink_to(installed(PACKAGES))
     return shutil.copy(SCRIPT, scratch)
 
 

@@ -32,7 +32,7 @@ async def start(
     *,
     ephemeral: bool,
     label: str | None,
-    source: str = "vscode",
+    source: str,
 ) -> Thread:
     git_info = await trio.to_thread.run_sync(_look_at, settings.cwd)
     try:
@@ -62,7 +62,7 @@ class Fork:
     patch: SettingsPatch
     ephemeral: bool
     label: str | None
-    kind: str = "vscode"  # the new thread's `source`
+    kind: str  # the new thread's `source`
     with_turns: bool
 
 

@@ -1,10 +1,11 @@
 """One connection to a server, through the SDK. Plain JSON and Failure are all that come out."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping
+from typing import NoReturn, Protocol
 
 import httpx2
+import pydantic
 import trio
 from mcp import Client, MCPError, types
 from mcp.client import ClientRequestContext, IncomingMessage, MCPMessage, SendNext
@@ -18,6 +19,7 @@ from treadle.mcp_servers.http import Http
 from treadle.mcp_servers.stdio import Stdio
 from treadle.processes.spawning import Spawner
 from treadle.text import codec
+from treadle.text.lenient import Object, obj, objects
 from treadle_config.settings import McpServerSettings
 from treadle_core.values.errors import first_in
 
@@ -25,7 +27,9 @@ MAX_LISTED = 1000  # tools, resources or templates, of one server
 LISTEN_AGAIN_SECONDS = 30
 PROBE_SECONDS = 1
 
-Object = dict[str, Any]
+
+class _Lister(Protocol):
+    async def __call__(self, *, cursor: str | None) -> pydantic.BaseModel: ...
 
 
 class Link:
@@ -66,11 +70,11 @@ class Link:
         try:
             with self._scope:
                 async with self._client, trio.open_nursery() as nursery:
-                    self.info = _plain(self._client.server_info)
+                    self.info = _plain(self._client.server_info) or None
                     self.capabilities: Object = _plain(self._client.server_capabilities)
                     await self._list_tools()
                     self._scope.deadline = float("inf")
-                    if self.capabilities.get("tools", {}).get("listChanged"):
+                    if obj(self.capabilities.get("tools")).get("listChanged"):
                         nursery.start_soon(self._listen)
                     await self._keep_tools_listed(on_tools)
         except* Exception as errors:
@@ -86,15 +90,14 @@ class Link:
             on_progress(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
 
         with self._translating():
-            result: Object = _plain(await self._client.call_tool(name, arguments, None, report))
-            return result
+            return _plain(await self._client.call_tool(name, dict(arguments), None, report))
 
     async def read_resource(self, uri: str) -> list[Object]:
         with self._translating():
             return [_plain(each) for each in (await self._client.read_resource(uri)).contents]
 
     async def list_resources(self) -> Object:
-        listers: dict[str, Callable[..., Awaitable[object]]] = {
+        listers: dict[str, _Lister] = {
             "resources": self._client.list_resources,
             "resourceTemplates": self._client.list_resource_templates,
         }
@@ -166,7 +169,7 @@ class Link:
                 return Failure(f"could not be used ({type(error).__name__})", said)
 
 
-async def _hurry_probe(message: MCPMessage[Any], send: SendNext) -> Object:
+async def _hurry_probe(message: MCPMessage[object], send: SendNext) -> dict[str, object]:
     """Some older servers ignore the probe, and the SDK would spend our whole time-out on it.
 
     A server that was only slow to start refuses the `initialize` that follows, and is asked again.
@@ -178,21 +181,26 @@ async def _hurry_probe(message: MCPMessage[Any], send: SendNext) -> Object:
     raise MCPError(types.REQUEST_TIMEOUT, "the probe was not answered")
 
 
-def _plain(model: Any) -> Any:
+def _plain(model: pydantic.BaseModel | None) -> Object:
     # By way of text, which turns a NaN into the null that we can store and send.
-    return model and codec.loads(model.model_dump_json(by_alias=True, exclude_none=True))
+    return obj(model and codec.loads(model.model_dump_json(by_alias=True, exclude_none=True)))
 
 
-async def _every(key: str, list_page: Callable[..., Awaitable[object]]) -> list[Object]:
+async def _every(key: str, list_page: _Lister) -> list[Object]:
     entries: list[Object] = []
-    cursor = None
+    cursors: list[str | None] = [None]
     try:
-        while len(entries) < MAX_LISTED:
-            page = _plain(await list_page(cursor=cursor))
-            entries += page[key]
-            if not (cursor := page.get("nextCursor")):
+        while max(len(entries), len(cursors)) < MAX_LISTED:
+            page = _plain(await list_page(cursor=cursors[-1]))
+            # A server that ends its list with an empty cursor takes that for none, and starts over.
+            if cursors[-1] == "" and entries and objects(page[key])[:1] == entries[:1]:
                 break
+            entries += objects(page[key])
+            if not isinstance(cursor := page.get("nextCursor"), str) or cursor in cursors:
+                break
+            cursors.append(cursor)
     except MCPError as error:
-        if error.code != types.METHOD_NOT_FOUND:
+        # Or it refuses the empty cursor that it gave.
+        if error.code != types.METHOD_NOT_FOUND and cursors[-1] != "":
             raise
     return entries[:MAX_LISTED]

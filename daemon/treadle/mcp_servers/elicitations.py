@@ -8,11 +8,12 @@ wait for the others to. A question that stays in doubt is refused, and never sen
 import contextlib
 import contextvars
 import math
-from collections.abc import AsyncIterator, Mapping
-from typing import Any, Literal
+from collections.abc import AsyncIterator
+from typing import Literal
 
 import trio
 
+from treadle.text.lenient import Object, obj, text
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.questions import Elicitation, ElicitationReply
 from treadle_core.watch import Watch
@@ -96,7 +97,7 @@ class Elicitations:
                 self._callers.set(tuple(each for each in self._callers.value if each is not caller))
                 questions.cancel_scope.cancel()
 
-    async def ask(self, params: Mapping[str, Any]) -> ElicitationReply | None:
+    async def ask(self, params: Object) -> ElicitationReply | None:
         """None if the question cannot be traced to a request."""
         caller = _caller.get() or await self._deduce_caller()
         return await caller.ask(self._question(params)) if caller else None
@@ -112,17 +113,19 @@ class Elicitations:
             return next((each for each in suspects if each.state == "waiting"), None)
         return None
 
-    def _question(self, params: Mapping[str, Any]) -> Elicitation:
-        name, message = self._server_name, params["message"]
-        if url := params.get("url"):
-            known_as = params.get("elicitationId", url)
+    def _question(self, params: Object) -> Elicitation:
+        name, message = self._server_name, text(params["message"])
+        if url := text(params.get("url")):
+            known_as = text(params.get("elicitationId")) or url
             return Elicitation(
                 server_name=name, message=message, mode="url", url=url, elicitation_id=known_as
             )
-        schema = params["requestedSchema"]
+        schema = obj(params["requestedSchema"])
         fields = {
-            field: {keyword: rule for keyword, rule in rules.items() if keyword in _FIELD_KEYWORDS}
-            for field, rules in schema.get("properties", {}).items()
+            field: {
+                keyword: rule for keyword, rule in obj(rules).items() if keyword in _FIELD_KEYWORDS
+            }
+            for field, rules in obj(schema.get("properties")).items()
         }
         form = {"type": "object", "properties": fields, "required": schema.get("required", [])}
         return Elicitation(server_name=name, message=message, requested_schema=form)

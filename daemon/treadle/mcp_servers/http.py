@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
@@ -13,6 +13,9 @@ from mcp.client.streamable_http import streamable_http_client
 import treadle
 from treadle.mcp_servers.failures import MAX_MESSAGE_BYTES, Failure, TooLarge, Unauthorized
 from treadle_config.settings import McpServerSettings
+
+if TYPE_CHECKING:  # the SDK has no public name for this
+    from mcp.client._transport import TransportStreams
 
 
 class Http:
@@ -36,7 +39,7 @@ class Http:
         return failure
 
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncIterator[tuple[Any, Any]]:
+    async def open(self) -> AsyncIterator["TransportStreams"]:
         ours = {"user-agent": f"treadle/{treadle.__version__}", "accept-encoding": "identity"}
         build = functools.partial(
             httpx2.AsyncClient,

@@ -23,15 +23,16 @@ async def open_lease(
     pool: Pool, wanted: Mapping[str, McpServerSettings], thread: Thread, gate: Gate
 ) -> AsyncIterator["Lease"]:
     """Waits only for the servers that are required, and raises Refusal if one fails."""
-    with pool.hold(wanted, lambda server: thread.state.announce(_status_of(server))) as servers:
-        if required := [server for server in servers.values() if server.settings.required]:
+    with contextlib.closing(Lease(pool, thread, gate)) as lease:
+        lease.change(wanted)
+        if required := [server for server in lease.servers.values() if server.settings.required]:
             await _settle(required)
             if errors := [server.error for server in required if server.error]:
                 raise Refusal(
                     f"required MCP servers failed to initialize: {'; '.join(errors)}",
                     {"reason": "mcpServerFailed"},
                 )
-        yield Lease(servers, gate)
+        yield lease
 
 
 def _status_of(server: Supervisor) -> McpServerChanged:
@@ -53,19 +54,44 @@ class Offer:
 
 
 class Lease:
-    def __init__(self, servers: Mapping[str, Supervisor], gate: Gate) -> None:
-        self._servers = servers
+    def __init__(self, pool: Pool, thread: Thread, gate: Gate) -> None:
+        self.wanted: Mapping[str, McpServerSettings] = {}
+        self.servers: Mapping[str, Supervisor] = {}
+        self._pool = pool
+        self._thread = thread
         self._gate = gate
+        self._hold = contextlib.ExitStack()
+        self._is_stale = False
+
+    def change(self, wanted: Mapping[str, McpServerSettings]) -> None:
+        """A running turn keeps the servers that it was offered, so this may wait for the next."""
+        self.wanted, self._is_stale = wanted, True
+        if self._thread.turn is None:
+            self._renew()
+
+    def close(self) -> None:
+        self._hold.close()
+
+    def _renew(self) -> None:
+        # The new hold comes first, so that a server whose settings are the same goes on running.
+        with self._hold:
+            self._hold, self._is_stale = contextlib.ExitStack(), False
+            self.servers = self._hold.enter_context(self._pool.hold(self.wanted, self._announce))
+
+    def _announce(self, server: Supervisor) -> None:
+        self._thread.state.announce(_status_of(server))
 
     def statuses(self) -> list[McpServerChanged]:
         """How each server stands, for a client that has missed the changes so far."""
-        return [_status_of(server) for server in self._servers.values()]
+        return [_status_of(server) for server in self.servers.values()]
 
     async def offer(self, turn: ActiveTurn) -> Offer:
         """It is the same in whatever order servers are named, and while one reconnects."""
-        for server in self._servers.values():
+        if self._is_stale:
+            self._renew()
+        for server in self.servers.values():
             await _wait_for_start(server, turn)
-        known = {name: each for name, each in sorted(self._servers.items()) if each.listing}
+        known = {name: each for name, each in sorted(self.servers.items()) if each.listing}
         tools: list[Tool] = [
             ServerTool(server, tool, self._gate)
             for server in known.values()

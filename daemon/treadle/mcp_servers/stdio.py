@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
-from typing import Any
 
 import anyio
 import trio
@@ -52,7 +51,11 @@ class Stdio:
         return failure
 
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncIterator[tuple[Any, Any]]:
+    async def open(
+        self,
+    ) -> AsyncIterator[
+        tuple[ObjectReceiveStream[SessionMessage | Exception], ObjectSendStream[SessionMessage]]
+    ]:
         """Raises Failure, in a group, as soon as the server is gone."""
         await enter_first(self._settings.cwd or os.curdir)
         deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()

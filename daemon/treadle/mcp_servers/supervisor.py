@@ -12,6 +12,7 @@ import trio
 from treadle.mcp_servers.elicitations import Elicitations
 from treadle.mcp_servers.failures import Exited, Failure, SessionExpired
 from treadle.processes.spawning import Spawner
+from treadle.text.lenient import Object, text
 from treadle_config.settings import McpServerSettings
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import first_in
@@ -64,7 +65,7 @@ class Supervisor:
         return self.failure.about(self.name) if self.failure else None
 
     @property
-    def tools(self) -> dict[str, Mapping[str, Any]]:
+    def tools(self) -> dict[str, Object]:
         return self.listed_tools if self.link else {}
 
     @property
@@ -171,7 +172,7 @@ class Supervisor:
 
         def on_tools() -> None:
             self.link = link
-            tools = {tool["name"]: tool for tool in link.tools}
+            tools = {text(tool["name"]): tool for tool in link.tools}
             listing = Listing(tools=tools, has_resources="resources" in link.capabilities)
             if listing != self.listing:  # an equal one may have its keys in another order
                 self.listing = listing

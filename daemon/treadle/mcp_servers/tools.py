@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
 
 import attrs
 
@@ -13,6 +12,7 @@ from treadle.mcp_servers.failures import Failure
 from treadle.mcp_servers.supervisor import Supervisor
 from treadle.text import codec
 from treadle.text.excerpt import shortened
+from treadle.text.lenient import Object, text
 from treadle.tools.calls import choice, record, scalar
 from treadle.tools.gate import Gate
 from treadle_core.ports import ToolSpec
@@ -27,22 +27,22 @@ MAX_PROGRESS_BYTES = 1024
 
 
 class ServerTool:
-    def __init__(self, server: Supervisor, tool: Mapping[str, Any], gate: Gate) -> None:
+    def __init__(self, server: Supervisor, tool: Object, gate: Gate) -> None:
         self._server = server
         self._tool = tool
         self._gate = gate
         self.runs_alone = not is_read_only(tool)
         self.spec = ToolSpec(
-            name=tool["name"],
+            name=text(tool["name"]),
             namespace=f"mcp__{server.name}",
-            description=shortened(tool.get("description", ""), MAX_DESCRIPTION_BYTES),
+            description=shortened(text(tool.get("description")), MAX_DESCRIPTION_BYTES),
             parameters=tool["inputSchema"],
         )
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> tuple[Part, ...]:
         name, arguments = self.spec.name, _arguments(call)
 
-        async def work(item: McpToolCall) -> Mapping[str, Any]:
+        async def work(item: McpToolCall) -> Object:
             ruling = ruling_on(self._tool, turn.settings)
             await self._gate.require(ruling, proposal_for(item), call, turn)
             with contextlib.closing(_Progress(turn, item)) as progress, _waiting(turn, item):
@@ -68,7 +68,7 @@ class ListResources:
         arguments = _arguments(call)
         server = _chosen(self._servers, arguments)
 
-        async def work(item: McpToolCall) -> Mapping[str, Any]:
+        async def work(item: McpToolCall) -> Object:
             with _waiting(turn, item):
                 listing = await server.request(lambda link: link.list_resources(), turn)
             return {"content": [{"type": "text", "text": codec.dumps(listing)}]}
@@ -93,7 +93,7 @@ class ReadResource:
         if not isinstance(uri := arguments.get("uri"), str):
             raise ToolError("Give the resource's `uri`, as a string.")
 
-        async def work(item: McpToolCall) -> Mapping[str, Any]:
+        async def work(item: McpToolCall) -> Object:
             with _waiting(turn, item):
                 contents = await server.request(lambda link: link.read_resource(uri), turn)
             return {"content": [{"type": "resource", "resource": each} for each in contents]}
@@ -122,24 +122,25 @@ async def _shown(
     server: Supervisor,
     tool: str,
     arguments: Json,
-    work: Callable[[McpToolCall], Awaitable[Mapping[str, Any]]],
+    work: Callable[[McpToolCall], Awaitable[Object]],
 ) -> tuple[Part, ...]:
     """Do the work as an item of the turn, and return what the model gets of its result."""
     item = McpToolCall(id=turn.new_item_id(), server=server.name, tool=tool, arguments=arguments)
     started_ms = turn.now_ms()
     turn.start_item(item)
 
-    def complete(**outcome: Any) -> None:
-        turn.complete_item(attrs.evolve(item, duration_ms=turn.now_ms() - started_ms, **outcome))
+    def complete(ended: McpToolCall) -> None:
+        turn.complete_item(attrs.evolve(ended, duration_ms=turn.now_ms() - started_ms))
 
     try:
         result = await work(item)
     except (Failure, ToolError) as error:
         message = error.about(server.name) if isinstance(error, Failure) else str(error)
-        complete(status="failed", error={"message": message})
+        complete(attrs.evolve(item, status="failed", error={"message": message}))
         raise ToolError(message) from None
     parts, failed = results.for_model(result), result.get("isError")
-    complete(status="failed" if failed else "completed", result=results.for_item(result, parts))
+    kept = results.for_item(result, parts)
+    complete(attrs.evolve(item, status="failed" if failed else "completed", result=kept))
     if failed:
         raise ToolError(text_of(parts))
     return parts
@@ -149,7 +150,7 @@ def _waiting(turn: ActiveTurn, item: McpToolCall) -> contextlib.AbstractContextM
     return turn.waiting("tool", f"{item.server}/{item.tool}")
 
 
-def _arguments(call: ToolCall) -> dict[str, Any]:
+def _arguments(call: ToolCall) -> Object:
     try:
         arguments = dict(codec.as_object(codec.loads(call.arguments.strip() or "{}")))
         # Half a surrogate pair would fail in the SDK's writer, and end everyone's connection.
@@ -159,7 +160,7 @@ def _arguments(call: ToolCall) -> dict[str, Any]:
     return arguments
 
 
-def _chosen(servers: Mapping[str, Supervisor], arguments: Mapping[str, Any]) -> Supervisor:
+def _chosen(servers: Mapping[str, Supervisor], arguments: Object) -> Supervisor:
     if server := servers.get(str(arguments.get("server"))):
         return server
     raise ToolError(f"`server` must be one of: {', '.join(servers)}.")

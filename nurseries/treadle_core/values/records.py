@@ -61,6 +61,7 @@ class ItemCompleted:
     turn_id: TurnId
     item: Item
     at_ms: int
+    started_ms: int | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -158,11 +158,18 @@ async def list_items(call: Call, params: ItemsParams) -> object:
         {
             "turnId": record.turn_id,
             "item": record.item if running else item_as_cut_off(record.item),
-            "completedAtMs" if isinstance(record, ItemCompleted) else "startedAtMs": record.at_ms,
+            **_times_of(record),
         }
         for record in page.data
     ]
     return paging.with_data(page, data)
+
+
+def _times_of(record: ItemStarted | ItemCompleted) -> dict[str, int | None]:
+    if isinstance(record, ItemStarted):
+        return {"startedAtMs": record.at_ms}
+    at_once = record.at_ms if record.item.type == "userMessage" else None
+    return {"startedAtMs": record.started_ms or at_once, "completedAtMs": record.at_ms}
 
 
 async def _entry(daemon: Daemon, thread_id: ThreadId) -> ThreadRow:

@@ -8,14 +8,14 @@ import attrs
 import trio
 
 from treadle.app_server import notifications
-from treadle.app_server.methods.registry import Call, method, page_size
+from treadle.app_server.methods.registry import Call, NoParams, method, page_size
 from treadle.mcp_servers.failures import Failure, Unauthorized
 from treadle.mcp_servers.supervisor import Supervisor
 from treadle.rpc import jsonrpc
 from treadle.rpc.limits import MAX_PAGE_SIZE
 from treadle_config.settings import McpServerSettings
 from treadle_core.threads.thread import Thread
-from treadle_core.values.errors import Refusal
+from treadle_core.values.errors import NotLoaded, Refusal
 from treadle_core.values.ids import ThreadId
 
 LISTING_SECONDS = 5  # for a server's resources, which are not worth holding up its status
@@ -78,6 +78,25 @@ async def read_resource(call: Call, params: ReadParams) -> object:
     return {"contents": contents}
 
 
+@method("config/mcpServer/reload")
+async def reload_servers(call: Call, params: NoParams) -> object:
+    """Read the settings again, and give every loaded thread the servers that they now name."""
+    resources = call.daemon.resources
+    if problem := await call.daemon.reload():
+        raise Refusal(problem)
+    problems = []
+    for thread in call.daemon.manager.threads:
+        try:
+            resources.of(thread.id).mcp.change(resources.settings_for(thread.settings).mcp_servers)
+        except NotLoaded:
+            continue  # it is closing, or will read the new settings as it opens
+        except Refusal as refusal:
+            problems.append(f"thread {thread.id} keeps its servers: {refusal}")
+    if problems:
+        raise Refusal("; ".join(problems))
+    return {}
+
+
 def introduce_servers(call: Call, thread: Thread) -> None:
     """Tell a new subscriber how the thread's servers stand."""
     for status in call.daemon.resources.of(thread.id).mcp.statuses():
@@ -89,7 +108,7 @@ async def _configured(call: Call, thread_id: ThreadId | None) -> Mapping[str, Mc
     if thread_id is None:
         return call.daemon.configuration.settings.mcp_servers
     thread = await call.daemon.manager.find(thread_id)
-    return call.daemon.resources.of(thread.id).context.settings.mcp_servers
+    return call.daemon.resources.of(thread.id).mcp.wanted
 
 
 def _disabled(name: str, settings: McpServerSettings) -> dict[str, Any]:

@@ -1,5 +1,8 @@
 """Which models there are."""
 
+import trio
+
+from treadle.app.named_models import named_models
 from treadle.app_server.methods.registry import Call, NoParams, method
 
 _EFFORTS = {
@@ -12,19 +15,24 @@ _EFFORTS = {
 @method("model/list")
 async def list_models(call: Call, params: NoParams) -> object:
     settings = call.daemon.configuration.settings
+    default = settings.model_provider
     efforts = [{"reasoningEffort": name, "description": text} for name, text in _EFFORTS.items()]
+    models = await trio.to_thread.run_sync(named_models, call.daemon.configuration)
+    # One that the default provider has is chosen by its name alone, whoever else has it.
+    models |= dict.fromkeys(await call.daemon.providers.list_models(settings), default)
     data = [
         {
             "id": name,
             "model": name,
             "displayName": name,
-            "description": f"From the provider {settings.model_provider}",
+            "description": f"From the provider {provider}"
+            + ("" if provider == default else ", for threads that use it"),
             "hidden": False,
             "inputModalities": ["text", "image"],
             "isDefault": name == settings.model,
             "defaultReasoningEffort": settings.model_reasoning_effort or "medium",
             "supportedReasoningEfforts": efforts,
         }
-        for name in await call.daemon.providers.list_models(settings)
+        for name, provider in models.items()
     ]
     return {"data": data, "nextCursor": None}
