@@ -16,6 +16,7 @@ class Folders(NamedTuple):
     data: Path
     runtime: Path
     codex_home: Path
+    ignore_user_config: bool = False  # whether config.toml, ours and Codex's, goes unread
 
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> "Folders":

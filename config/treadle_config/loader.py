@@ -102,7 +102,7 @@ def load(
     managed = _system_file(_MANAGED_FILE_NAME, home)
     files = [
         *_system_file(SETTINGS_FILE_NAME, home),
-        *_files(folders, SETTINGS_FILE_NAME, draft=draft),
+        *(() if folders.ignore_user_config else _files(folders, SETTINGS_FILE_NAME, draft=draft)),
         *managed,
     ]
     process = [*layers.environment_layers(environ, anchors), layers.flag_layer(overrides, anchors)]
