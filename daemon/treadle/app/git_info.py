@@ -7,7 +7,7 @@ thread. Whatever cannot be read that way is left unknown.
 import os
 import re
 
-from treadle.sandbox.boundary import lineage
+from treadle.sandbox.paths import lineage
 from treadle_core.values.settings import GitInfo
 
 MAX_FILE_CHARACTERS = 4 * 2**20

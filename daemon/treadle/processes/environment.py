@@ -63,8 +63,12 @@ def shaped(environ: Mapping[str, str], policy: EnvironmentPolicy) -> dict[str, s
 
 def excluded(names: Collection[str], policy: EnvironmentPolicy) -> set[str]:
     """Those that the policy drops by name."""
+    return _matching(names, exclusions(policy))
+
+
+def exclusions(policy: EnvironmentPolicy) -> list[str]:
     defaults = () if policy.ignore_default_excludes else _DEFAULT_EXCLUDES
-    return _matching(names, _patterns((*defaults, *policy.exclude), policy, "exclude"))
+    return _patterns((*defaults, *policy.exclude), policy, "exclude")
 
 
 def _patterns(listed: Iterable[str], policy: EnvironmentPolicy, action: str) -> list[str]:

@@ -10,6 +10,9 @@ from treadle_config.hosts import Host
 
 Address: TypeAlias = IPv4Address | IPv6Address
 
+# For a login shell to run, after a profile that may have named another proxy.
+EXPORTS_VARIABLE = "TREADLE_PROXY_EXPORTS"
+
 # Clouds hand out their machines' credentials at these, as well as at a link-local address.
 _METADATA = frozenset(
     map(ipaddress.ip_address, ("100.100.100.200", "168.63.129.16", "fd00:ec2::254", "fd20:ce::254"))
@@ -58,8 +61,6 @@ def variables(port: int, allowed: Sequence[Host]) -> dict[str, str]:
     direct = "" if any(map(loopback_addresses, allowed)) else "localhost,127.0.0.1,::1"
     url = f"http://127.0.0.1:{port}"
     usual = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": direct}
-    return {
-        **usual,
-        **{name.upper(): value for name, value in usual.items()},
-        "NODE_USE_ENV_PROXY": "1",
-    }
+    usual |= {name.upper(): value for name, value in usual.items()}
+    again = "export " + " ".join(f"{name}={value}" for name, value in usual.items())
+    return usual | {"NODE_USE_ENV_PROXY": "1", EXPORTS_VARIABLE: again}

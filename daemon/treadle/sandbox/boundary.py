@@ -13,8 +13,7 @@ import attrs
 
 from treadle.sandbox import credentials, git
 from treadle.sandbox.deny_list import DenyList, deny_list
-from treadle.sandbox.paths import is_within, real_paths
-from treadle.sandbox.paths import lineage as lineage
+from treadle.sandbox.paths import is_within, lineage, real_paths
 from treadle_config.folders import Folders
 from treadle_config.hosts import Host
 from treadle_config.settings import SandboxSettings

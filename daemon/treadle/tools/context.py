@@ -27,7 +27,9 @@ class ToolContext:
     gate: Gate
 
     def environment_for(self, turn: ActiveTurn) -> Mapping[str, str]:
-        env = self.environment(self.settings)
+        info = turn.state.info
+        identity = {"CODEX_THREAD_ID": info.id, "CODEX_SESSION_ID": info.session_id}
+        env = {**self.environment(self.settings), **identity, "CODEX_CI": "1"}
         return with_search_path(env, turn.settings.search_path, self.settings)
 
     def boundary_for(self, turn: ActiveTurn) -> Callable[[], Boundary]:

@@ -59,3 +59,21 @@ def test_a_limit_that_cannot_be_enforced_is_refused_by_name(monkeypatch, tmp_pat
         cgroups.ThreadGroup().joined(SandboxSettings(process_limit=50)),
     ):
         pass
+
+
+def test_a_login_profile_brings_back_neither_an_excluded_variable_nor_another_proxy(
+    launch, agent_of, home, monkeypatch
+):
+    (home / ".profile").write_text("export CLOUD_ID=1 CLOUD_ZONE=2 OTHER=3 https_proxy=theirs\n")
+    monkeypatch.setenv("SHELL", "/bin/bash")
+    config = {
+        "allow_login_shell": True,
+        "shell_environment_policy.exclude": ["cloud_*"],
+        "shell_environment_policy.set.CLOUD_ZONE": "2",
+        "sandbox.allowed_hosts": ["a.invalid"],
+    }
+    thread = agent_of(launch(config=config), sandbox="read-only")
+    result = thread.runs(
+        "echo $CODEX_THREAD_ID,$CLOUD_ID,$CLOUD_ZONE,$OTHER,$https_proxy", login=True
+    )
+    assert f"{thread.id},,2,3,http://127.0.0.1:" in result

@@ -1,8 +1,10 @@
 """A thread's loopback, its own sockets and the proxy. Only servers started here are contacted."""
 
+import contextlib
 import functools
 import http.server
 import ipaddress
+import os
 import shlex
 import socket
 import ssl
@@ -15,10 +17,16 @@ import trio
 from structlog.testing import capture_logs
 
 from harness.model import call, shell
+from treadle.processes.enclosure import Enclosure
+from treadle.processes.launcher import Launch, Launcher
 from treadle.proxy.destinations import is_listed, may_connect
 from treadle.proxy.server import Proxy
 from treadle.sandbox import landlock
+from treadle.sandbox.boundary import Boundaries
+from treadle_config.folders import Folders
 from treadle_config.hosts import Host
+from treadle_config.settings import Settings
+from treadle_core.values.settings import ReadOnly
 
 CURL = "curl -sS --max-time 10"
 RETRYING = f"{CURL} --retry 8 --retry-delay 1 --retry-connrefused"
@@ -119,6 +127,29 @@ def test_a_process_pool_starts_if_the_kernel_can_keep_it_to_its_own_sockets(agen
     code = "import multiprocessing as m; print(m.get_context('forkserver').Pool(1).map(abs, [-42]))"
     result = agent("workspace-write").runs(python(code))
     assert ("not permitted" if isinstance(landlock.restriction(), str) else "\n[42]") in result
+
+
+@pytest.mark.parametrize(("reason", "output"), [(None, "made"), ("too old", "PermissionError")])
+async def test_without_landlock_a_command_gets_no_unix_socket_at_all(
+    monkeypatch, home, workspace, reason, output
+):
+    if reason:
+        monkeypatch.setattr(landlock, "restriction", lambda: reason)
+    elif isinstance(landlock.restriction(), str):
+        output = "PermissionError"
+    boundaries = Boundaries(Folders.locate({"HOME": str(home)}), (), {})
+    launcher, enclosure = Launcher(os.environ), Enclosure(Settings())
+    launch = Launch(
+        argv=[sys.executable, "-ISc", "from socket import *; socket(AF_UNIX); print('ma' + 'de')"],
+        cwd=str(workspace),
+        env={},
+        wiring="separate",
+        boundary=functools.partial(boundaries.draw, ReadOnly(), str(workspace)),
+        enclosure=enclosure,
+    )
+    async with contextlib.aclosing(launcher.spawner), contextlib.aclosing(enclosure):
+        result = await launcher.run(launch, 30, limit_bytes=4096)
+    assert output in result.stdout + result.stderr
 
 
 def test_an_abstract_socket_of_the_host_is_out_of_reach_even_with_the_network(agent):

@@ -11,7 +11,7 @@ import secrets
 import stat
 
 from treadle.sandbox import files
-from treadle.sandbox.boundary import lineage
+from treadle.sandbox.paths import lineage
 from treadle.tools.edits.errors import EditError
 from treadle.tools.edits.plans import Plan, Version, read_version, require_writable
 
