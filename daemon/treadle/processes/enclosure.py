@@ -17,6 +17,7 @@ from treadle.sandbox.boundary import Boundary
 from treadle.sandbox.bubblewrap import Bubblewrap, Wrapping, first_process
 from treadle.sandbox.errors import SandboxUnavailable
 from treadle.sandbox.loopback import Loopback
+from treadle.sandbox.paths import is_within
 from treadle_config.settings import Settings
 
 log = structlog.get_logger()
@@ -71,6 +72,7 @@ class Stay:
     _membership: cgroups.Membership | None = attrs.field(default=None, init=False)
     _boundary: Boundary | None = attrs.field(default=None, init=False)
     _masked: list[str] = attrs.field(factory=list, init=False)
+    _cwd: str = attrs.field(default="/", init=False)
     _info: int | None = attrs.field(default=None, init=False)
     _listener: socket.socket | None = attrs.field(default=None, init=False)
     _sink: Callable[[bytes], None] = attrs.field(init=False)
@@ -86,7 +88,7 @@ class Stay:
     def confine(self, bwrap: Bubblewrap, wrapping: Wrapping, boundary: Boundary, cwd: str) -> None:
         loopback = self._enclosure.loopback
         self._info = bwrap.confine(wrapping, boundary, cwd, loopback, self._held)
-        self._boundary, self._masked = boundary, wrapping.masked
+        self._boundary, self._masked, self._cwd = boundary, wrapping.masked, os.path.realpath(cwd)
         if boundary.hosts:
             # A port for each command, so that a blocked host is named to the one that wanted it.
             self._listener = self._held.enter_context(loopback.new_socket(socket.AF_INET))
@@ -96,7 +98,7 @@ class Stay:
 
     def hide(self, bwrap: Bubblewrap, wrapping: Wrapping, boundary: Boundary, cwd: str) -> None:
         bwrap.hide(wrapping, boundary, cwd)
-        self._boundary, self._masked = boundary, wrapping.masked
+        self._boundary, self._masked, self._cwd = boundary, wrapping.masked, os.path.realpath(cwd)
 
     def release(self) -> None:
         self._held.close()
@@ -176,15 +178,18 @@ class Stay:
         lines = self._tail.decode(errors="replace").splitlines()
         if not self._boundary or not (failures := "\n".join(filter(_FAILED_READ.search, lines))):
             return
-        named = [path for path in self._masked if _names(failures, path)]
+        named = [path for path in self._masked if _names(failures, path, self._cwd)]
         for path in named[:_MAX_NAMED_FILES]:
             self._tell(f"{path} cannot be read: {self._boundary.why_hidden(path)}. Do without it.")
 
 
-def _names(text: str, path: str) -> bool:
-    """Whether the text holds the path, or a relative form of it."""
+def _names(text: str, path: str, cwd: str) -> bool:
+    """Whether the text holds the path, or a relative form. A bare name counts in `cwd` alone."""
     name = os.path.basename(path)
     if name not in text:
         return False
     spellings = re.findall(rf"(?<![\w./-])(?:[\w./-]*/)?{re.escape(name)}(?![\w.-])", text)
+    spellings = [
+        each for each in spellings if "/" in each.removeprefix("./") or is_within(path, cwd)
+    ]
     return any(path.endswith("/" + re.sub(r"^(\.*/)+", "", each)) for each in spellings)

@@ -73,6 +73,7 @@ class Launcher:
                 wrapping = Wrapping(opened)
                 stay = await self._enclose(launch, wrapping, undo)
                 await trio.lowlevel.checkpoint_if_cancelled()
+                self.spawner.remove_after_a_crash(wrapping.placeholders)
                 wrapped = bool(wrapping.argv)
                 prefix = [*(stay.entrance if stay else ()), *wrapping.argv]
                 job = Job.start(

@@ -1,7 +1,8 @@
 """Ends our children should the daemon die without doing so itself.
 
 The reaper is a shell that reads session ids from a pipe. However the daemon dies, the pipe closes,
-and the reaper kills the sessions that it was not told to forget.
+and the reaper kills the sessions that it was not told to forget. It then removes the empty
+folders that stood in for protected ones in their workspaces.
 
 A child runs before its id is known, and the daemon may die in between. So the reaper is first told
 a mark that the child will be born with: a random value of a resource limit that Linux does not
@@ -23,10 +24,12 @@ RLIMIT_LOCKS = 10  # which Python does not name
 # Several passes, as a process may fork between being listed and being killed.
 _SCRIPT = """
 trap '' HUP INT TERM
-daemons_session=$1 sessions=' ' mark=
+daemons_session=$1 sessions=' ' mark= placeholders=
 while read -r change id; do
     case $change in
         mark) mark=$id ;;
+        placeholder) placeholders="$id
+$placeholders" ;;
         +) sessions="$sessions$id " mark= ;;
         -) sessions="${sessions%% $id *} ${sessions#* $id }" ;;
     esac
@@ -45,12 +48,16 @@ for pass in 1 2 3; do
         case $sessions in *" $4 "*) kill -s KILL "${process#/proc/}" ;; esac
     done
 done
+[ "$placeholders" ] && sleep 0.2 && printf %s "$placeholders" | while read -r path; do
+    [ -k "$path" ] && flock --nonblock "$path" rmdir "$path"
+done
 """
 
 
 @attrs.define(eq=False)
 class Reaper:
     _sessions: set[int] = attrs.field(factory=set, init=False)
+    _placeholders: set[str] = attrs.field(factory=set, init=False)  # that this shell knows of
     _shell: subprocess.Popen[bytes] | None = attrs.field(default=None, init=False)
 
     def expect_child(self) -> None:
@@ -64,6 +71,12 @@ class Reaper:
     def watch(self, session: int) -> None:
         self._sessions.add(session)
         self._tell("+", session)
+
+    def watch_placeholder(self, path: str) -> None:
+        self._keep_running()
+        if path not in self._placeholders and path.isprintable():
+            self._placeholders.add(path)
+            self._tell("placeholder", path)
 
     def forget(self, session: int) -> None:
         """Call this before the session's id is free for another process to take."""
@@ -95,14 +108,15 @@ class Reaper:
             env={},
             start_new_session=True,
         )
+        self._placeholders.clear()
         for session in self._sessions:
             self._tell("+", session)
 
-    def _tell(self, change: str, number: int) -> None:
+    def _tell(self, change: str, subject: int | str) -> None:
         assert self._shell is not None and self._shell.stdin is not None
         # Someone killed the reaper. The next one is told everything.
         with contextlib.suppress(BrokenPipeError, ValueError):
-            self._shell.stdin.write(f"{change} {number}\n".encode())
+            self._shell.stdin.write(os.fsencode(f"{change} {subject}\n"))
 
     def _hang_up(self) -> None:
         if self._shell is not None and self._shell.stdin is not None:

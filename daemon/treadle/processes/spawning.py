@@ -135,6 +135,10 @@ class Spawner:
             child.wait()
             raise
 
+    def remove_after_a_crash(self, placeholders: Sequence[str]) -> None:
+        for path in placeholders:
+            self._reaper.watch_placeholder(path)
+
     async def aclose(self) -> None:
         await self._reaper.aclose()
 

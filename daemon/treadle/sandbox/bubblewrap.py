@@ -31,6 +31,7 @@ class Wrapping:
     argv: list[str] = attrs.field(factory=list, init=False)
     descriptors: list[int] = attrs.field(factory=list, init=False)
     masked: list[str] = attrs.field(factory=list, init=False)  # the paths that it hides
+    placeholders: list[str] = attrs.field(factory=list, init=False)
 
     def passing(self, source: contextlib.AbstractContextManager[int]) -> str:
         self.descriptors.append(self._opened.enter_context(source))
@@ -59,7 +60,7 @@ class Bubblewrap:
         if not boundary.network:
             argv += loopback.entrance(program)
         boundary = boundary.with_matches()
-        _reserve(boundary, lasting)
+        wrapping.placeholders += _reserve(boundary, lasting)
         info = lasting.enter_context(_memory_file(b""))
         wrapping.descriptors.append(info)
         argv += [program, *_ISOLATION, "--unshare-ipc", "--seccomp", seccomp]
@@ -127,14 +128,17 @@ def _memory_file(content: bytes) -> Iterator[int]:
         yield file.fileno()
 
 
-def _reserve(boundary: Boundary, lasting: contextlib.ExitStack) -> None:
+def _reserve(boundary: Boundary, lasting: contextlib.ExitStack) -> list[str]:
+    """Returns the paths that may be placeholders, outermost first."""
     for folder in boundary.reserved:
         with contextlib.suppress(OSError):
             os.makedirs(folder, 0o700)
     roots = {path for path, access in boundary.rules.items() if access == "write"}
-    for path in sorted({path for folder in boundary.guarded for path in lineage(folder)} - roots):
-        if boundary.access(os.path.dirname(path)) == "write":
-            lasting.enter_context(placeholder(path))
+    on_the_way = {path for folder in boundary.guarded for path in lineage(folder)} - roots
+    paths = sorted(path for path in on_the_way if boundary.access(os.path.dirname(path)) == "write")
+    for path in paths:
+        lasting.enter_context(placeholder(path))
+    return paths
 
 
 def _mount(wrapping: Wrapping, boundary: Boundary, mounts: list[tuple[str, bool]]) -> None:

@@ -65,8 +65,10 @@ class Limit(NamedTuple):
         else:
             name = "memory.oom_control" if self.place.version == 1 else "memory.events"
             key = "oom_kill"
-        count = re.search(rf"(?m)^{key} (\d+)", (self.place.folder / name).read_text())
-        return int(count[1]) if count else 0
+        with contextlib.suppress(OSError):  # someone has removed the group
+            if count := re.search(rf"(?m)^{key} (\d+)", (self.place.folder / name).read_text()):
+                return int(count[1])
+        return 0
 
     def explain(self) -> str:
         """For each command that was running, since the limit is theirs together."""

@@ -2,8 +2,8 @@
 
 Only what exists can be mounted read-only, so an empty folder stands in while commands run. Removing
 it would also remove it from every sandbox. So each command, of any daemon, holds a shared lock on
-it, and the last one removes it. The sticky bit tells it from a folder of the user's, so that one
-left by a crash goes after the next command. Everything here blocks.
+it, and the last one removes it. The sticky bit tells it from a folder of the user's, so that the
+reaper or a later command can remove one that a crash has left. Everything here blocks.
 """
 
 import contextlib

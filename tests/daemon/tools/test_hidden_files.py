@@ -151,3 +151,7 @@ def test_an_approved_escalation_does_not_uncover_a_denied_file(agent, workspace)
     )
     thread.client.finish(turn)
     assert (workspace / "made").exists() and SECRET not in thread.model.last.output("cmd")
+
+
+def test_a_missing_file_is_not_taken_for_a_hidden_one_of_the_same_name(agent):
+    assert "hidden" not in agent("read-only").runs("cat config.toml ./treadle.db")

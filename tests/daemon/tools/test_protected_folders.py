@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import time
 
 import pytest
 
@@ -50,6 +51,17 @@ def test_rules_cannot_be_planted_and_nothing_is_left_behind(agent, workspace):
     thread.runs("for n in 1 2; do setsid sh -c 'while :; do mkdir -p .codex/rules; done' & done")
     assert "Refused" in thread.patches("*** Add File: .codex/config.toml\n+x")
     assert names(workspace) == {"ok"}
+
+
+def test_nothing_is_left_behind_when_the_daemon_is_killed(server, agent_of, workspace):
+    thread = agent_of(server, sandbox="workspace-write")
+    thread.runs("sleep 100", yield_time_ms=100)
+    assert names(workspace) == {".codex"}
+    server.kill()
+    deadline = time.monotonic() + 10
+    while names(workspace):  # the reaper announces nothing
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_placeholder_stays_until_its_last_holder_has_gone(tmp_path):
