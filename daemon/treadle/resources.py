@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 import trio
 
+from treadle.accounts import Accounts
 from treadle.mcp_servers.lease import Lease, open_lease
 from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.providers import Providers, secret_variables
@@ -23,6 +24,7 @@ from treadle.tools.agents import agent_tools
 from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
 from treadle.tools.gate import Gate
+from treadle.tools.repeats import fingerprint
 from treadle.tools.terminals import Terminals
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
@@ -38,6 +40,7 @@ from treadle_core.values.errors import NotLoaded, Refusal
 from treadle_core.values.events import Warned
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import Json, UserInput
+from treadle_core.values.limits import Limits
 from treadle_core.values.settings import ReadOnly, ThreadSettings
 
 
@@ -73,7 +76,9 @@ class SharedResources:
     _readings: SharedReads[ProjectFiles] = attrs.field(factory=SharedReads, init=False)
 
     @contextlib.asynccontextmanager
-    async def open(self, manager: Manager, thread: Thread) -> AsyncIterator["ThreadResources"]:
+    async def open(
+        self, accounts: Accounts, manager: Manager, thread: Thread
+    ) -> AsyncIterator["ThreadResources"]:
         settings = self.settings_for(thread.first_settings)
         context = ToolContext(
             settings=settings,
@@ -91,7 +96,7 @@ class SharedResources:
             open_lease(self.mcp_pool, settings.mcp_servers, thread, context.gate) as mcp,
         ):
             self._open[thread.id] = ThreadResources(
-                self, manager, thread, context, mcp, thread.first_settings.config
+                self, accounts, manager, thread, context, mcp, thread.first_settings.config
             )
             try:
                 yield self._open[thread.id]
@@ -108,6 +113,12 @@ class SharedResources:
             return self._configuration().for_thread(thread.config)
         except SettingsError as error:
             raise Refusal(str(error)) from None
+
+    def limits_for(self, thread: Settings) -> Limits:
+        """The daily limit is the daemon's, as last read. A thread may only lower it for itself."""
+        daily = (each.limits.daily_cost_usd for each in (thread, self._configuration().settings))
+        lowest = min((each for each in daily if each is not None), default=None)
+        return attrs.evolve(Limits(**attrs.asdict(thread.limits)), daily_cost_usd=lowest)
 
     def new_boundaries(self, settings: Settings) -> Boundaries:
         return Boundaries(self.folders, self._private_paths, self._environ, settings.sandbox)
@@ -152,6 +163,7 @@ class SharedResources:
 @attrs.define(eq=False)
 class ThreadResources:
     _shared: SharedResources
+    _accounts: Accounts
     _manager: Manager
     _thread: Thread
     context: ToolContext
@@ -162,7 +174,20 @@ class ThreadResources:
     def model(self, settings: ThreadSettings) -> Model:
         return self._shared.providers.model(settings, self._context_for(settings).settings)
 
+    def limits(self, settings: ThreadSettings) -> Limits:
+        shared, is_current = self._shared, settings.config == self._config
+        return shared.limits_for(
+            self.context.settings if is_current else shared.settings_for(settings)
+        )
+
+    async def spent_today(self) -> float:
+        return await self._accounts.spent_today()
+
     async def prepare(self, turn: ActiveTurn) -> TurnSetup:
+        guarded = self._context_for(turn.settings).settings.loop_guard
+        return attrs.evolve(await self._prepare(turn), fingerprint=fingerprint if guarded else None)
+
+    async def _prepare(self, turn: ActiveTurn) -> TurnSetup:
         settings = self._context_for(turn.settings).settings
         self.context.gate.begin(turn)
         if not turn.settings.has_environment:

@@ -134,7 +134,7 @@ class Manager:
         parent = await self.find(info.parent_id) if info.parent_id else None
         if parent is None:
             self.admit()
-        store = NullStore() if info.ephemeral else self.ports.store
+        store = NullStore(self.ports.store) if info.ephemeral else self.ports.store
 
         async def create() -> StoredThread:
             store.create(info, settings)

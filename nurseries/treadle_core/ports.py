@@ -10,6 +10,7 @@ from treadle_core.values.entries import Entry, Message, Thought, ToolCall
 from treadle_core.values.errors import RetryBudget
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Json, Tokens, Turn, UserMessage
+from treadle_core.values.prices import Prices
 from treadle_core.values.records import (
     InputQueued,
     ItemStarted,
@@ -84,6 +85,12 @@ class Model(Protocol):
 
     @property
     def compact_at_tokens(self) -> int | None: ...
+
+    @property
+    def prices(self) -> Prices | None: ...
+
+    async def look_up(self) -> None:
+        """Wait until all that can be known of its window and prices is. Quick the second time."""
 
     @property
     def max_retries(self) -> Mapping[RetryBudget, int]: ...

@@ -2,8 +2,9 @@ import pytest
 import trio
 
 from core.fakes.host import say
-from core.fakes.resources import never
+from core.fakes.resources import call, never
 from treadle_core.shown_status import filled_in, shown_status
+from treadle_core.threads.pump import LIVE_ITEMS
 from treadle_core.threads.status import IDLE, NOT_LOADED, SYSTEM_ERROR, Active, Inactive
 from treadle_core.values import outcomes
 from treadle_core.values.errors import ModelError
@@ -108,3 +109,12 @@ async def test_nothing_falls_between_a_stale_read_and_the_live_events(host, thre
         await host.send(thread, "new", never())
 
     assert follower.merge(stale) == host.seen(thread)
+
+
+async def test_a_long_turn_holds_few_items_and_still_reads_whole(host, resources, thread):
+    await host.send(thread, "go", *[[f"step {n}", call("any")] for n in range(40)], never())
+
+    (live,) = thread.pump.live.turns()
+    assert len(live.items) <= LIVE_ITEMS + 2
+    with thread.pump.following() as follower:
+        assert follower.merge(host.stored(thread)) == host.seen(thread)

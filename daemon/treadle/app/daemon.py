@@ -9,6 +9,7 @@ import structlog
 import trio
 import uuid_utils
 
+from treadle.accounts import Accounts
 from treadle.app import thread_settings
 from treadle.app.login import Login
 from treadle.logs import Logs
@@ -72,6 +73,7 @@ class Daemon:
     logs: Logs
     database: Database
     providers: Providers
+    accounts: Accounts
     resources: SharedResources
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun

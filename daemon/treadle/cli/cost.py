@@ -5,6 +5,7 @@ import time
 
 from treadle.cli.client import Object
 from treadle.cli.daemons import connect_or_embed
+from treadle.cli.format_cost import cost_of
 from treadle.cli.format_items import short
 from treadle.cli.layout import counted, paragraph, table
 from treadle.cli.terminal import Piece, Styled, say, say_json
@@ -44,12 +45,4 @@ def _thread_row(thread: Object) -> list[Piece]:
 def _figures(total: Object) -> list[Piece]:
     tokens = total["tokens"]
     counts = (tokens[name] for name in ("inputTokens", "cachedInputTokens", "outputTokens"))
-    return [_dollars(total), *(f"{count:,}" for count in (total["responses"], *counts))]
-
-
-def _dollars(total: Object) -> str:
-    if total["unpricedResponses"] == total["responses"]:
-        return "unknown"
-    known = total["pricedCostUsd"]
-    amount = f"${known:,.4f}" if 0 < known < 1 else f"${known:,.2f}"
-    return f"{amount} + unknown" if total["unpricedResponses"] else amount
+    return [cost_of(total), *(f"{count:,}" for count in (total["responses"], *counts))]

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from treadle.cli import format_items
+from treadle.cli import format_cost, format_items
 from treadle.cli.client import Object
 from treadle.cli.daemons import connect_or_embed
 from treadle.cli.format_items import short
@@ -89,18 +89,22 @@ def show(arguments: argparse.Namespace) -> None:
     say("Thread ", Styled(thread["id"], "cyan"), " is ", format_items.status_of(thread["status"]))
     facts = [thread["name"], thread["cwd"], thread["model"]]
     paragraph(Styled(", ".join(filter(None, facts)), "dim"), indent="")
+    ledger = report.get("ledger") or {"turns": {}}  # an older daemon keeps none
+    if ledger["turns"]:
+        paragraph(Styled(f"In all: {format_cost.summary_of(ledger['total'])}", "dim"), indent="")
     for turn in thread["turns"]:
-        _show_turn(turn, report["timelines"].get(turn["id"], {}))
+        _show_turn(turn, report["timelines"].get(turn["id"], {}), ledger["turns"].get(turn["id"]))
 
 
-def _show_turn(turn: Object, timeline: Object) -> None:
+def _show_turn(turn: Object, timeline: Object, spent: Object | None) -> None:
     facts = [f" at {clock(turn['startedAt'])}" if turn["startedAt"] else ""]
     total_ms = timeline["endedAtMs"] - timeline["startedAtMs"] if timeline.get("endedAtMs") else 0
     facts += [duration(total_ms / 1000)] if total_ms else []
-    if (tokens := timeline.get("tokens")) and tokens["totalTokens"]:
+    if (tokens := (spent or timeline).get("tokens")) and tokens["totalTokens"]:
         facts.append(
             f"{counted(tokens['inputTokens'], 'token')} in, {tokens['outputTokens']:,} out"
         )
+    facts += [f"cost {format_cost.cost_of(spent)}"] if spent else []
     status = Styled(turn["status"], _TURN_STYLES.get(turn["status"], "yellow"))
     say("\n", Styled(f"Turn {short(turn['id'])}", "bold"), ", ".join(facts), ": ", status)
     for item in turn["items"]:

@@ -1,6 +1,7 @@
 """The daemon's whole task tree, and the order in which it stops: drain, threads, clients, store."""
 
 import contextlib
+import functools
 import os
 import resource
 import signal
@@ -11,6 +12,7 @@ import structlog
 import trio
 
 from treadle import __version__, logs
+from treadle.accounts import open_accounts
 from treadle.app.daemon import Daemon, Setup, SystemClock
 from treadle.app.login import Login
 from treadle.app_server.dispatch import serve_connection
@@ -84,6 +86,7 @@ async def open_daemon(
     async with (
         open_database(setup.folders.data) as database,
         open_providers(setup.environ, setup.folders.data / catalogue.FOLDER_NAME) as providers,
+        open_accounts(database, providers, lambda: setup.configuration) as accounts,
         open_shared_resources(
             configuration=lambda: setup.configuration,
             folders=setup.folders,
@@ -97,7 +100,7 @@ async def open_daemon(
                 store=database,
                 audience=hub,
                 patched=setup.patched,
-                open_resources=resources.open,
+                open_resources=functools.partial(resources.open, accounts),
             ),
             setup.policy,
         ) as manager,
@@ -107,6 +110,7 @@ async def open_daemon(
             logs=log_control,
             database=database,
             providers=providers,
+            accounts=accounts,
             resources=resources,
             manager=manager,
         )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import structlog
 
-from treadle.store import catalog
+from treadle.store import catalog, ledger
 from treadle.store.catalog import KEY
 from treadle.text import codec
 from treadle_core.ports import StoredThread
@@ -137,13 +137,18 @@ def stored_thread(
     later = "kind = 'context' AND seq > :since AND seq < :before ORDER BY seq"
     context = [compacted, *records(db, thread_id, Remembered, later, since=since, before=before)]
     briefings = [each.briefing for each in context if each and each.briefing]
+    start, ending = last("start", TurnStarted)[1], last("end", TurnEnded)[1]
+    spent = []
+    if start and (ending is None or ending.turn_id != start.turn_id or ending.resumable):
+        spent = ledger.of_budget(db, entry.info.session_id, start.budget_terms.id)
     return StoredThread(
         info=entry.info,
         settings=catalog.settings_of(db, entry),
         entries=[each for remembered in filter(None, context) for each in remembered.entries],
         briefing=briefings[-1] if briefings else None,
-        last_start=last("start", TurnStarted)[1],
-        last_ending=last("end", TurnEnded)[1],
+        last_start=start,
+        last_ending=ending,
+        spent=spent,
         queued=records(db, thread_id, InputQueued, "kind = 'queued' ORDER BY seq"),
         held_calls=[
             held.call for held in records(db, thread_id, CallHeld, "kind = 'held' ORDER BY seq")

@@ -122,7 +122,7 @@ class Terminal:
 
     async def _end_if_interrupted(self) -> None:
         await self._turn.stopped.wait()
-        if self._turn.outcome and self._turn.outcome.status == "interrupted":
+        if self._turn.outcome and self._turn.outcome.ends_commands:
             self.stop()
 
     def _take(self, data: bytes) -> None:

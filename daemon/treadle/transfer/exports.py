@@ -1,7 +1,8 @@
 """Treadle's own file of threads. Every version that was ever written must stay readable.
 
     {"format": "treadle-export", "version": 1}
-    {"thread": {...}, "settings": {...}, "archived": false}     for each thread, parents first
+    {"thread": {...}, "settings": {...}, "archived": false,     for each thread, parents first
+     "ledger": [...]}
     {"of": "thread id", "record": {...}}                        its records, in order
     {"end": true}
 
@@ -14,7 +15,7 @@ from typing import TypeAlias
 
 import attrs
 
-from treadle.store import catalog, replay, schema
+from treadle.store import catalog, ledger, replay, schema
 from treadle.store.staging import WholeThread
 from treadle.text import codec
 from treadle.text.lenient import text
@@ -27,6 +28,7 @@ from treadle_core.values.records import (
     ItemStarted,
     Record,
     Remembered,
+    Spent,
     TurnEnded,
     TurnStarted,
 )
@@ -45,13 +47,19 @@ class _Heading:
     thread: ThreadInfo
     settings: ThreadSettings
     archived: bool = False
+    ledger: tuple[Spent, ...] = ()
 
 
 def write(db: schema.Connection, family: Iterable[catalog.ThreadRow]) -> Iterator[str]:
     yield codec.dumps({"format": FORMAT, "version": VERSION})
     for entry in family:
-        settings = catalog.settings_of(db, entry)
-        yield codec.dumps(_Heading(thread=entry.info, settings=settings, archived=entry.archived))
+        heading = _Heading(
+            thread=entry.info,
+            settings=catalog.settings_of(db, entry),
+            archived=entry.archived,
+            ledger=tuple(ledger.of_thread(db, entry.info.id)),
+        )
+        yield codec.dumps(heading)
         for record in replay.everything(db, entry.info.id):
             yield codec.dumps({"of": entry.info.id, "record": record})
     yield codec.dumps({"end": True})
@@ -94,4 +102,5 @@ def _whole(heading: _Heading, records: list[Record]) -> WholeThread:
         settings=heading.settings,
         archived=heading.archived,
         records=tuple(coherent(records)),
+        ledger=heading.ledger,
     )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 
 import attrs
 
+from treadle_core.ports import ModelRequest
 from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import (
     Entry,
@@ -38,6 +39,8 @@ class Conversation:
     entries: list[Entry] = attrs.field(factory=list)
     tokens: int = 0  # the provider's last count, plus an estimate of what came since
     overflowed: bool = False
+    # By model, the size at which it last overflowed. This serves where no window is known.
+    refused_at: dict[str, int] = attrs.field(factory=dict, init=False)
     briefing: Briefing | None = None
 
     def add(self, turn_id: TurnId | None, *entries: Entry) -> None:
@@ -78,7 +81,7 @@ class Conversation:
         for entry in reversed(self.entries):
             # Call ids may repeat between responses, so stop where the one before ends.
             earlier = response and not isinstance(response[-1], ToolResult)
-            if _is_input(entry) or (earlier and isinstance(entry, ToolResult)):
+            if is_input(entry) or (earlier and isinstance(entry, ToolResult)):
                 break
             response.append(entry)
         answered = {entry.call_id for entry in response if isinstance(entry, ToolResult)}
@@ -99,7 +102,7 @@ def paired(entries: Iterable[Entry]) -> list[Entry]:
         if isinstance(entry, ToolResult):
             if open_calls.pop(entry.call_id, None) is None:
                 continue
-        elif open_calls and (_is_input(entry) or isinstance(repaired[-1], ToolResult)):
+        elif open_calls and (is_input(entry) or isinstance(repaired[-1], ToolResult)):
             close_open_calls()
         if isinstance(entry, ToolCall):
             open_calls[entry.call_id] = entry
@@ -108,7 +111,7 @@ def paired(entries: Iterable[Entry]) -> list[Entry]:
     return repaired
 
 
-def _is_input(entry: Entry) -> bool:
+def is_input(entry: Entry) -> bool:
     return isinstance(entry, Message) and entry.role != "assistant"
 
 
@@ -119,6 +122,12 @@ def _aborted(call: ToolCall, never_ran: Collection[CallId]) -> ToolResult:
 
 def estimate_tokens(entries: Iterable[Entry]) -> int:
     return sum(map(_estimate, entries))
+
+
+def estimate_request(request: ModelRequest) -> int:
+    tools = (f"{tool.name}{tool.description}{tool.parameters}" for tool in request.tools)
+    fixed = len(request.instructions) + sum(map(len, tools))
+    return fixed // CHARACTERS_PER_TOKEN + estimate_tokens(request.entries)
 
 
 def _estimate(entry: Entry) -> int:

@@ -1,12 +1,15 @@
-"""The store of an ephemeral thread, which writes nothing."""
+"""The store of an ephemeral thread, which writes nothing of it.
+
+What it spends does go into the ledger, under no id, or it would escape the daily limit.
+"""
 
 import attrs
 
-from treadle_core.ports import StoredChild, StoredThread
+from treadle_core.ports import Store, StoredChild, StoredThread
 from treadle_core.values.errors import NotStored, Refusal
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import UserMessage
-from treadle_core.values.records import InputDequeued, InputQueued, ItemCompleted, Record
+from treadle_core.values.records import InputDequeued, InputQueued, ItemCompleted, Record, Spent
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 
@@ -15,6 +18,7 @@ class NullStore:
     """Keeps only what makes it safe to send input again."""
 
     failing = False
+    _real: Store
     _inputs: dict[str, tuple[TurnId, UserMessage]] = attrs.field(factory=dict, init=False)
 
     def create(self, info: ThreadInfo, settings: ThreadSettings) -> None:
@@ -27,7 +31,10 @@ class NullStore:
         pass
 
     def append(self, thread_id: ThreadId, record: Record) -> None:
-        if isinstance(record, InputDequeued):
+        if isinstance(record, Spent):
+            nameless = attrs.evolve(record, turn_id=TurnId(""), budget_id=TurnId(""))
+            self._real.append(ThreadId(""), nameless)
+        elif isinstance(record, InputDequeued):
             self._inputs.pop(record.input_id, None)
         elif isinstance(record, InputQueued | ItemCompleted) and record.turn_id:
             item = record.input.item if isinstance(record, InputQueued) else record.item

@@ -4,12 +4,13 @@ import attrs
 import structlog
 
 from treadle_core.ports import StoredThread
+from treadle_core.state.budget import Budget
 from treadle_core.state.conversation import estimate_tokens, paired
 from treadle_core.state.thread_state import ThreadState, Unfinished
 from treadle_core.values import outcomes
 from treadle_core.values.errors import OVERFLOW
 from treadle_core.values.history import item_as_cut_off
-from treadle_core.values.items import TokenUsage
+from treadle_core.values.items import Tokens, TokenUsage
 from treadle_core.values.records import InputDequeued, ItemCompleted, TurnEnded, TurnStarted
 
 log = structlog.get_logger()
@@ -19,6 +20,8 @@ def restore(state: ThreadState, stored: StoredThread) -> None:
     start, ending, conversation = stored.last_start, stored.last_ending, state.conversation
     state.info = attrs.evolve(state.info, preview=stored.info.preview)
     state.usage = ending.usage if ending else TokenUsage()
+    crashed = start is not None and (ending is None or ending.turn_id != start.turn_id)
+    uncounted = _count_from_ledger(state, stored) if crashed else Tokens()
     conversation.entries, conversation.briefing = list(stored.entries), stored.briefing
     conversation.tokens = max(estimate_tokens(stored.entries), state.usage.last.total_tokens)
     # A review has a context of its own, so its overflow says nothing of the thread's.
@@ -33,20 +36,37 @@ def restore(state: ThreadState, stored: StoredThread) -> None:
         elif ending and queued.turn_id == ending.turn_id:
             # Its turn ended without it, so it was never acknowledged.
             state.record(InputDequeued(input_id=queued.input.id))
-    if start and (ending is None or ending.turn_id != start.turn_id):
-        ending = _end_crashed(state, start, stored)
+    if start and crashed:
+        ending = _end_crashed(state, start, stored, uncounted)
     conversation.entries = paired(conversation.entries)
     state.unfinished, state.continuing = None, False
     if start and start.continuations is not None and ending and ending.resumable:
+        state.budget = Budget.restored(start.budget_terms, stored.spent)
         state.unfinished = Unfinished(
             ending=ending,
             continuations=start.continuations,
             held_calls=stored.held_calls,
             output_schema=start.output_schema,
+            budget=state.budget,
         )
 
 
-def _end_crashed(state: ThreadState, start: TurnStarted, stored: StoredThread) -> TurnEnded:
+def _count_from_ledger(state: ThreadState, stored: StoredThread) -> Tokens:
+    """Add the tokens of a turn that has no ending to the thread's usage, and return them."""
+    tokens = Tokens()
+    for spent in stored.spent:
+        if stored.last_start and spent.turn_id == stored.last_start.turn_id and not spent.estimated:
+            tokens += spent.tokens
+            if spent.finished and spent.purpose in ("turn", "compaction"):
+                last = spent.tokens if spent.purpose == "turn" else Tokens()
+                state.note_context(last, state.usage.model_context_window)
+    state.count_tokens(tokens)
+    return tokens
+
+
+def _end_crashed(
+    state: ThreadState, start: TurnStarted, stored: StoredThread, tokens: Tokens
+) -> TurnEnded:
     crashed, turn_id = outcomes.CRASHED, start.turn_id
     unread = [queued.input for queued in stored.queued if queued.turn_id == turn_id]
     state.close_turn(start, crashed, {call.call_id for call in stored.held_calls}, unread)
@@ -56,6 +76,7 @@ def _end_crashed(state: ThreadState, start: TurnStarted, stored: StoredThread) -
         status=crashed.status,
         error=crashed.error,
         resumable=True,
+        tokens=tokens,
         usage=state.usage,
     )
     state.record(ending)

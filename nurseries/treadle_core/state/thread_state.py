@@ -14,6 +14,7 @@ import structlog
 import trio
 
 from treadle_core.ports import Clock, Store, StoredThread
+from treadle_core.state.budget import Budget
 from treadle_core.state.conversation import Conversation
 from treadle_core.state.mailbox import Mailbox
 from treadle_core.values import review
@@ -66,6 +67,7 @@ class Unfinished:
     continuations: int
     held_calls: Sequence[ToolCall]
     output_schema: Json
+    budget: Budget
 
 
 class ThreadState:
@@ -80,6 +82,9 @@ class ThreadState:
         self.agent_status = Watch(AgentStatus(status="pendingInit"))
         self.mailbox = Mailbox()
         self.usage = TokenUsage()
+        self.budget: Budget | None = None  # of its latest turn, which its sub-agents share
+        self.saves_begun = 0
+        self.last_save_done = 0  # all that was recorded before the save of this number is on disk
         self.unfinished: Unfinished | None = None
         self.continuing = False  # whether `unfinished` is about to be taken up
         self.start_error: str | None = None  # why such work, or mail, could not start its turn
@@ -132,8 +137,10 @@ class ThreadState:
             await trio.sleep(BUSY_PAUSE_SECONDS)
 
     async def _flush(self) -> None:
+        self.saves_begun = number = self.saves_begun + 1
         try:
             await self.store.flush(self.info.id)
+            self.last_save_done = max(self.last_save_done, number)
         except RecordRejected as rejection:
             # The running turn must hear of it too, unless the loss is not its own: input and
             # settings are refused to their sender, and mail is recorded again when it is read.

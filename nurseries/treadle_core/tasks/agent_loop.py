@@ -8,15 +8,25 @@ import trio
 
 from treadle_core.ports import Model, ModelRequest
 from treadle_core.state.conversation import Conversation
-from treadle_core.tasks import compaction
+from treadle_core.tasks.compaction import Compactor
 from treadle_core.tasks.resources import Resources, Tool, TurnSetup
 from treadle_core.tasks.sampling import Reply, answer_in, report_usage, sample
 from treadle_core.turns.refused_calls import noting_items, refusal_item
 from treadle_core.turns.turn import ActiveTurn
-from treadle_core.values.entries import Entry, Text, ToolCall, ToolResult, result_of
+from treadle_core.values import outcomes
+from treadle_core.values.entries import Entry, Text, ToolCall, ToolResult, host_says, result_of
 from treadle_core.values.errors import ContextOverflow, StoreFailure, ToolError
+from treadle_core.values.events import Warned
+from treadle_core.values.items import UserMessage
 
 log = structlog.get_logger()
+
+_EMPTY_REPLY = host_says("<empty_reply>Your reply was empty. Go on, or answer.</empty_reply>")
+_LOOP_WARNING = host_says(
+    "<loop_warning>You keep repeating the same calls and getting the same results. Try something "
+    "else, or stop and say what is in your way. If you are waiting for something, sleep between "
+    "your checks. The turn will be ended if this goes on.</loop_warning>"
+)
 
 
 @attrs.frozen(eq=False)
@@ -26,6 +36,9 @@ class AgentLoop:
     _model: Model
     _setup: TurnSetup
     _tools: Mapping[tuple[str | None, str], Tool]
+    _prefix: ModelRequest  # what every request of the turn begins with
+    compactor: Compactor
+    _fingerprints: list[str | None] = attrs.field(factory=list, init=False)  # of the running step
 
     @classmethod
     async def open(
@@ -36,7 +49,10 @@ class AgentLoop:
         setup = await resources.prepare(turn)
         taken = (*setup.unlisted_tools, *setup.tools)
         tools = {(tool.spec.namespace, tool.spec.name): tool for tool in taken}
-        return cls(turn, conversation, model, setup, tools)
+        specs = [tool.spec for tool in setup.tools]
+        prefix = ModelRequest(instructions=setup.instructions, entries=(), tools=specs)
+        compactor = Compactor(turn, conversation, model, prefix)
+        return cls(turn, conversation, model, setup, tools, prefix, compactor)
 
     @property
     def _private(self) -> bool:
@@ -46,24 +62,32 @@ class AgentLoop:
         """Go on until the model has answered all input, and return its last answer."""
         turn, mailbox = self._turn, self._turn.state.mailbox
         mailbox.deliver_to_this_turn()
+        calls: list[ToolCall] = []
+        asked_again = False
         while True:
             # A turn can be stopped just as it wakes, and must not take the next turn's mail.
             await trio.lowlevel.checkpoint_if_cancelled()
             if not self._private:
-                mail = [each.input for each in mailbox.take()]
-                for unread in mail + turn.inbox.take():
-                    turn.state.consume_input(turn.id, unread)
-            if compaction.is_due(self._conversation, self._model):
-                await compaction.compact(turn, self._conversation, self._model)
-            self._setup.catch_up()
-            response = await self._ask_model()
+                self._read_input()
+            if calls:
+                await self._heed_guard(calls)
+            await self.compactor.make_room()
+            response, owes_answer = await self._ask_model(), bool(calls) or asked_again
             if calls := [entry for entry in response if isinstance(entry, ToolCall)]:
                 mailbox.deliver_to_this_turn()
                 await self.run_calls(calls)
-            else:
-                mailbox.keep_for_next_turn()
-                if not await turn.inbox.has_more():
-                    return answer_in(response)
+                asked_again = False
+                continue
+            if owes_answer and not answer_in(response).strip():
+                if not asked_again:
+                    asked_again = True
+                    self._conversation.add(turn.id, _EMPTY_REPLY)
+                    continue
+                self._warn("The model gave an empty reply twice, so its work may be unfinished.")
+            asked_again = False
+            mailbox.keep_for_next_turn()
+            if not await turn.inbox.has_more():
+                return answer_in(response)
 
     async def run_calls(self, calls: Sequence[ToolCall]) -> None:
         # A call that is not on disk could be made again after a crash, unknown to the model.
@@ -80,24 +104,54 @@ class AgentLoop:
             else:
                 side_by_side.append(call)
         await self._run_together(side_by_side)
+        if self._fingerprints:
+            self._turn.guard.note_step(self._fingerprints)
+            self._fingerprints.clear()
+
+    def _read_input(self) -> None:
+        turn = self._turn
+        mail, unread = [each.input for each in turn.state.mailbox.take()], turn.inbox.take()
+        if any(isinstance(each.item, UserMessage) for each in unread):
+            turn.guard.note_persons_input()
+        for each in mail + unread:
+            turn.state.consume_input(turn.id, each)
+
+    async def _heed_guard(self, calls: Sequence[ToolCall]) -> None:
+        if verdict := self._turn.guard.verdict():
+            tools = ", ".join(sorted({call.name[:64] for call in calls}))
+            if verdict == "stop":
+                self._turn.stop(outcomes.looped(tools))
+                await trio.sleep_forever()
+            log.warning("turn.looping", tools=tools)
+            self._warn(f"The model keeps repeating the same calls of {tools}, and was told so.")
+            self._conversation.add(self._turn.id, _LOOP_WARNING)
+
+    def _warn(self, message: str) -> None:
+        self._turn.emit(Warned(turn_id=self._turn.id, message=message))
 
     async def _ask_model(self) -> list[Entry]:
+        while True:
+            self._setup.catch_up()
+            try:
+                return await self._ask_model_once()
+            except ContextOverflow as overflow:
+                await self.compactor.recover(overflow)
+
+    async def _ask_model_once(self) -> list[Entry]:
         turn, conversation = self._turn, self._conversation
-        request = ModelRequest(
-            instructions=self._setup.instructions,
+        request = attrs.evolve(
+            self._prefix,
             entries=tuple(conversation.entries),
-            tools=[tool.spec for tool in self._setup.tools],
             output_schema=turn.start.output_schema,
         )
-        reply = Reply(turn, self._private)
+        reply = Reply(turn, "review" if self._private else "turn")
         try:
             response = await sample(turn, self._model, request, reply)
-        except BaseException as failure:
-            conversation.overflowed |= isinstance(failure, ContextOverflow)
+        except BaseException:
             conversation.add(turn.id, *reply.cut_short())
             raise
         conversation.add(turn.id, *reply.entries)
-        conversation.tokens = response.tokens.total_tokens or conversation.tokens
+        self.compactor.note_response(response.tokens)
         if not self._private:
             report_usage(turn, self._model, response.tokens)
         return reply.entries
@@ -123,6 +177,8 @@ class AgentLoop:
             reason = "".join(part.text for part in result.content if isinstance(part, Text))
             self._turn.show_item(refusal_item(self._turn.new_item_id(), call, reason))
         self._conversation.add(self._turn.id, result)
+        if fingerprint := self._setup.fingerprint:
+            self._fingerprints.append(fingerprint(call, result))
 
     async def _carry_out(self, call: ToolCall) -> ToolResult:
         try:

@@ -7,7 +7,6 @@ import attrs
 import trio
 
 from treadle_core.state.conversation import Conversation
-from treadle_core.tasks import compaction
 from treadle_core.tasks.agent_loop import AgentLoop
 from treadle_core.tasks.resources import Resources
 from treadle_core.turns.turn import ActiveTurn
@@ -43,8 +42,8 @@ class Compact:
     kind: ClassVar[TurnKind] = "compact"
 
     async def run(self, turn: ActiveTurn, resources: Resources) -> None:
-        model = resources.model(turn.settings)
-        await compaction.compact(turn, turn.state.conversation, model)
+        loop = await AgentLoop.open(turn, resources, turn.state.conversation)
+        await loop.compactor.compact()
 
 
 @attrs.frozen

@@ -7,8 +7,9 @@ import attrs
 
 from treadle_core.ports import Model, ToolSpec
 from treadle_core.turns.turn import ActiveTurn
-from treadle_core.values.entries import Part, ToolCall
+from treadle_core.values.entries import Part, ToolCall, ToolResult
 from treadle_core.values.items import UserInput
+from treadle_core.values.limits import Limits
 from treadle_core.values.settings import ThreadSettings
 
 
@@ -31,6 +32,8 @@ class TurnSetup:
     unlisted_tools: Sequence[Tool] = ()  # not offered, but run if the model calls them
     # Called before each request of the agent loop, to append what the model has yet to be told.
     catch_up: Callable[[], None] = lambda: None
+    # What the loop guard compares of a call; see `LoopGuard.note_step`. Without it, it is off.
+    fingerprint: Callable[[ToolCall, ToolResult], str | None] | None = None
 
 
 class Resources(Protocol):
@@ -38,6 +41,11 @@ class Resources(Protocol):
 
     def model(self, settings: ThreadSettings) -> Model:
         """Raises ModelError if these settings name no usable model."""
+
+    def limits(self, settings: ThreadSettings) -> Limits: ...
+
+    async def spent_today(self) -> float:
+        """In dollars, by all threads."""
 
     async def prepare(self, turn: ActiveTurn) -> TurnSetup:
         """Called at most once in a turn, so the tools may keep that turn's state."""

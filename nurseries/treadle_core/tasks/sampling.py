@@ -8,12 +8,15 @@ import structlog
 import trio
 
 from treadle_core.ports import Fragment, Model, ModelOutput, ModelRequest, ModelResponse, Notice
+from treadle_core.state.conversation import CHARACTERS_PER_TOKEN, estimate_tokens
+from treadle_core.tasks import metering
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Entry, Message, Text, Thought, ToolCall, text_of
 from treadle_core.values.errors import ModelError, RetryBudget
 from treadle_core.values.events import Delta, Errored, SummaryPartAdded, UsageUpdated, Warned
 from treadle_core.values.ids import ItemId
 from treadle_core.values.items import AgentMessage, Reasoning, Tokens
+from treadle_core.values.records import Purpose
 
 log = structlog.get_logger()
 
@@ -24,26 +27,39 @@ MAX_RETRY_AFTER_SECONDS = 120
 
 @attrs.define(eq=False)
 class Reply:
-    """Collects the entries of one response and, unless it is private, shows them to clients."""
+    """Collects the entries of one response and, if the thread itself is asking, shows them."""
 
     _turn: ActiveTurn
-    _private: bool
+    purpose: Purpose
     entries: list[Entry] = attrs.field(factory=list, init=False)
+    # Of the current attempt, for a provider that reports no count.
+    _streamed_characters: int = attrs.field(default=0, init=False)
+    _whole_tokens: int = attrs.field(default=0, init=False)
     _message_id: ItemId | None = attrs.field(default=None, init=False)
     _message_so_far: list[str] = attrs.field(factory=list, init=False)
     _reasoning_id: ItemId | None = attrs.field(default=None, init=False)
     _summary_index: int = attrs.field(default=-1, init=False)
 
+    @property
+    def _private(self) -> bool:
+        return self.purpose != "turn"
+
+    @property
+    def estimated_tokens(self) -> int:
+        return max(-(-self._streamed_characters // CHARACTERS_PER_TOKEN), self._whole_tokens)
+
     def take(self, output: ModelOutput) -> None:
         if self._turn.first_output_ms is None:
             self._turn.first_output_ms = self._turn.now_ms()
         if isinstance(output, Fragment):
+            self._streamed_characters += len(output.text)
             if not self._private:
                 self._show_fragment(output)
         elif isinstance(output, Notice):
             self._turn.emit(Warned(turn_id=self._turn.id, message=output.message))
         else:
             self.entries.append(output)
+            self._whole_tokens += estimate_tokens([output])
             if not self._private:
                 self._show_entry(output)
 
@@ -52,6 +68,7 @@ class Reply:
         for item_id in filter(None, (self._message_id, self._reasoning_id)):
             self._turn.abandon_item(item_id)
         self._message_id = self._reasoning_id = None
+        self._streamed_characters = self._whole_tokens = 0
         self.entries = [] if self._private else self._messages()
 
     def cut_short(self) -> list[Entry]:
@@ -111,25 +128,52 @@ async def sample(
     """Fill `reply` with a whole response, or raise the ModelError that retries did not cure."""
     retries: collections.Counter[RetryBudget] = collections.Counter()
     while True:
+        await metering.admit(turn, model)
         try:
-            with turn.waiting("model", turn.settings.model):
-                response = await model.sample(request, reply.take)
+            return await _attempt(turn, model, request, reply)
         except ModelError as failure:
             if failure.retry is None or retries[failure.retry] >= model.max_retries[failure.retry]:
                 raise
             retries[failure.retry] += 1
             reply.start_over()
             await _back_off(turn, failure, retries.total())
-        else:
-            turn.tokens += response.tokens
-            turn.state.count_tokens(response.tokens)
-            log.info("model.responded", response_id=response.id)
-            return response
+
+
+async def _attempt(
+    turn: ActiveTurn, model: Model, request: ModelRequest, reply: Reply
+) -> ModelResponse:
+    """Whatever may have been charged for goes into the ledger, however the attempt ends."""
+
+    def enter(tokens: Tokens | None, response: ModelResponse | None = None) -> None:
+        reported = tokens if tokens and tokens.total_tokens else None
+        charge = metering.Charge(
+            purpose=reply.purpose,
+            tokens=reported or metering.estimate(turn, request, reply.estimated_tokens),
+            estimated=reported is None,
+            finished=response is not None,
+            response_id=response.id if response else None,
+        )
+        metering.enter(turn, model, charge)
+
+    try:
+        with turn.waiting("model", turn.settings.model):
+            response = await model.sample(request, reply.take)
+    except ModelError as failure:
+        # A refusal costs nothing, and one for load or for a rate limit may come inside the stream.
+        was_cut = failure.retry == "stream" and failure.error.codex_error_info == "other"
+        if failure.tokens or was_cut or reply.estimated_tokens:
+            enter(failure.tokens)
+        raise
+    except BaseException:
+        enter(None)
+        raise
+    enter(response.tokens, response)
+    return response
 
 
 async def consult(turn: ActiveTurn, model: Model, request: ModelRequest) -> str:
-    """Ask a model something on the side: its answer is neither shown nor remembered."""
-    reply = Reply(turn, private=True)
+    """Ask a model to judge an approval. Its answer is neither shown nor remembered."""
+    reply = Reply(turn, "approval")
     await sample(turn, model, request, reply)
     return answer_in(reply.entries)
 

@@ -10,11 +10,12 @@ import attrs
 import structlog
 
 from treadle_core.state.thread_state import ThreadState
+from treadle_core.tasks.metering import require_price
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Message
-from treadle_core.values.errors import Refusal, StoreFailure
+from treadle_core.values.errors import ModelError, Refusal, StoreFailure
 from treadle_core.values.ids import TurnId
 from treadle_core.values.items import UserMessage
 from treadle_core.values.records import (
@@ -59,6 +60,13 @@ async def read(state: ThreadState, resources: Resources, op: ops.SendInput, cwd:
     )
 
 
+async def check_limits(resources: Resources, op: ops.SendInput, wanted: ThreadSettings) -> None:
+    limits = resources.limits(wanted).overridden_by(op.limits)
+    if limits.on_cost and op.steer_turn is None:
+        with contextlib.suppress(ModelError):  # it is the turn that fails for want of a model
+            await require_price(limits, resources.model(wanted), wanted)
+
+
 def check_steerable(turn: ActiveTurn | None, expected: TurnId) -> None:
     if turn is None or turn.inbox.closed:
         raise Refusal("no active turn to steer")
@@ -75,6 +83,8 @@ def check_joinable(turn: ActiveTurn, op: ops.SendInput, wanted: ThreadSettings) 
     differences = turn.settings.access_beyond(wanted)
     if op.output_schema not in (None, turn.start.output_schema):
         differences.append("output schema")
+    if op.limits not in (None, turn.budget.terms.overrides):
+        differences.append("set of limits")
     if differences:
         raise Refusal(
             f"a turn is running with another {' and '.join(differences)} than this input asks "

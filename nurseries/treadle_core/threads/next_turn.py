@@ -14,6 +14,7 @@ _CARRY_ON = host_says("<restart>The host is running again. Carry on with the tas
 
 def next_turn(state: ThreadState) -> TurnPlan | None:
     """Work that was cut off comes first, since it reads the mail too."""
+    parents = state.parent.budget if state.parent else None
     if state.continuing and (work := state.unfinished):
         return TurnPlan(
             task=Regular(work.held_calls),
@@ -22,7 +23,8 @@ def next_turn(state: ThreadState) -> TurnPlan | None:
             output_schema=work.output_schema,
             parent_turn_id=work.ending.turn_id,
             continuations=work.continuations + 1,
+            budget=parents if parents and parents.terms == work.budget.terms else work.budget,
         )
     if state.mailbox.triggered:
-        return TurnPlan(task=Regular(), settings=state.settings)
+        return TurnPlan(task=Regular(), settings=state.settings, budget=parents)
     return None

@@ -75,6 +75,7 @@ class OpHandler:
         self._check_input(op, wanted)
         self._turn_to_join(is_next)  # before its files are read, which would be in vain
         given = await intake.read(state, self._resources, op, wanted.cwd)
+        await intake.check_limits(self._resources, op, wanted)
         self._check_input(op, wanted)
         if turn := self._turn_to_join(is_next):
             if not await intake.hand_over(turn, given, change, wants_answer=True):
@@ -87,6 +88,7 @@ class OpHandler:
             opening=[given],
             output_schema=op.output_schema,
             parent_turn_id=op.parent_turn_id,
+            limits=op.limits,
         )
         await self._start(submission, plan)
 

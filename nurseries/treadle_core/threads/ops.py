@@ -11,6 +11,7 @@ from treadle_core.values.entries import Entry
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import RequestId, SubmissionId, TurnId
 from treadle_core.values.items import ExternalOutput, Json, UserInput
+from treadle_core.values.limits import Limits
 from treadle_core.values.outcomes import INTERRUPTED, THREAD_CLOSED, Outcome
 from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
@@ -27,6 +28,7 @@ class SendInput:
     patch: SettingsPatch = UNCHANGED
     output_schema: Json = None
     parent_turn_id: str | None = None
+    limits: Limits | None = None  # for the turn that this starts, and for no later one
 
 
 @attrs.frozen

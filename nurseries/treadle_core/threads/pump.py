@@ -2,8 +2,12 @@
 
 For each event it updates the live turn, then the status facts, and only then tells clients, with
 no await in between. That is why a status change always precedes the turn notification behind it.
+
+The live turn lets go of its older items once they are on disk, so that its memory does not grow
+with its length. A reader gets those from the store.
 """
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -15,12 +19,14 @@ from treadle_core.state.thread_state import ThreadState
 from treadle_core.threads.status import Flag, Guard, StatusTracker
 from treadle_core.values.events import Asked, Delta, Errored, Event, Resolved, ShutdownComplete
 from treadle_core.values.history import Follower, History
-from treadle_core.values.ids import RequestId
-from treadle_core.values.records import TurnEnded, TurnStarted
+from treadle_core.values.ids import ItemId, RequestId, TurnId
+from treadle_core.values.records import ItemCompleted, TurnEnded, TurnStarted
 
 log = structlog.get_logger()
 
 Deliver: TypeAlias = Callable[[Event], None]
+
+LIVE_ITEMS = 8  # how many completed ones are kept in any case
 
 _FLAGS: dict[str, Flag] = {"approval": "waitingOnApproval", "userInput": "waitingOnUserInput"}
 
@@ -33,6 +39,10 @@ class Pump:
     open_questions: dict[RequestId, Asked] = attrs.field(factory=dict, init=False)
     _guards: dict[RequestId, Guard] = attrs.field(factory=dict, init=False)
     _followers: list[Follower] = attrs.field(factory=list, init=False)
+    # Each with the number of the last save that had begun by the time it completed.
+    _completed: collections.deque[tuple[int, TurnId, ItemId]] | None = attrs.field(
+        default=None, init=False
+    )
 
     async def run(self, deliver: Deliver) -> None:
         while True:
@@ -72,12 +82,22 @@ class Pump:
         try:
             deliver(event)
         finally:
-            if isinstance(event, TurnEnded):
+            if isinstance(event, ItemCompleted) and self.live:
+                self._let_go_of_saved_items(event)
+            elif isinstance(event, TurnEnded):
                 self.live.forget(event.turn_id)
+                self._completed = None
             elif isinstance(event, Resolved) and (
                 guard := self._guards.pop(event.request_id, None)
             ):
                 guard.release()
+
+    def _let_go_of_saved_items(self, newest: ItemCompleted) -> None:
+        state = self._state
+        self._completed = completed = self._completed or collections.deque()
+        completed.append((state.saves_begun, newest.turn_id, newest.item.id))
+        while len(completed) > LIVE_ITEMS and completed[0][0] < state.last_save_done:
+            self.live.let_go(*completed.popleft()[1:])
 
     def _update_facts(self, event: Event) -> None:
         tracker, thread_id = self._tracker, self._state.info.id

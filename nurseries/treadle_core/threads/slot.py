@@ -7,7 +7,9 @@ import attrs
 import structlog
 import trio
 
+from treadle_core.state.budget import Budget
 from treadle_core.state.inbox import Inbox
+from treadle_core.state.loop_guard import LoopGuard
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Regular, Review, Task
 from treadle_core.tasks.resources import Resources
@@ -16,6 +18,7 @@ from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import StoreFailure
 from treadle_core.values.ids import TurnId
 from treadle_core.values.items import Json
+from treadle_core.values.limits import BudgetTerms, Limits
 from treadle_core.values.records import Input, InputDequeued, SettingsChanged, TurnStarted
 from treadle_core.values.settings import ThreadSettings
 from treadle_core.values.waits import Waits
@@ -30,6 +33,10 @@ class TurnPlan:
     output_schema: Json = None
     parent_turn_id: str | None = None
     continuations: int = 0  # how often this work has been taken up after a restart
+    # Of the work that this turn goes on with. Without them it gets new ones.
+    budget: Budget | None = None
+    guard: LoopGuard | None = None
+    limits: Limits | None = None  # for a new budget, in place of those in the settings
 
 
 @attrs.define(eq=False)
@@ -62,7 +69,7 @@ class Slot:
         `on_room` is called whenever the turn's inbox has been read, and when the slot is vacated.
         """
         state, mailbox = self._state, self._state.mailbox
-        turn = self._take(TurnId(submission.id), plan, on_room)
+        turn = self._take(TurnId(submission.id), plan, resources, on_room)
         if isinstance(plan.task, Regular):
             mailbox.deliver_to_this_turn()
         else:
@@ -95,6 +102,7 @@ class Slot:
             self._vacate(turn, on_room)
             raise
         state.note_turn_stored()
+        state.budget = turn.budget
 
         async def run() -> None:
             structlog.contextvars.bind_contextvars(
@@ -111,24 +119,34 @@ class Slot:
         nursery.start_soon(run, name=f"turn {turn.id}")
         await submission.answered.wait()
 
-    def _take(self, turn_id: TurnId, plan: TurnPlan, on_room: Callable[[], None]) -> ActiveTurn:
+    def _take(
+        self, turn_id: TurnId, plan: TurnPlan, resources: Resources, on_room: Callable[[], None]
+    ) -> ActiveTurn:
         assert self.turn is None
         task, clock = plan.task, self._state.clock
         settings = self._state.confined(plan.settings)
         continuable = isinstance(task, Regular) and (self.continuable or plan.continuations > 0)
+        now_ms = clock.now_ms()
+        terms = BudgetTerms(id=turn_id, opened_ms=now_ms, overrides=plan.limits)
+        budget = plan.budget or Budget(terms)
+        budget.apply_settings(resources.limits(settings))
         self.turn = ActiveTurn(
             state=self._state,
             start=TurnStarted(
                 turn_id=turn_id,
-                at_ms=clock.now_ms(),
+                at_ms=now_ms,
                 kind=task.kind,
                 parent_turn_id=plan.parent_turn_id,
                 continuations=plan.continuations if continuable else None,
                 output_schema=plan.output_schema,
+                budget=budget.terms if plan.budget or plan.limits else None,
             ),
             settings=task.restrict(settings) if isinstance(task, Review) else settings,
             waits=Waits(clock.now_ms),
             inbox=Inbox(on_room),
+            budget=budget,
+            guard=plan.guard or LoopGuard(),
+            spent_today=resources.spent_today,
         )
         self.refresh()
         return self.turn

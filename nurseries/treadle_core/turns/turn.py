@@ -12,7 +12,9 @@ import attrs
 import structlog
 import trio
 
+from treadle_core.state.budget import Budget
 from treadle_core.state.inbox import Inbox
+from treadle_core.state.loop_guard import LoopGuard
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.turns.parent_mail import record_result
 from treadle_core.turns.questions import OpenQuestions
@@ -32,6 +34,7 @@ from treadle_core.values.records import (
     InputQueued,
     ItemCompleted,
     ItemStarted,
+    Spent,
     TurnEnded,
     TurnKind,
     TurnStarted,
@@ -51,6 +54,9 @@ class ActiveTurn:
     settings: ThreadSettings
     waits: Waits
     inbox: Inbox
+    budget: Budget
+    guard: LoopGuard
+    spent_today: Callable[[], Awaitable[float]]  # in dollars, by all threads
 
     outcome: Outcome | None = attrs.field(default=None, init=False)
     stopped: trio.Event = attrs.field(factory=trio.Event, init=False)
@@ -60,6 +66,7 @@ class ActiveTurn:
     granted: list[Permissions] = attrs.field(factory=list, init=False)
     tool_calls: int = attrs.field(default=0, init=False)
     tokens: Tokens = attrs.field(default=Tokens(), init=False)
+    cost_usd: float | None = attrs.field(default=0, init=False)  # None if a price was unknown
     first_output_ms: int | None = attrs.field(default=None, init=False)
 
     _nursery: trio.Nursery | None = attrs.field(default=None, init=False)
@@ -111,6 +118,15 @@ class ActiveTurn:
     def detach_item(self, item_id: ItemId) -> None:
         """Let an item outlive the turn. The caller completes it later, on every path."""
         self._open_items.pop(item_id, None)
+
+    def count(self, spent: Spent) -> None:
+        """Clients are told only of tokens that a provider has reported. Limits count all."""
+        self.budget.charge(spent)
+        if not spent.estimated:
+            self.tokens += spent.tokens
+            self.state.count_tokens(spent.tokens)
+        if self.cost_usd is not None:
+            self.cost_usd = None if spent.cost_usd is None else self.cost_usd + spent.cost_usd
 
     def waiting(
         self, kind: WaitKind, subject: str = "", detail: str = ""
@@ -200,12 +216,18 @@ class ActiveTurn:
                         on_started()
                         # A stop that came while the start was being saved found no scope to cancel.
                         if self.outcome is None:
+                            if (left := self.budget.seconds_left(self.now_ms())) is not None:
+                                self._nursery.start_soon(self._stop_after, left, name="time limit")
                             await body()
                             self.stop(outcomes.COMPLETED)
                 finally:
                     self.stop(self.outcome or outcomes.SHUT_DOWN)  # if cancelled from outside
         finally:
             await self._end()
+
+    async def _stop_after(self, seconds: float) -> None:
+        await trio.sleep(seconds)
+        self.stop(self.budget.out_of_time())
 
     @contextmanager
     def _stopping_on_failure(self) -> Iterator[None]:
@@ -265,6 +287,7 @@ class ActiveTurn:
             duration_ms=self.now_ms() - self.start.at_ms,
             input_tokens=self.tokens.input_tokens,
             output_tokens=self.tokens.output_tokens,
+            cost_usd="unknown" if self.cost_usd is None else round(self.cost_usd, 9),
             tool_calls=self.tool_calls,
         )
 

@@ -7,7 +7,7 @@ import attrs
 from treadle_core.values import outcomes
 from treadle_core.values.events import Delta, Errored, Event, ItemAbandoned
 from treadle_core.values.ids import ItemId, TurnId
-from treadle_core.values.items import AgentMessage, Item, Turn, TurnError, WorkItem
+from treadle_core.values.items import AgentMessage, Item, Turn, TurnError, UserMessage, WorkItem
 from treadle_core.values.records import (
     InputQueued,
     ItemCompleted,
@@ -21,10 +21,12 @@ from treadle_core.values.records import (
 @attrs.define(eq=False)
 class _Draft:
     start: TurnStarted
-    placed: dict[ItemId, Item] = attrs.field(factory=dict)
+    # None keeps the place of an item that was let go of, once it was safe in the store.
+    placed: dict[ItemId, Item | None] = attrs.field(factory=dict)
     # Messages being written, and input not yet read. They show last until they find their place.
     pending: dict[ItemId, Item] = attrs.field(factory=dict)
     text_so_far: dict[ItemId, list[str]] = attrs.field(factory=dict)
+    answer_id: ItemId | None = None
     error: TurnError | None = None
     ending: TurnEnded | None = None
 
@@ -38,8 +40,10 @@ class _Draft:
         self.pending.pop(item_id, None)
         self.text_so_far.pop(item_id, None)
 
-    def turn(self) -> Turn:
+    def turn(self, stored: Iterable[Item] = ()) -> Turn:
         start, ending = self.start, self.ending
+        from_store = {item.id: item for item in stored}
+        placed = (item or from_store.get(item_id) for item_id, item in self.placed.items())
         ended_ms = ending.at_ms if ending else None
         pending = (
             AgentMessage(id=item.id, text="".join(parts))
@@ -50,7 +54,7 @@ class _Draft:
         return Turn(
             id=start.turn_id,
             status=ending.status if ending else "inProgress",
-            items=(*self.placed.values(), *pending),
+            items=(*filter(None, placed), *pending),
             error=ending.error if ending else self.error,
             started_at=start.at_ms // 1000,
             completed_at=None if ended_ms is None else ended_ms // 1000,
@@ -76,6 +80,8 @@ class History:
                 case ItemCompleted(item=item):
                     draft.drop_pending(item.id)
                     draft.placed[item.id] = item
+                    if isinstance(item, AgentMessage):
+                        draft.answer_id = item.id
                 case ItemStarted(item=item):
                     (draft.placed if isinstance(item, WorkItem) else draft.pending)[item.id] = item
                 case TurnEnded():
@@ -93,8 +99,20 @@ class History:
     def turn(self, turn_id: TurnId) -> Turn:
         return self._drafts[turn_id].turn()
 
-    def turns(self) -> list[Turn]:
-        return [draft.turn() for draft in self._drafts.values()]
+    def turns(self, stored: Iterable[Turn] = ()) -> list[Turn]:
+        """Items that were let go of are taken from `stored`, or else left out."""
+        items = {turn.id: turn.items for turn in stored}
+        return [d.turn(items.get(d.start.turn_id, ())) for d in self._drafts.values()]
+
+    def let_go(self, turn_id: TurnId, item_id: ItemId) -> None:
+        """Free a completed item. What the user said stays, and so does the latest answer."""
+        draft = self._drafts.get(turn_id)
+        if (
+            draft
+            and item_id != draft.answer_id
+            and not isinstance(draft.placed[item_id], UserMessage)
+        ):
+            draft.placed[item_id] = None
 
     def forget(self, turn_id: TurnId) -> None:
         del self._drafts[turn_id]
@@ -119,7 +137,7 @@ class Follower:
 
     def merge(self, stored: Sequence[Turn], *, add_new: bool = True) -> list[Turn]:
         """The stored turns brought up to date. Where both know a turn, the live copy wins."""
-        live = {turn.id: turn for turn in self._live.turns()}
+        live = {turn.id: turn for turn in self._live.turns(stored)}
         merged = [live.pop(t.id) if t.id in live else self._refreshed(t) for t in stored]
         return [*merged, *live.values()] if add_new else merged
 

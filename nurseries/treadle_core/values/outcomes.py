@@ -14,6 +14,7 @@ class Outcome:
     error: TurnError | None = None  # for clients; a user's own interrupt has none
     marker: Message | None = None  # for the model, in later turns
     resumable: bool = False
+    ends_commands: bool = False  # those of the turn that run in the background
 
 
 _STOPPED = host_says(
@@ -24,12 +25,23 @@ _CUT_OFF = host_says(
     "<turn_interrupted>The last turn was cut off because its host stopped. "
     "Whatever it was doing may be half done.</turn_interrupted>"
 )
-_TOO_LONG = host_says("<turn_failed>The last request did not fit the context.</turn_failed>")
+_AT_LIMIT = host_says(
+    "<turn_failed>The last turn was stopped at a limit before it had finished. "
+    "Whatever it was doing may be half done.</turn_failed>"
+)
+_LOOPED = host_says(
+    "<turn_failed>The last turn was stopped because it kept making the same calls.</turn_failed>"
+)
+TOO_LONG = host_says("<turn_failed>The last request did not fit the context.</turn_failed>")
+# After these, the last turn's task is still open.
+UNFINISHED_MARKERS = (_STOPPED, _CUT_OFF, _AT_LIMIT, _LOOPED)
 
 
 def _stopped(reason: str, message: str | None = None) -> Outcome:
     error = TurnError(message=message, additional_details=reason) if message else None
-    return Outcome(status="interrupted", reason=reason, error=error, marker=_STOPPED)
+    return Outcome(
+        status="interrupted", reason=reason, error=error, marker=_STOPPED, ends_commands=True
+    )
 
 
 def _cut_off(reason: str, message: str) -> Outcome:
@@ -49,8 +61,29 @@ BUG = Outcome(status="failed", reason="internal_error", error=TurnError(message=
 
 
 def failed(error: TurnError) -> Outcome:
-    marker = _TOO_LONG if error.codex_error_info == OVERFLOW else None
+    marker = TOO_LONG if error.codex_error_info == OVERFLOW else None
     return Outcome(status="failed", reason="error", error=error, marker=marker)
+
+
+def limit_met(name: str, usage: str) -> Outcome:
+    """Programs know a limit by `additional_details`, which is the name of its setting."""
+    setting = f"limits.{name}"
+    message = f"the turn stopped at the limit `{setting}`: {usage}. Nothing is lost, and "
+    if name == "daily_cost_usd":
+        message += "it can be continued tomorrow, or once that limit is raised"
+    else:
+        message += "a new message continues the work"
+    error = TurnError(message=message, additional_details=setting)
+    return Outcome(status="failed", reason=setting, error=error, marker=_AT_LIMIT)
+
+
+def looped(tools: str) -> Outcome:
+    message = (
+        f"the loop guard stopped the turn: the model kept repeating the same calls of {tools}, "
+        "with the same results, after being told so. If that was intended, set `loop_guard = false`"
+    )
+    error = TurnError(message=message, additional_details="loop_guard")
+    return Outcome(status="failed", reason="loop_guard", error=error, marker=_LOOPED)
 
 
 def unsaved(outcome: Outcome, failure: StoreFailure) -> Outcome:

@@ -10,6 +10,7 @@ from treadle_core.ports import ModelResponse, ToolSpec
 from treadle_core.tasks.resources import TurnSetup
 from treadle_core.values.entries import Message, Text, ToolCall, ToolResult, text_of
 from treadle_core.values.items import CommandExecution, Tokens
+from treadle_core.values.limits import Limits
 
 
 def never():
@@ -43,7 +44,9 @@ class FakeResources:
     """
 
     context_window = 1000
-    compact_at_tokens = None
+    compact_at_tokens = prices = fingerprint = None
+    configured_limits = Limits()
+    today_usd = 0
     max_retries = {"request": 2, "stream": 1}
 
     def __init__(self):
@@ -75,8 +78,18 @@ class FakeResources:
         self.settings_used.append(settings)
         return self
 
+    async def look_up(self):
+        pass
+
+    def limits(self, settings):
+        return self.configured_limits
+
+    async def spent_today(self):
+        return self.today_usd
+
     async def prepare(self, turn):
-        return TurnSetup(instructions=turn.settings.base_instructions or "", tools=self.tools)
+        instructions = turn.settings.base_instructions or ""
+        return TurnSetup(instructions=instructions, tools=self.tools, fingerprint=self.fingerprint)
 
     async def read_input(self, content, cwd):
         await self.before_reading()
@@ -91,7 +104,7 @@ class FakeResources:
 
     async def sample(self, request, emit):
         self.requests.append(request)
-        steps, tokens = self.responses.popleft() if self.responses else "ok", 0
+        steps, tokens = self.responses.popleft() if self.responses else "ok", Tokens()
         self.streams += 1
         try:
             await trio.lowlevel.checkpoint()
@@ -102,9 +115,11 @@ class FakeResources:
                     case Exception():
                         raise step
                     case int():
+                        tokens = Tokens(total_tokens=step)
+                    case Tokens():
                         tokens = step
                     case _:
                         emit(answer(step) if isinstance(step, str) else step)
         finally:
             self.streams -= 1
-        return ModelResponse(id="response", tokens=Tokens(total_tokens=tokens))
+        return ModelResponse(id="response", tokens=tokens)

@@ -32,6 +32,7 @@ class Saved:
     def __init__(self, info, settings):
         self.info, self.settings = info, settings
         self.rows = {}
+        self.ledger = []
         self.continuations = None
 
     def write(self, record):
@@ -61,6 +62,8 @@ class Saved:
             case records.TurnRetracted():
                 self._delete(lambda row: row.turn_id == record.turn_id)
                 self.continuations = record.continuations
+            case records.Spent():
+                self.ledger.append(record)
             case records.SettingsChanged():
                 self.settings = record.settings
 
@@ -100,6 +103,7 @@ class Saved:
                 yield row.turn_id, item
 
     def stored_thread(self):
+        budgets = [start.budget_terms.id for start in self.all(TurnStarted)[-1:]]
         return StoredThread(
             info=self.info,
             settings=self.settings,
@@ -109,6 +113,7 @@ class Saved:
             queued=self.all(InputQueued),
             held_calls=[row.call for row in self.all(CallHeld)],
             open_work=self.all(ItemStarted),
+            spent=[each for each in self.ledger if each.budget_id in budgets],
         )
 
     def _delete(self, unwanted):
@@ -171,6 +176,8 @@ class FakeStore:
         self._unwritten.pop(thread_id, None)
 
     def append(self, thread_id, record):
+        if not thread_id:  # what an ephemeral thread has spent
+            return
         if thread_id not in self.owned:
             self.strays.append(record)
         if not self._next.appended:

@@ -19,6 +19,7 @@ from treadle_core.values.errors import (
     ToolError,
 )
 from treadle_core.values.items import CommandExecution, Tokens
+from treadle_core.values.limits import Limits
 from treadle_core.values.records import Input
 
 _TOOLS = ("act", "approve", "approve", "inquire", "background", "spawn", "spawn", "manage")
@@ -37,6 +38,7 @@ async def open_resources(life, manager, thread):
 class Resources:
     context_window = 1000
     compact_at_tokens = 900
+    prices = None
     max_retries = {"request": 1, "stream": 2}
 
     def __init__(self, life, thread):
@@ -48,6 +50,15 @@ class Resources:
 
     def model(self, settings):
         return self
+
+    async def look_up(self):
+        pass
+
+    def limits(self, settings):
+        return Limits()
+
+    async def spent_today(self):
+        return 0
 
     async def prepare(self, turn):
         if await self._chance.fails("resources", "prepare"):

@@ -94,23 +94,19 @@ def test_a_search_term_is_text_in_any_case_and_never_a_pattern(experimental, mod
     assert ids(client.listed(searchTerm="FIRST")) == [wanted]
 
 
-def test_a_context_overfilled_by_a_tool_is_cut_down_until_its_summary_fits(client, model):
+def test_a_context_overfilled_by_a_tool_is_cut_down_until_it_fits(client, model):
     def small_window(request):
         too_long = len(str(request["input"])) > 3000
         return failed("context_length_exceeded") if too_long else say("SUMMARY")
 
     thread = client.start_thread()
     model.script(shell("seq 100000"), *[small_window] * 10)
-    overflowed = client.finish(client.start_turn(thread, "q1"), "failed")
-    assert overflowed["error"]["codexErrorInfo"] == "contextWindowExceeded"
-    assert len(model.requests) == 2, "an overflow is not retried"
-
-    turn = client.run_turn(thread, "q2")
+    turn = client.run_turn(thread, "q1")
     assert len(model.requests) > 4 and model.last.mentions("SUMMARY")
     assert len(client.items("contextCompaction", turnId=turn)) == 1
-    first, second = client.turns(thread)
-    assert "100000" in first["items"][-1]["aggregatedOutput"]
-    assert spoken(second["items"]) == ["q2", "SUMMARY"]
+    (shown,) = client.turns(thread)
+    assert "100000" in shown["items"][1]["aggregatedOutput"]
+    assert spoken(shown["items"]) == ["q1", "SUMMARY"]
 
 
 def test_a_revert_ends_the_background_commands_of_the_turns_it_drops(experimental, model):

@@ -102,7 +102,7 @@ def test_reasoning_that_led_to_no_answer_is_not_sent_back(launch, remote, wire_a
     assert "assistant" not in [each["role"] for each in remote.bodies[1]["messages"]]
 
 
-def test_a_chat_compaction_has_no_tools_and_so_tells_of_calls_in_words(launch, remote):
+def test_a_chat_compaction_extends_the_request_before_it(launch, remote):
     calling = stream(chat_call(0, "{}", "c1", "update_plan"), chat_delta("tool_calls"))
     remote.script(calling, *[stream(*saying("chat"))] * 2)
     client = launch(config=provider(remote, "chat")).connect()
@@ -110,8 +110,9 @@ def test_a_chat_compaction_has_no_tools_and_so_tells_of_calls_in_words(launch, r
     client.call("thread/compact/start", threadId=thread)
     client.wait("item/completed", item={"type": "contextCompaction"})
 
-    summing_up = json.dumps(remote.bodies[2])
-    assert "update_plan" in summing_up and '"tool' not in summing_up
+    _, before, summing_up = remote.bodies
+    assert summing_up["tools"] == before["tools"]
+    assert summing_up["messages"][: len(before["messages"])] == before["messages"]
 
 
 def test_a_tools_schema_is_offered_in_a_form_that_providers_take(launch, remote):

@@ -35,6 +35,7 @@ async def cost(call: Call, params: CostParams) -> object:
             ],
         }
 
+    await call.daemon.accounts.settle()
     return await call.daemon.database.read(read, is_scan=True)
 
 

@@ -18,7 +18,7 @@ from treadle.app_server.methods import history
 from treadle.app_server.methods.operator import Target, resolve
 from treadle.app_server.methods.registry import Call, NoParams, method, page_size
 from treadle.rpc.connection import Connection
-from treadle.store import catalog, listing, replay, schema
+from treadle.store import catalog, ledger, listing, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.store.paging import Page, Window, with_data
 from treadle.text import codec
@@ -155,7 +155,16 @@ async def show(call: Call, params: Target) -> Report:
             "tokens": turn.tokens,
             "spans": [*turn.waits.timeline(), *unfinished],
         }
-    return {**codec.as_object(read), "timelines": timelines}
+    await daemon.accounts.settle()
+    spent = await daemon.database.read(lambda db: _ledger(db, thread_id))
+    return {**codec.as_object(read), "timelines": timelines, "ledger": spent}
+
+
+def _ledger(db: schema.Connection, thread_id: ThreadId) -> Report:
+    return {
+        "total": ledger.total_of_tree(db, thread_id),
+        "turns": ledger.totals_by_turn(db, thread_id),
+    }
 
 
 def _timelines(db: schema.Connection, thread_id: ThreadId) -> dict[str, Report]:

@@ -10,6 +10,8 @@ from treadle.app_server.methods.registry import Call, ThreadParams, method
 from treadle.models import responses_items
 from treadle.rpc.jsonrpc import INVALID_PARAMS, CodedRefusal
 from treadle.rpc.limits import MAX_INPUT_CHARACTERS
+from treadle.text import codec
+from treadle_config.errors import SettingsError
 from treadle_core.tasks.kinds import Compact, Review, UserShell
 from treadle_core.threads import ops
 from treadle_core.values import review
@@ -17,6 +19,7 @@ from treadle_core.values.entries import Entry, Message, Text, host_says
 from treadle_core.values.errors import NotLoaded, Refusal
 from treadle_core.values.ids import ItemId, ThreadId, TurnId
 from treadle_core.values.items import ExternalOutput, Json, TextInput, Turn, UserInput
+from treadle_core.values.limits import Limits
 from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
 
@@ -41,6 +44,7 @@ class InputParams:
     tool_output: ToolOutput | None = None
     output_schema: Json = None
     parent_turn_id: str | None = None
+    treadle_limits: Mapping[str, Json] | None = None
 
 
 @method(
@@ -167,7 +171,25 @@ def _input(
         patch=patch,
         output_schema=params.output_schema,
         parent_turn_id=params.parent_turn_id,
+        limits=_limits(call, params.treadle_limits or {}),
     )
+
+
+def _limits(call: Call, given: Mapping[str, Json]) -> Limits | None:
+    """A limit that is misspelt must not be ignored, as other unknown fields are."""
+    names = {codec.camel_case(name): name for name in attrs.fields_dict(Limits)}
+    del names["dailyCostUsd"]
+    if unknown := sorted(given.keys() - names.keys()):
+        raise Refusal(
+            f"Invalid request: `treadleLimits` takes {', '.join(names)}, and not {unknown[0]!r:.60}"
+        )
+    table = {names[name]: value for name, value in given.items() if value is not None}
+    try:
+        checked = call.daemon.configuration.for_thread({"limits": table} if table else {}).limits
+    except SettingsError as error:
+        problem = str(error).removeprefix("config: ")
+        raise Refusal(f"Invalid request: `treadleLimits`: {problem}") from None
+    return Limits(**{name: getattr(checked, name) for name in table}) if table else None
 
 
 def _check_size(characters: int) -> None:

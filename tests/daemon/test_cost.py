@@ -1,0 +1,146 @@
+"""The ledger, prices and limits, as a client and an operator meet them."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.client import text
+from harness.model import completed, say, shell
+from support import outcome
+from treadle.cli.format_cost import summary_of
+
+PRICED = {
+    "model_providers.mock.models.own.input_price": 10,
+    "model_providers.mock.models.own.cached_input_price": 1,
+    "model_providers.mock.models.own.output_price": 100,
+    "model": "own",
+}
+TEN_CENTS = completed(9000, 100)
+
+
+def spent(client, thread):
+    return client.call("treadle/show", thread=thread)["ledger"]
+
+
+def test_a_crash_keeps_the_tokens_that_a_turn_had_used(server, client, thread, launch, model):
+    client.run_turn(thread)
+    model.script(shell("true") + completed(50_000, 5), shell("true", "again"))
+    gate = model.hold()
+    client.start_turn(thread)
+    gate.wait_reached()
+    server.kill()
+    client = launch().connect()
+    client.call("thread/resume", threadId=thread)
+    assert client.wait("thread/tokenUsage/updated")["tokenUsage"]["total"]["totalTokens"] > 50_000
+
+
+def test_what_was_spent_outlasts_a_revert_and_a_deletion_and_a_fork_owes_none(
+    unchecked, model, home
+):
+    client = unchecked(config=PRICED | {"limits.daily_cost_usd": 0.3}).connect()
+    model.script(*[say("ok") + TEN_CENTS] * 3)
+    thread = client.start_thread()
+    first, second = client.run_turn(thread), client.run_turn(thread)
+    client.call("thread/revert", threadId=thread, beforeTurnId=second)
+    fork = client.call("thread/fork", threadId=thread)["thread"]["id"]
+
+    ledger = spent(client, thread)
+    assert (ledger["total"]["costUsd"], ledger["turns"][first]["costUsd"]) == (0.2, 0.1)
+    assert spent(client, fork)["total"]["responses"] == 0
+
+    client.call("thread/delete", threadId=thread)
+    client.run_turn(ephemeral := client.start_thread(ephemeral=True))
+    raised = client.start_thread(config={"limits.daily_cost_usd": 100})
+    assert outcome(client, raised)["error"]["additionalDetails"] == "limits.daily_cost_usd"
+    assert ephemeral not in "".join(sqlite3.connect(home / "treadle.db").iterdump())
+
+
+def test_an_export_carries_the_ledger(unchecked, model, home, scratch):
+    def treadle(*arguments):
+        command = [Path(sys.executable).with_name("treadle"), *arguments]
+        environment = {"TREADLE_HOME": str(home), "HOME": str(scratch)}
+        return subprocess.check_output(command, env=environment, text=True)
+
+    server = unchecked(config=PRICED)
+    model.script(say("ok") + TEN_CENTS)
+    (client := server.connect()).run_turn(thread := client.start_thread())
+    (file := scratch / "export.jsonl").write_text(treadle("export", thread))
+    server.stop()
+    for each in home.glob("treadle.db*"):
+        each.unlink()
+
+    treadle("import", file)
+
+    total = spent(unchecked().connect(), thread)["total"]
+    assert summary_of(total).startswith("1 response, 9,000 tokens in")
+    assert summary_of(total).endswith("cost $0.1000")
+
+
+def test_the_catalogue_prices_earlier_responses_and_its_price_step_is_not_passed(
+    unchecked, model, logged
+):
+    server = unchecked(config={"model": "gpt-5.5"})
+    client = server.connect()
+    model.script(say("ok") + completed(1000, 100))
+    client.run_turn(thread := client.start_thread())
+    assert spent(client, thread)["total"]["costUsd"] == pytest.approx(0.008)
+
+    model.script(shell("true") + completed(260_000), say("SUMMARY"), say("done"))
+    client.run_turn(thread)
+    assert client.items("contextCompaction")
+
+    client.run_turn(asked := client.start_thread(config={"model_context_window": 900_000}))
+    usage = client.seen("thread/tokenUsage/updated", threadId=asked)[-1]["tokenUsage"]
+    assert usage["modelContextWindow"] == 900_000
+    server.stop()
+    assert logged("model.responded")[-1]["cost_usd"] > 0
+
+
+def test_an_unknown_price_is_not_zero_and_refuses_a_limit_on_cost(unchecked):
+    client = unchecked(config={"model": "home-made"}).connect()
+    client.run_turn(thread := client.start_thread())
+    total = spent(client, thread)["total"]
+    assert (total["costUsd"], total["unpricedResponses"]) == (None, 1)
+    assert summary_of(total).endswith("cost unknown")
+
+    def refusal(**limits):
+        return client.refused("turn/start", threadId=thread, input=text("go"), treadleLimits=limits)
+
+    assert refusal(turnCostUsd=1)["data"]["reason"] == "priceUnknown"
+    assert "turnSteps" in refusal(steps=1)["message"]
+    assert "at least 1" in refusal(turnSteps=0)["message"]
+
+
+def test_the_time_limit_ends_the_turns_commands(unchecked, model):
+    client = unchecked().connect()
+    model.script(shell("sleep 600", yield_time_ms=250))
+    model.hold()
+
+    turn = outcome(client, client.start_thread(), treadleLimits={"turnSecs": 3})
+
+    assert turn["error"]["additionalDetails"] == "limits.turn_secs"
+    assert client.wait("item/completed", item={"type": "commandExecution"})
+
+
+@pytest.mark.parametrize(
+    ("command", "config", "ending"),
+    [
+        ("echo failed in 0.$RANDOM$$s; false", {}, "loop_guard"),
+        ("seq 50000; false", {}, "loop_guard"),
+        ("sleep 0.01; echo not yet", {}, None),
+        ("false", {"loop_guard": False}, None),
+        ("false", {"loop_guard": False, "limits.turn_steps": 5}, "limits.turn_steps"),
+    ],
+)
+def test_a_loop_is_stopped_unless_it_polls_or_the_guard_is_off(
+    client, model, command, config, ending
+):
+    model.script(*(shell(command, f"call{n}") for n in range(10)))
+
+    turn = outcome(client, client.start_thread(config=config))
+
+    assert (turn["error"] and turn["error"]["additionalDetails"]) == ending, json.dumps(turn)
