@@ -19,11 +19,16 @@ from treadle_core.values.errors import first_in
 
 
 @contextlib.contextmanager
-def embedded_daemon(flags: Sequence[str], api_key: str | None) -> Iterator[socket.socket]:
+def embedded_daemon(
+    flags: Sequence[str], api_key: str | None, ignore_user_config: bool
+) -> Iterator[socket.socket]:
     try:
         # What is cut off here was watched by its user, and must not go on in a later service.
         setup = service.read_setup(
-            [*flags, "continue_after_restart=false"], is_service=False, api_key=api_key
+            [*flags, "continue_after_restart=false"],
+            is_service=False,
+            api_key=api_key,
+            ignore_user_config=ignore_user_config,
         )
     except SettingsError as error:
         raise Failure(str(error)) from None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from treadle.cli import exit_status, inputs, terminal, turns
 from treadle.cli.client import Client, Object
+from treadle.cli.daemons import Private
 from treadle.cli.exec_events import Events
 from treadle.cli.prompts import STDIN
 from treadle.cli.screen import Screen
@@ -30,10 +31,7 @@ def exec_(arguments: argparse.Namespace) -> int:
     _check(arguments)
     method, params = _turn_for(arguments, request)
     _set_flags(arguments)
-    api_key = os.environ.get(KEY_VARIABLE, "").strip() or None
-    if api_key and arguments.connect:
-        raise Failure(f"{KEY_VARIABLE} cannot be given to the daemon of --connect; leave one out")
-    with turns.connected(arguments, api_key=api_key) as client:
+    with turns.connected(arguments, private=_private(arguments)) as client:
         opened = _open(client, arguments, request)
         watch = Watch(client, opened["thread"]["id"])
         if method is None:
@@ -75,6 +73,8 @@ def _request(arguments: argparse.Namespace) -> _Request:
 
 
 def _check(arguments: argparse.Namespace) -> None:
+    if arguments.lacking:
+        raise Failure(f"treadle does not offer Codex's {arguments.lacking}", BAD_USAGE)
     directory = Path(inputs.absolute(arguments.cd or "."))
     for folder in (str(directory), *map(inputs.absolute, arguments.add_dir)):
         if not os.path.isdir(folder):
@@ -148,6 +148,14 @@ def _set_flags(arguments: argparse.Namespace) -> None:
         )
     if arguments.cyber_access_program:
         terminal.warn_once("--cyber-access-program has no effect here")
+
+
+def _private(arguments: argparse.Namespace) -> Private | None:
+    wanted = Private(os.environ.get(KEY_VARIABLE, "").strip() or None, arguments.ignore_user_config)
+    if any(wanted) and arguments.connect:
+        cause = KEY_VARIABLE if wanted.api_key else "--ignore-user-config"
+        raise Failure(f"{cause} cannot apply to the daemon of --connect; leave one of them out")
+    return wanted if any(wanted) else None
 
 
 def _open(client: Client, arguments: argparse.Namespace, request: _Request) -> Object:

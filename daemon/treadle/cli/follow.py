@@ -18,7 +18,7 @@ _STATUS_CHANGED = "thread/status/changed"
 
 
 def follow(arguments: argparse.Namespace) -> int:
-    with connect_or_embed(arguments) as client:
+    with connect_or_embed(arguments, only_reads=True) as client:
         outcome = _outcome(client, arguments.thread)
         watch = Watch(client, outcome["threadId"])
         screen = Screen(watch, as_json=arguments.json)
@@ -48,7 +48,7 @@ def follow(arguments: argparse.Namespace) -> int:
 
 
 def wait(arguments: argparse.Namespace) -> int:
-    with connect_or_embed(arguments) as client:
+    with connect_or_embed(arguments, only_reads=True) as client:
         outcomes = _until_done(client, [_outcome(client, each) for each in arguments.threads])
     endings = [
         {

@@ -51,6 +51,9 @@ def add_exec(parser: Parser) -> None:
     add("--ephemeral", action="store_true", help="store nothing of the thread")
     add("--thread-source", metavar="LABEL", help="label a new thread")
     add("--cyber-access-program", help=argparse.SUPPRESS)
+    add("--ignore-user-config", action="store_true", help="do not read your config.toml")
+    for name in ("--ignore-rules", "--dangerously-bypass-hook-trust", "--worktree"):
+        add(name, action="store_const", dest="lacking", const=name, help=argparse.SUPPRESS)
     access = parser.add_mutually_exclusive_group()
     access.add_argument("--approve-for-me", action="store_true", help="let a model judge approvals")
     access.add_argument(

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from treadle.cli import exit_status
 from treadle.cli.client import Client, Object, own_surroundings
-from treadle.cli.daemons import some_daemon
+from treadle.cli.daemons import Private, some_daemon
 from treadle.cli.inputs import absolute
 from treadle.cli.prompts import Questions
 from treadle.cli.screen import Screen
-from treadle.cli.terminal import Failure
+from treadle.cli.terminal import Failure, warn_once
 from treadle.cli.watch import Watch
 
 _ROOT_SOURCES = ("cli", "vscode", "exec", "appServer", "unknown")
@@ -34,17 +34,23 @@ def set_flags(arguments: argparse.Namespace, **settings: str | None) -> None:
 
 
 @contextlib.contextmanager
-def connected(arguments: argparse.Namespace, *, api_key: str | None = None) -> Iterator[Client]:
+def connected(arguments: argparse.Namespace, *, private: Private | None = None) -> Iterator[Client]:
     surroundings = own_surroundings(arguments.config)
     if arguments.cd is not None and _is_missing(arguments, absolute(arguments.cd)):
         raise Failure(f"there is no directory {absolute(arguments.cd)}")
-    with some_daemon(arguments, api_key=api_key) as daemon:
-        yield Client(
+    with some_daemon(arguments, private) as daemon:
+        client = Client(
             daemon,
             experimentalApi=True,
             optOutNotificationMethods=["thread/settings/updated"],
             **surroundings,
         )
+        if arguments.config:
+            with contextlib.suppress(Failure):  # a daemon may be older than this command
+                ignored = client.call("treadle/ignoredFlags", flags=arguments.config)
+                for warning in ignored["warnings"]:
+                    warn_once(warning)
+        yield client
 
 
 def latest_thread(client: Client, directory: str | None) -> str:

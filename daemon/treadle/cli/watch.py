@@ -64,7 +64,8 @@ class Watch:
             if message is None:
                 tick_at = time.monotonic() + TICK_SECONDS
                 if sys.stderr.isatty() and not keyboard:
-                    show_wait(self.client.call("treadle/outcome", thread=self.thread_id))
+                    with contextlib.suppress(Failure):  # a daemon may be older than this command
+                        show_wait(self.client.call("treadle/outcome", thread=self.thread_id))
                 yield TICK, {}
             elif message in self._signals:
                 os.read(self._signals[0], 1)
