@@ -12,6 +12,10 @@ PRESETS: Table = {
         "name": "OpenAI",
         "base_url": "https://api.openai.com/v1",
         "env_key": "OPENAI_API_KEY",
+        "env_http_headers": {
+            "OpenAI-Organization": "OPENAI_ORG_ID",
+            "OpenAI-Project": "OPENAI_PROJECT_ID",
+        },
     },
     "anthropic": {
         "name": "Anthropic",
@@ -39,12 +43,19 @@ def preset_layers(environ: Mapping[str, str], anchors: Anchors) -> Iterator[Laye
             yield Layer(Source("preset", variable, anchors), table)
 
 
+def token_variable(name: str, provider: ProviderSettings) -> str | None:
+    """The variable whose bearer token will do in place of the key, as in Anthropic's clients."""
+    is_preset = (name, provider.env_key) == ("anthropic", "ANTHROPIC_API_KEY")
+    return "ANTHROPIC_AUTH_TOKEN" if is_preset else None
+
+
 def provider_with_key(
     model: str | None, providers: Mapping[str, ProviderSettings], environ: Mapping[str, str]
 ) -> str | None:
     """A hosted provider whose key is set. Local servers are never probed for."""
     is_claude = (model or "").lower().startswith("claude")
     for name in ("anthropic", "openai") if is_claude else ("openai", "anthropic"):
-        if environ.get(providers[name].env_key or "", "").strip():
+        variables = providers[name].env_key, token_variable(name, providers[name])
+        if any(environ.get(variable or "", "").strip() for variable in variables):
             return name
     return None

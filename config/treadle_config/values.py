@@ -105,8 +105,12 @@ def _header_name(text: str, _: Anchors) -> str:
     return text
 
 
+def fits_a_header(text: str) -> bool:
+    return text.isascii() and text.isprintable()
+
+
 def _header_value(text: str, _: Anchors) -> str:
-    if not re.fullmatch(r"[ -~]*", text.strip()):
+    if not fits_a_header(text.strip()):
         raise ValueError("goes into an HTTP header, so it must be one line of ASCII")
     return text.strip()
 

@@ -11,6 +11,7 @@ import trio
 from treadle.accounts import Accounts
 from treadle.mcp_servers.lease import Lease, open_lease
 from treadle.mcp_servers.pool import Pool, open_pool
+from treadle.models.memory import ThreadMemory
 from treadle.models.providers import Providers, secret_variables
 from treadle.processes.enclosure import Enclosure
 from treadle.processes.environment import child_environment, excluded, shaped
@@ -170,9 +171,15 @@ class ThreadResources:
     mcp: Lease
     _config: Mapping[str, Json]  # the thread's own keys, as the context has them
     _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
+    _memory: ThreadMemory = attrs.field(init=False)
+
+    @_memory.default
+    def _new_memory(self) -> ThreadMemory:
+        return ThreadMemory(cache_key=self._thread.id)
 
     def model(self, settings: ThreadSettings) -> Model:
-        return self._shared.providers.model(settings, self._context_for(settings).settings)
+        own = self._context_for(settings).settings
+        return self._shared.providers.model(settings, own, self._memory)
 
     def limits(self, settings: ThreadSettings) -> Limits:
         shared, is_current = self._shared, settings.config == self._config

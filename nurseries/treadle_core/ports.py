@@ -75,6 +75,7 @@ ModelOutput: TypeAlias = Fragment | Message | Thought | ToolCall | Notice
 class ModelResponse:
     id: str | None = None
     tokens: Tokens = Tokens()
+    cut_off: bool = False  # at a limit, so its calls may be incomplete
 
 
 class Model(Protocol):

@@ -11,6 +11,7 @@ import httpx2
 import pytest
 import trio
 
+from treadle.models.memory import ThreadMemory
 from treadle.models.providers import open_providers
 from treadle_config.settings import ProviderSettings, Settings
 from treadle_core.ports import Fragment, ModelRequest, Notice, ToolSpec
@@ -103,7 +104,7 @@ async def model(base_url, wire_api):
     settings = Settings(model_providers={"llamacpp": provider}, model_max_output_tokens=40)
     thread = ThreadSettings(model="smol", model_provider="llamacpp", cwd="/")
     async with open_providers({}) as providers:
-        yield providers.model(thread, settings)
+        yield providers.model(thread, settings, ThreadMemory())
 
 
 async def ask(model, *entries, **request):

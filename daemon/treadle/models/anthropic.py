@@ -4,88 +4,126 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import attrs
 
-from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
+from treadle.models import schemas
+from treadle.models.dialect import Dialect
 from treadle.models.failures import Rejection
-from treadle.models.toolbox import (
-    KEPT_ENCODINGS,
-    Toolbox,
-    flat_name,
-    object_arguments,
-    object_schema,
+from treadle.models.toolbox import KEPT_ENCODINGS, Offer, Toolbox, flat_name, object_arguments
+from treadle.models.transcript import Transcriber, split_preamble
+from treadle.models.wire import (
+    CACHE_UP_TO_HERE,
+    GO_ON,
+    Emit,
+    Encoded,
+    Ending,
+    Options,
+    Reader,
+    body_of,
 )
-from treadle.models.transcript import Transcriber, split_preamble, with_arrays
 from treadle.text import codec
 from treadle.text.lenient import Object, count, obj, text
-from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
+from treadle_core.ports import Fragment, ModelRequest, ModelResponse
 from treadle_core.values.entries import Entry, Message, Part, Text, Thought, ToolCall
 from treadle_core.values.items import Tokens
 
 PATH = "messages"
 
-DEFAULT_MAX_OUTPUT_TOKENS = 32_000  # the API demands a figure
+DEFAULT_MAX_OUTPUT_TOKENS = 32_000  # for a model that we do not know: the API demands a figure
 MIN_THINKING_TOKENS = 1024
 
-_EFFORTS = {"minimal": "low", "xhigh": "high"}  # Codex's names that not every model here knows
-_THINKING_SHARES = {"low": 0.125, "medium": 0.25, "high": 0.5}  # of the output limit
+# For models that take a budget in place of an effort. It leaves half the output to the answer.
+_THINKING_TOKENS = {"low": 4000, "medium": 8000, "high": 16_000, "xhigh": 24_000, "max": 32_000}
 _REDACTED = "redacted_thinking"  # a block's type, and the `id` of the thought made from it
-_CACHE_UP_TO_HERE = ',"cache_control":{"type":"ephemeral"}}'
-_GO_ON = ("user", codec.dumps({"type": "text", "text": "Continue."}))
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
 
 
-def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect) -> str:
+class _Piece(NamedTuple):
+    role: str
+    kind: str  # the `type` of its entry
+    blocks: str  # with commas between them
+
+
+_GO_ON = _Piece("user", "message", codec.dumps({"type": "text", "text": GO_ON}))
+
+
+def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect) -> Encoded:
     system, entries = split_preamble(request)
     max_tokens = options.max_output_tokens or DEFAULT_MAX_OUTPUT_TOKENS
-    thinking, output_config = _thinking(options.effort, max_tokens, dialect)
-    if request.output_schema is not None:
-        output_config["format"] = {"type": "json_schema", "schema": request.output_schema}
-    tools = [_tool(name, spec) for name, spec in toolbox.by_flat_name.items()]
-    fields = {
+    thinking, output_config = _thinking(options, max_tokens, dialect)
+    if request.output_schema is not None and "output_schemas" not in dialect.lacks:
+        schema = schemas.closed(request.output_schema)
+        output_config["format"] = {"type": "json_schema", "schema": schema}
+    tools = [_tool(name, offer) for name, offer in toolbox.by_flat_name.items()]
+    fields: dict[str, object] = {
         "model": options.model,
         "stream": True,
         "max_tokens": max_tokens,
-        "system": system or None,
+        "service_tier": options.service_tier,
         "thinking": thinking,
         "output_config": output_config or None,
     }
-    messages = _messages(_transcriber.pieces(entries, dialect))
-    return with_arrays(fields, tools=tools or None, messages=messages)
+    marked = "cache_markers" not in dialect.lacks
+    if system:
+        # This marker serves other threads, and this one after a compaction.
+        block = {"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}
+        fields["system"] = [block] if marked else system
+    pieces, prefix = _transcriber.pieces_and_prefix(entries, dialect, "".join([*tools, system]))
+    messages = _messages(pieces, marked)
+    return Encoded(body_of(fields, options, tools=tools or None, messages=messages), prefix)
 
 
 @functools.lru_cache(KEPT_ENCODINGS)
-def _tool(name: str, spec: ToolSpec) -> str:
-    described = {"name": name, "description": spec.description}
-    return codec.dumps({**described, "input_schema": object_schema(spec)})
+def _tool(name: str, offer: Offer) -> str:
+    described = {"name": name, "description": offer.spec.description}
+    return codec.dumps({**described, "input_schema": offer.schema})
 
 
 def _thinking(
-    effort: str | None, max_tokens: int, dialect: Dialect
+    options: Options, max_tokens: int, dialect: Dialect
 ) -> tuple[Object | None, dict[str, object]]:
-    if effort is None or effort == "none" or "reasoning" in dialect.lacks:
+    effort, lacks = options.effort, dialect.lacks
+    if "reasoning" in lacks or (effort is None and options.summary in (None, "none")):
         return None, {}
-    effort = _EFFORTS.get(effort, effort)
-    if "adaptive_thinking" not in dialect.lacks:
-        return {"type": "adaptive"}, {"effort": effort}
-    budget = max(int(max_tokens * _THINKING_SHARES.get(effort, 0.5)), MIN_THINKING_TOKENS)
+    if effort == "none":
+        return {"type": "disabled"}, {}
+    if "adaptive_thinking" not in lacks:
+        thinking = {"type": "adaptive"}
+        if "summaries" not in lacks:
+            thinking["display"] = "omitted" if options.summary == "none" else "summarized"
+        return thinking, {"effort": effort} if effort else {}
+    if effort is None:
+        return None, {}
+    wanted = _THINKING_TOKENS.get(effort, _THINKING_TOKENS["high"])
+    budget = max(min(wanted, max_tokens // 2), MIN_THINKING_TOKENS)
     return {"type": "enabled", "budget_tokens": budget} if budget < max_tokens else None, {}
 
 
-def _messages(pieces: Iterable[tuple[str, str]]) -> Iterator[str]:
-    blocks = list(pieces)
-    if not blocks or blocks[0][0] != "user":
-        blocks.insert(0, _GO_ON)
-    if blocks[-1][0] != "user":
-        blocks.append(_GO_ON)
-    blocks[-1] = ("user", blocks[-1][1].removesuffix("}") + _CACHE_UP_TO_HERE)
-    for role, run in itertools.groupby(blocks, key=lambda block: block[0]):
-        yield f'{{"role":"{role}","content":[{",".join([encoded for _, encoded in run])}]}}'
+def _messages(pieces: list[_Piece], marked: bool) -> Iterator[str]:
+    if not pieces or pieces[0].role != "user":
+        pieces.insert(0, _GO_ON)
+    if pieces[-1].role != "user":
+        pieces.append(_GO_ON)
+    runs = [list(run) for _, run in itertools.groupby(pieces, key=lambda piece: piece.role)]
+    # A marker looks back only 20 blocks, so one also stands where the last request ended.
+    for run in runs[-1:-4:-2] if marked else ():
+        run[-1] = run[-1]._replace(blocks=f"{run[-1].blocks[:-1]}{CACHE_UP_TO_HERE}}}")
+    for run in runs:
+        if len(run) > 1 and run[0].kind == "message":
+            run = _thinking_first(run)
+        yield f'{{"role":"{run[0].role}","content":[{",".join([each.blocks for each in run])}]}}'
 
 
-def _encode_entry(entry: Entry, dialect: Dialect) -> tuple[str, str] | None:
-    """The role, and the entry's content blocks with commas between them."""
+def _thinking_first(run: list[_Piece]) -> list[_Piece]:
+    """A message kept from an attempt that broke off stands before the next attempt's thinking."""
+    kept = list(itertools.takewhile(lambda piece: piece.kind == "message", run))
+    thinking = list(itertools.takewhile(lambda piece: piece.kind == "thought", run[len(kept) :]))
+    return thinking + kept + run[len(kept) + len(thinking) :]
+
+
+def _encode_entry(entry: Entry, dialect: Dialect) -> _Piece | None:
     role = "assistant"
     blocks: list[Object]
     if isinstance(entry, Thought):
@@ -101,7 +139,7 @@ def _encode_entry(entry: Entry, dialect: Dialect) -> tuple[str, str] | None:
         content = _blocks(entry.content) or "(no output)"
         result = {"tool_use_id": entry.call_id, "content": content, "is_error": entry.failed}
         blocks = [{"type": "tool_result", **result}]
-    return (role, codec.dumps(blocks)[1:-1]) if blocks else None
+    return _Piece(role, entry.type, codec.dumps(blocks)[1:-1]) if blocks else None
 
 
 def _thinking_block(thought: Thought) -> Object:
@@ -143,7 +181,7 @@ class _Reader:
         self._toolbox, self._origin, self._emit = toolbox, origin, emit
         self._id = ""
         self._usage: dict[str, int] = {}
-        self._stop_reason = ""
+        self.ending = Ending()
         self._open: dict[int, _Block] = {}
         self.complete = False
 
@@ -161,8 +199,7 @@ class _Reader:
                 self._id = text(obj(event.get("message")).get("id"))
                 self._count(obj(event.get("message")))
             case "message_delta":
-                self._stop_reason = text(obj(event.get("delta")).get("stop_reason"))
-                self.complete = bool(self._stop_reason)
+                self._note_ending(obj(event.get("delta")))
                 self._count(event)
             case "message_stop":
                 self.complete = True
@@ -173,8 +210,16 @@ class _Reader:
                 raise Rejection(event)
         return False
 
+    def _note_ending(self, delta: Object) -> None:
+        if reason := text(delta.get("stop_reason")):
+            details = obj(delta.get("stop_details"))
+            cause = filter(None, (text(details.get(key)) for key in ("category", "explanation")))
+            self.ending, self.complete = Ending(reason, ": ".join(cause)), True
+
     def _count(self, holder: Object) -> None:
-        self._usage |= {name: n for name, v in obj(holder.get("usage")).items() if (n := count(v))}
+        usage = obj(holder.get("usage"))
+        usage = {**usage, **obj(usage.get("output_tokens_details"))}
+        self._usage |= {name: n for name, value in usage.items() if (n := count(value))}
 
     def _extend(self, block: _Block, delta: Object) -> None:
         if piece := text(delta.get("text")):
@@ -204,16 +249,17 @@ class _Reader:
     def finish(self) -> ModelResponse:
         for block in self._open.values():
             self._close(block)
-        if self._stop_reason in ("max_tokens", "refusal", "model_context_window_exceeded"):
-            self._emit(stopped_early(self._stop_reason))
         usage = self._usage
         cached = usage.get("cache_read_input_tokens", 0)
-        read = usage.get("input_tokens", 0) + usage.get("cache_creation_input_tokens", 0) + cached
+        stored = usage.get("cache_creation_input_tokens", 0)
+        read = usage.get("input_tokens", 0) + cached + stored
         written = usage.get("output_tokens", 0)
         tokens = Tokens(
             input_tokens=read,
             cached_input_tokens=cached,
+            cache_write_input_tokens=stored,
             output_tokens=written,
+            reasoning_output_tokens=usage.get("thinking_tokens", 0),
             total_tokens=read + written,
         )
         return ModelResponse(id=self._id or None, tokens=tokens)

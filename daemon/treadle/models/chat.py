@@ -6,81 +6,114 @@ neighbouring entries of one role are joined, and a later developer message takes
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import attrs
-
-from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
-from treadle.models.failures import Rejection
-from treadle.models.toolbox import (
-    KEPT_ENCODINGS,
-    Toolbox,
-    flat_name,
-    object_arguments,
-    object_schema,
-)
-from treadle.models.transcript import Transcriber, split_preamble, with_arrays
+from treadle.models import schemas
+from treadle.models.chat_reader import THINKING_PART, ChatReader
+from treadle.models.dialect import Dialect, Feature
+from treadle.models.toolbox import KEPT_ENCODINGS, Offer, Toolbox, flat_name, object_arguments
+from treadle.models.transcript import Transcriber, split_preamble
+from treadle.models.wire import CACHE_UP_TO_HERE, GO_ON, Emit, Encoded, Options, Reader, body_of
 from treadle.text import codec
-from treadle.text.lenient import Object, count, obj, objects, parse, text
-from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
+from treadle.text.lenient import obj, parse
+from treadle_core.ports import ModelRequest
 from treadle_core.values.entries import Entry, Image, Message, Text, Thought, ToolCall
-from treadle_core.values.items import Tokens
 
 PATH = "chat/completions"
 
-# No standard names the field for reasoning. A thought's `id` keeps the one that it came in.
-_REASONING_FIELDS = ("reasoning_content", "reasoning")
-_BLOCK_KEYS = ("type", "index")
-
-
-def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect) -> str:
-    limit = "max_completion_tokens" if "max_tokens" in dialect.lacks else "max_tokens"
-    fields: dict[str, object] = {
-        "model": options.model,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "reasoning_effort": None if "reasoning" in dialect.lacks else options.effort,
-        limit: options.max_output_tokens,
-    }
-    if request.output_schema is not None:
-        schema = {"name": "output", "strict": True, "schema": request.output_schema}
-        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-    if tools := [_function(name, spec) for name, spec in toolbox.by_flat_name.items()]:
-        fields["parallel_tool_calls"] = True
-    system, entries = split_preamble(request)
-    opening = [codec.dumps({"role": "system", "content": system})] if system else []
-    messages = _messages(_transcriber.pieces(entries, dialect))
-    return with_arrays(fields, tools=tools or None, messages=[*opening, *messages])
-
-
-@functools.lru_cache(KEPT_ENCODINGS)
-def _function(name: str, spec: ToolSpec) -> str:
-    described = {"name": name, "description": spec.description, "parameters": object_schema(spec)}
-    return codec.dumps({"type": "function", "function": described})
+# Google's own stand-in for the signature of a call that another model made.
+_NO_SIGNATURE = (
+    '"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}'
+)
 
 
 class _Piece(NamedTuple):
-    """An entry's share of a message. All but the role is JSON text."""
+    """An entry's share of a message. All but `role` and `reasoning_field` is JSON text."""
 
     role: str
     words: str = ""  # a string without its quotes, so that several can be joined
     images: tuple[str, ...] = ()
     call: str = ""
-    reasoning: str = ""  # fields of an object, without the braces
+    signed: bool = False
+    reasoning_field: str = ""
+    reasoning: str = ""  # like `words`
+    attached: str = ""  # fields of the message, without the braces
     result: str = ""  # a whole message
+
+
+_GO_ON = _Piece("user", GO_ON)
+_RESULTS_SEEN = _Piece("assistant", "I have the results.")
+
+
+def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect) -> Encoded:
+    lacks = dialect.lacks
+    tools = [_function(name, offer) for name, offer in toolbox.by_flat_name.items()]
+    limit = "max_completion_tokens" if "max_tokens" in lacks else "max_tokens"
+    fields: dict[str, object] = {
+        "model": options.model,
+        "stream": True,
+        "stream_options": None if "stream_options" in lacks else {"include_usage": True},
+        "reasoning_effort": None if "reasoning" in lacks else options.effort,
+        limit: options.max_output_tokens,
+        "service_tier": options.service_tier,
+        "prompt_cache_key": None if "cache_key" in lacks else options.cache_key,
+        "response_format": _response_format(request.output_schema, lacks),
+    }
+    if tools and "parallel_tool_calls" not in lacks:
+        fields["parallel_tool_calls"] = True
+    system, entries = split_preamble(request)
+    prefix = None
+    if "cache_markers" in lacks and "moved_thoughts" not in lacks:
+        pieces = _transcriber.pieces(entries, dialect)
+    else:
+        pieces, prefix = _transcriber.pieces_and_prefix(entries, dialect, "".join([*tools, system]))
+    if pieces and pieces[-1].role != "user":
+        pieces.append(_GO_ON)
+    messages = list(_messages(pieces, lacks))
+    if system:
+        messages.insert(0, _input_message("system", [_unquoted(system)], [], lacks))
+    if "cache_markers" not in lacks:
+        _mark_for_the_cache(messages)
+    return Encoded(body_of(fields, options, tools=tools or None, messages=messages), prefix)
+
+
+def _response_format(schema: object, lacks: frozenset[Feature]) -> object:
+    if schema is None:
+        return None
+    if "output_schemas" in lacks:
+        return {"type": "json_object"} if obj(schema).get("type") == "object" else None
+    if "open_schemas" in lacks:
+        schema = schemas.closed(schema)
+    described = {"name": "output", "strict": schemas.is_strict(schema), "schema": schema}
+    return {"type": "json_schema", "json_schema": described}
+
+
+@functools.lru_cache(KEPT_ENCODINGS)
+def _function(name: str, offer: Offer) -> str:
+    described = {"name": name, "description": offer.spec.description, "parameters": offer.schema}
+    return codec.dumps({"type": "function", "function": described})
+
+
+def _unquoted(words: str) -> str:
+    return codec.dumps(words)[1:-1]
 
 
 def _encode_entry(entry: Entry, dialect: Dialect) -> _Piece | None:
     if isinstance(entry, Thought):
-        fields: dict[str, object] = {entry.id: "".join(entry.content)} if entry.id else {}
-        if entry.opaque:
-            fields["reasoning_details"] = parse(entry.opaque)
-        return _Piece("assistant", reasoning=codec.dumps(fields)[1:-1])
+        attached = parse(entry.opaque or "{}")
+        fields = {"reasoning_details": attached} if isinstance(attached, list) else obj(attached)
+        return _Piece(
+            "assistant",
+            reasoning_field=entry.id or "",
+            reasoning=_unquoted("".join(entry.content)),
+            attached=codec.dumps(fields)[1:-1],
+        )
     if isinstance(entry, ToolCall):
         function = {"name": flat_name(entry), "arguments": object_arguments(entry)}
-        call = {"id": entry.call_id, "type": "function", "function": function}
-        return _Piece("assistant", call=codec.dumps(call))
+        extra = obj(parse(entry.opaque or "{}"))
+        call = {**extra, "id": entry.call_id, "type": "function", "function": function}
+        return _Piece("assistant", call=codec.dumps(call), signed="extra_content" in extra)
     words = "\n".join(part.text for part in entry.content if isinstance(part, Text))
     images = tuple(
         codec.dumps({"type": "image_url", "image_url": {"url": part.url}})
@@ -89,152 +122,81 @@ def _encode_entry(entry: Entry, dialect: Dialect) -> _Piece | None:
     )
     if isinstance(entry, Message):
         role = "assistant" if entry.role == "assistant" else "user"
-        return _Piece(role, codec.dumps(words)[1:-1], images) if words or images else None
+        words = words if words.strip() else ""
+        return _Piece(role, _unquoted(words), images) if words or images else None
     # Only a user's message can hold images, so a result's follow it in one.
     words += "\n[The images are in the next message.]" if images else ""
-    result = {"role": "tool", "tool_call_id": entry.call_id, "content": words}
+    content: object = words
+    if "cache_markers" not in dialect.lacks:
+        content = [{"type": "text", "text": words if words.strip() else "(no output)"}]
+    result = {"role": "tool", "tool_call_id": entry.call_id, "content": content}
     return _Piece("user", images=images, result=codec.dumps(result))
 
 
 _transcriber = Transcriber(_encode_entry)
 
 
-def _messages(pieces: Iterable[_Piece]) -> Iterator[str]:
+def _messages(pieces: list[_Piece], lacks: frozenset[Feature]) -> Iterator[str]:
     for role, group in itertools.groupby(pieces, key=lambda piece: piece.role):
         run = list(group)
-        words = r"\n\n".join([piece.words for piece in run if piece.words])
         if role == "assistant":
-            yield _assistant_message(words, run)
+            yield _assistant_message(run, lacks)
             continue
-        yield from (piece.result for piece in run if piece.result)
-        if images := [image for piece in run for image in piece.images]:
-            parts = [f'{{"type":"text","text":"{words}"}}'] if words else []
-            yield with_arrays({"role": "user"}, content=parts + images)
-        elif words:
-            yield f'{{"role":"user","content":"{words}"}}'
+        results = [piece.result for piece in run if piece.result]
+        yield from results
+        words = [piece.words for piece in run if piece.words]
+        images = [image for piece in run for image in piece.images]
+        if words or images:
+            if results and "user_after_result" in lacks:
+                yield _assistant_message([_RESULTS_SEEN], lacks)
+            yield _input_message("user", words, images, lacks)
 
 
-def _assistant_message(words: str, run: list[_Piece]) -> str:
-    fields = ['"role":"assistant"', f'"content":"{words}"']
-    if calls := ",".join([piece.call for piece in run if piece.call]):
-        fields.append(f'"tool_calls":[{calls}]')
-        # Models that reason between calls demand it back with them. Elsewhere it only costs tokens.
-        fields += [piece.reasoning for piece in run if piece.reasoning][-1:]
+def _input_message(
+    role: str, words: list[str], images: list[str], lacks: frozenset[Feature]
+) -> str:
+    # Only a part can be marked, and a message must look the same once its marker has moved on.
+    if "cache_markers" in lacks:
+        words = [r"\n\n".join(words)] if words else []
+        if not images:
+            return f'{{"role":"{role}","content":"{words[0]}"}}'
+    parts = [f'{{"type":"text","text":"{each}"}}' for each in words]
+    return f'{{"role":"{role}","content":[{",".join(parts + images)}]}}'
+
+
+def _assistant_message(run: list[_Piece], lacks: frozenset[Feature]) -> str:
+    words = r"\n\n".join([piece.words for piece in run if piece.words])
+    reasoning: dict[str, str] = {}
+    for piece in run:
+        if field := piece.reasoning_field:
+            reasoning[field] = reasoning.get(field, "") + piece.reasoning
+    content = f'"{words}"'
+    if thinking := reasoning.pop(THINKING_PART, None):
+        parts = [f'{{"type":"thinking","thinking":[{{"type":"text","text":"{thinking}"}}]}}']
+        parts += [f'{{"type":"text","text":"{words}"}}'] if words else []
+        content = f"[{','.join(parts)}]"
+    if "bare_answers" in lacks:
+        reasoning.setdefault("reasoning_content", " ")
+    fields = ['"role":"assistant"', f'"content":{content}']
+    if calls := [piece.call for piece in run if piece.call]:
+        if "unsigned_calls" in lacks and not any(piece.signed for piece in run):
+            calls[0] = f"{calls[0][:-1]},{_NO_SIGNATURE}}}"
+        fields.append(f'"tool_calls":[{",".join(calls)}]')
+    fields += [f'{codec.dumps(field)}:"{text}"' for field, text in reasoning.items()]
+    fields += [piece.attached for piece in run if piece.attached][-1:]  # the last has all of it
     return f"{{{','.join(fields)}}}"
 
 
+def _mark_for_the_cache(messages: list[str]) -> None:
+    """After the instructions, at the end, and where the last request ended.
+
+    A marker looks back only 20 blocks for what is cached, and one step may add more.
+    """
+    inputs = [at for at, each in enumerate(messages) if not each.startswith('{"role":"assistant"')]
+    before_answers = [at for at, following in itertools.pairwise(inputs) if following > at + 1]
+    for at in {*inputs[:1], *before_answers[-1:], *inputs[-1:]}:
+        messages[at] = f"{messages[at].removesuffix('}]}')}{CACHE_UP_TO_HERE}}}]}}"
+
+
 def reader(toolbox: Toolbox, origin: str, emit: Emit) -> Reader:
-    return _Reader(toolbox, origin, emit)
-
-
-@attrs.define
-class _Call:
-    id: str = ""
-    name: str = ""
-    arguments: list[str] = attrs.Factory(list)
-
-
-class _Reader:
-    def __init__(self, toolbox: Toolbox, origin: str, emit: Emit) -> None:
-        self._toolbox, self._origin, self._emit = toolbox, origin, emit
-        self._id: object = None
-        self._usage: Object = {}
-        self._finish_reason = ""
-        self._words: list[str] = []
-        self._reasoning: list[str] = []
-        self._reasoning_field: str | None = None
-        self._reasoning_details: list[dict[str, object]] = []
-        self._calls: list[_Call] = []
-        self._call_at: dict[int, _Call] = {}
-
-    @property
-    def complete(self) -> bool:
-        return bool(self._finish_reason)
-
-    def feed(self, event: Object) -> bool:
-        if event.get("error") or event.get("object") == "error":
-            raise Rejection(event)
-        self._id = self._id or event.get("id")
-        self._usage = obj(event.get("usage")) or self._usage
-        for choice in objects(event.get("choices"))[:1]:
-            self._read_delta(obj(choice.get("delta")))
-            self._finish_reason = text(choice.get("finish_reason")) or self._finish_reason
-            if self._finish_reason == "error":
-                raise Rejection(choice)
-        return False  # usage may follow even the finish reason
-
-    def _read_delta(self, delta: Object) -> None:
-        for field in _REASONING_FIELDS:
-            if reasoning := text(delta.get(field)):
-                self._reasoning_field = field
-                self._reasoning.append(reasoning)
-                self._emit(Fragment("reasoning", reasoning))
-                break  # some servers send the same text in both
-        for detail in objects(delta.get("reasoning_details")):
-            self._add_detail(detail)
-        if words := text(delta.get("content") or delta.get("refusal")):
-            if not self._words:
-                self._end_thought()
-            self._words.append(words)
-            self._emit(Fragment("message", words))
-        for fragment in objects(delta.get("tool_calls")):
-            self._add_to_call(fragment)
-
-    def _add_detail(self, detail: Object) -> None:
-        """OpenRouter streams each block of signed reasoning in pieces, but wants it back whole."""
-        last = self._reasoning_details[-1] if self._reasoning_details else None
-        if not last or "data" in detail or any(last.get(k) != detail.get(k) for k in _BLOCK_KEYS):
-            self._reasoning_details.append(dict(detail))
-            return
-        for key, value in detail.items():
-            if key in ("text", "summary"):
-                last[key] = text(last.get(key)) + text(value)
-            elif value:
-                last[key] = value
-
-    def _add_to_call(self, fragment: Object) -> None:
-        index, call_id = count(fragment.get("index")), text(fragment.get("id"))
-        function = obj(fragment.get("function"))
-        name, arguments = text(function.get("name")), function.get("arguments")
-        call = self._call_at.get(index)
-        # Some servers give every call the same index, or none, and tell them apart by id.
-        if call is None or (name and call_id and call.id and call_id != call.id):
-            call = self._call_at[index] = _Call()
-            self._calls.append(call)
-        call.id = call.id or call_id
-        call.name = call.name or name
-        call.arguments.append(codec.dumps(arguments) if obj(arguments) else text(arguments))
-
-    def _end_thought(self) -> None:
-        if self._reasoning or self._reasoning_details:
-            thought = Thought(
-                content=("".join(self._reasoning),) if self._reasoning else (),
-                id=self._reasoning_field,
-                opaque=codec.dumps(self._reasoning_details) if self._reasoning_details else None,
-                origin=self._origin,
-            )
-            self._reasoning, self._reasoning_details = [], []
-            self._emit(thought)
-
-    def finish(self) -> ModelResponse:
-        self._end_thought()
-        if self._words:
-            self._emit(Message(role="assistant", content=(Text(text="".join(self._words)),)))
-        for call in self._calls:
-            self._emit(self._toolbox.call(call.id, call.name, "".join(call.arguments)))
-        if self._finish_reason in ("length", "content_filter"):
-            self._emit(stopped_early(self._finish_reason))
-        return ModelResponse(id=text(self._id) or None, tokens=_tokens(self._usage))
-
-
-def _tokens(usage: Object) -> Tokens:
-    read, written = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
-    cached = obj(usage.get("prompt_tokens_details")).get("cached_tokens")
-    reasoning = obj(usage.get("completion_tokens_details")).get("reasoning_tokens")
-    return Tokens(
-        input_tokens=read,
-        cached_input_tokens=count(cached),
-        output_tokens=written,
-        reasoning_output_tokens=count(reasoning),
-        total_tokens=count(usage.get("total_tokens")) or read + written,
-    )
+    return ChatReader(toolbox, origin, emit)

@@ -1,23 +1,33 @@
-"""What the three wire formats have in common: what each is given, and what it gives back."""
+"""What a server cannot take, which decides how a request is written for it."""
 
-from collections.abc import Callable
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, TypeAlias
 
 import attrs
 
-from treadle.models.toolbox import Toolbox
-from treadle.text.lenient import Object
-from treadle_core.ports import ModelOutput, ModelRequest, ModelResponse, Notice
-
-Emit: TypeAlias = Callable[[ModelOutput], None]
-
 Feature: TypeAlias = Literal[
     "tools",
+    "many_tools",  # more than 128
+    "rich_schemas",  # keywords of JSON Schema beyond the few that every server knows
+    "odd_parameter_names",
+    "long_call_ids",  # any but nine letters or digits
+    "unsigned_calls",  # calls that come without Gemini's signature
+    "user_after_result",  # a user's message directly after a call's result
+    "bare_answers",  # messages of the assistant that come without their reasoning
     "images",
+    "output_schemas",
+    "open_schemas",  # output schemas with bounds, with recursion or with objects left open
     "reasoning",
+    "summaries",  # of reasoning
+    "encrypted_reasoning",
     "adaptive_thinking",  # Anthropic's; older models take a budget of tokens
+    "effort_with_tools",
+    "old_thoughts",  # reading back earlier reasoning, and what was attached to calls
+    "moved_thoughts",  # reading back reasoning once something before it has changed
     "max_tokens",  # in Chat Completions, where OpenAI's newer models know it by another name
-    "old_thoughts",  # reading back the opaque part of earlier reasoning
+    "stream_options",
+    "parallel_tool_calls",
+    "cache_key",
+    "cache_markers",
     "extensions",  # of the Responses API: custom tools, namespaces, the developer role, phases
 ]
 
@@ -26,46 +36,5 @@ Feature: TypeAlias = Literal[
 class Dialect:
     """Everything besides the format that decides how an entry is written."""
 
-    origin: str  # marks the thoughts that this model can read back
+    origin: str  # marks the thoughts and calls that this model can read back
     lacks: frozenset[Feature] = frozenset()
-
-
-@attrs.frozen(kw_only=True)
-class Options:
-    model: str
-    effort: str | None = None
-    summary: str | None = None
-    max_output_tokens: int | None = None
-
-
-class Reader(Protocol):
-    """Turns the events of one response into output."""
-
-    @property
-    def complete(self) -> bool:
-        """Whether the stream may end here with nothing of the answer lost."""
-
-    def feed(self, event: Object) -> bool:
-        """Return whether this was the last event. Raises Rejection for one that is an error."""
-
-    def finish(self) -> ModelResponse: ...
-
-
-class Format(Protocol):
-    """A module that speaks one wire format."""
-
-    PATH: str
-
-    def encode(
-        self, request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect
-    ) -> str: ...
-
-    def reader(self, toolbox: Toolbox, origin: str, emit: Emit) -> Reader: ...
-
-
-def stopped_early(reason: str) -> Notice:
-    if reason in ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"):
-        return Notice("The answer was cut off at the model's output limit or context window.")
-    if reason in ("content_filter", "refusal"):
-        return Notice("The answer was cut off by the provider's content filter.")
-    return Notice("The provider ended the answer before it was finished.")

@@ -1,21 +1,22 @@
 """Where a provider's requests go and what they carry, and which parts of that are secret."""
 
 import base64
-import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import SplitResult, parse_qsl, quote_plus, unquote, urlencode, urlsplit
+from urllib.parse import SplitResult, quote_plus, unquote, urlencode, urlsplit
 
 import attrs
 
 import treadle
+from treadle_config.presets import token_variable
 from treadle_config.settings import ProviderSettings
+from treadle_config.values import fits_a_header
 from treadle_core.values.errors import ModelError
 
 ANTHROPIC_VERSION = "2023-06-01"
 MAX_QUOTED_CHARS = 600
 MIN_SECRET_CHARS = 4  # hiding every "1" or "on" would leave a message unreadable
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OWN_FIELDS = ("model", "stream", "messages", "input", "tools")  # of a request's body
 
 
 @attrs.frozen(kw_only=True)
@@ -29,6 +30,13 @@ class Endpoint:
 
     def __str__(self) -> str:
         return f"provider `{self.name}` at {self.address}"
+
+    def origin_of(self, model: str) -> str:
+        """What marks the thoughts and calls that this model can read back."""
+        return f"{self.name}/{self.settings.wire_api}/{model}"
+
+    def with_query(self, more: Mapping[str, str]) -> "Endpoint":
+        return attrs.evolve(self, query="&".join(filter(None, (self.query, urlencode(more)))))
 
     def url(self, path: str) -> str:
         """A path with a leading slash stands beside `/v1`; any other is under the base URL."""
@@ -44,9 +52,10 @@ class Endpoint:
 
 
 def resolve(name: str, settings: ProviderSettings, environ: Mapping[str, str]) -> Endpoint:
-    """Raises ModelError if the address is malformed, or a key is missing or cannot be sent."""
-    url = _split(name, settings.base_url)
-    query = dict(parse_qsl(url.query)) | dict(settings.query_params)
+    """Raises ModelError if a key is missing or cannot be sent. The settings check all else."""
+    if taken := next((field for field in _OWN_FIELDS if field in settings.extra_body), None):
+        raise ModelError(f"`model_providers.{name}.extra_body` cannot set `{taken}`: treadle does")
+    url, query = urlsplit(settings.base_url), settings.query_params
     private = dict(_private_headers(name, settings, url, environ))
     headers = {"user-agent": f"treadle/{treadle.__version__}", "content-type": "application/json"}
     if settings.wire_api == "anthropic":
@@ -67,45 +76,36 @@ def resolve(name: str, settings: ProviderSettings, environ: Mapping[str, str]) -
     )
 
 
-def _split(name: str, base_url: str) -> SplitResult:
-    try:
-        url = urlsplit(base_url.strip())
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ModelError(
-        f"`model_providers.{name}.base_url` is not an address like http://localhost:8000/v1"
-    )
-
-
 def _private_headers(
     name: str, settings: ProviderSettings, url: SplitResult, environ: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
-    table = f"model_providers.{name}"
     if url.username:
         login = unquote(f"{url.username}:{url.password or ''}").encode()
         yield "authorization", f"Basic {base64.b64encode(login).decode()}"
     if token := settings.experimental_bearer_token:
-        yield _header("authorization", f"Bearer {token}", f"`{table}.experimental_bearer_token`")
+        yield "authorization", f"Bearer {token}"
     elif variable := settings.env_key:
-        if not (key := environ.get(variable, "").strip()):
+        key, token = (
+            _value_of(variable, environ),
+            _value_of(token_variable(name, settings), environ),
+        )
+        if not (key or token):
             raise ModelError(
                 f"provider `{name}` needs an API key: set {variable} where treadle is started"
             )
-        if settings.wire_api == "anthropic":
-            yield _header("x-api-key", key, variable)
-        else:
-            yield _header("authorization", f"Bearer {key}", variable)
+        if key and settings.wire_api == "anthropic":
+            yield "x-api-key", key
+        if token or settings.wire_api != "anthropic":
+            yield "authorization", f"Bearer {token or key}"
     for header, value in settings.http_headers.items():
-        yield _header(header, value, f"`{table}.http_headers`")
+        yield header.lower(), value
     for header, variable in settings.env_http_headers.items():
-        if value := environ.get(variable, "").strip():
-            yield _header(header, value, f"{variable} or its name in `{table}.env_http_headers`")
+        if value := _value_of(variable, environ):
+            yield header.lower(), value
 
 
-def _header(name: str, value: str, source: str) -> tuple[str, str]:
-    value = value.strip()
-    if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
-        raise ModelError(f"{source} holds a character that cannot be sent in an HTTP header")
-    return name.lower(), value
+def _value_of(variable: str | None, environ: Mapping[str, str]) -> str:
+    value = environ.get(variable or "", "").strip()
+    if not fits_a_header(value):
+        raise ModelError(f"{variable} holds a character that cannot be sent in an HTTP header")
+    return value

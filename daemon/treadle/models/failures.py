@@ -5,80 +5,128 @@ The same complaint may come as an HTTP status or inside a stream, so both become
 
 import re
 
-from treadle.models.dialect import Feature
 from treadle.models.endpoint import Endpoint
-from treadle.text.lenient import count, obj, objects, text
+from treadle.text.lenient import Object, count, obj, objects, parse, text
 from treadle_core.values.errors import ContextOverflow, ModelError, RetryBudget
+
+MAX_MATCHED_CHARS = 1500  # further on, a server may be quoting the request
+MAX_NESTING = 4
 
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|request_too_large|maximum context length"
     r"|exceeds? (the )?(available )?context (window|size|length|limit)"
-    r"|greater than the context length|prompt is too long|context size has been exceeded"
+    r"|(greater|longer) than the (model's )?context length|(prompt|input) is too long"
+    r"|context size has been exceeded|input token count.*exceeds the maximum|maximum prompt length"
+    r"|reduce the length|exceeded model token limit|range of input length"
+    r"|context window exceeds limit|context length is only"
+    r"|no user query found"  # Ollama, once it has cut the user's message off a long prompt
 )
+# Larger than the account's tokens for a whole minute, so waiting never helps.
+_OVER_THE_RATE = r"request too large"
 _NO_CREDIT = r"insufficient_quota|billing_error|usage_limit_reached|credit balance is too low"
 _RATE_LIMIT = r"rate_limit|slow_down"
-_OUR_FAULT = r"invalid_prompt|invalid_request|authentication_error|permission_error|_policy"
+_NO_ACCESS = r"authentication_error|permission_error|data_residency"
+_OUR_FAULT = r"invalid_prompt|invalid_request|invalid_encrypted_content|_policy"
 _BAD_IMAGE = (
-    r"image (dimensions? )?exceeds?|invalid[_ ]image|image_parse_error|unsupported image"
+    r"image (dimensions? )?exceeds?|invalid[_ ](base64_)?image|unsupported[_ ]image"
+    r"|image_(parse_error|too_|file_|content_policy)|empty_image|failed_to_download_image"
     r"|(not|unable to|failed to) (process|load|decode) (the |input )?image|a valid image"
     r"|(error|timeout) while downloading|unable to download the file|image\.source"
+    r"|too many images|number of images|\d+ images"
 )
-_DELAY = r"try again in (\d{1,6}(?:\.\d+)?) ?(ms|s)"
-
-# How servers say that they, or the model, cannot do something that a request can do without.
-_LACKS: dict[Feature, str] = {
-    "tools": r"does not support tools|enable-auto-tool-choice|requires --jinja|support tool use",
-    "images": r"image input is not supported|not support (image|vision|multimodal)"
-    r"|support image input|not a multimodal model|image_url is only supported",
-    "extensions": r"unknown input item type|cannot determine type of 'item'"
-    r"|'type' of tool must be 'function'|invalid value: '(custom|namespace)'",
-    "adaptive_thinking": r"adaptive thinking is not supported|not support the effort parameter",
-    "reasoning": r"does not support thinking|encrypted content is not supported"
-    r"|(unsupported parameter|unrecognized request argument supplied): '?reasoning",
-    "max_tokens": r"use 'max_completion_tokens' instead",
-    "old_thoughts": r"invalid_encrypted_content|invalid `signature` in `thinking`",
-}
+_BAD_THOUGHT = (
+    r"invalid_encrypted_content|invalid `signature`|(corrupted|invalid) thought.signature"
+    r"|thinking` blocks .*cannot be modified"
+)
+_DELAY = r"(?:try again|retry) (?:in|after) ((?:\d{1,6}(?:\.\d+)? ?(?:ms|[hms])[a-z]* ?)+)"
+_SECONDS_IN = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60, "s": 1}
 
 
 class Rejection(Exception):
     """A server's complaint as it came. It may echo a key, so only `explain` puts it into words."""
 
     def __init__(
-        self, body: object, status: int | None = None, retry_after_seconds: float | None = None
+        self,
+        body: object,
+        status: int | None = None,
+        retry_after_seconds: float | None = None,
+        should_retry: bool | None = None,
     ) -> None:
-        outer = next(iter(objects(body)), obj(body))
-        error = obj(outer.get("error")) or outer
-        places = (error.get("message"), outer.get("error"), outer.get("detail"), body)
-        self.words = next(filter(None, map(text, places)), "")
-        self.codes = f"{text(error.get('code'))} {text(error.get('type'))}".strip()
+        error = _error_in(body)
+        self.words = _words_of(body, MAX_NESTING)
+        self.codes = " ".join(filter(None, (text(error.get(k)) for k in ("code", "type", "param"))))
         self.in_stream = status is None
         # Gateways that fail in mid-stream give the status they would have sent as the code.
         self.status = status or count(error.get("code")) % 1000 or None
         self.context_window = count(error.get("n_ctx")) or None
+        self.should_retry = should_retry  # the server's own word, which outranks the status
         self._retry_after_seconds = retry_after_seconds
+        self._retry_delays = [text(d.get("retryDelay")) for d in objects(error.get("details"))]
 
     def says(self, pattern: str) -> re.Match[str] | None:
-        return re.search(pattern, f"{self.codes} {self.words}", re.IGNORECASE)
+        said = f"{self.codes} {self.words}"[:MAX_MATCHED_CHARS]
+        return re.search(pattern, said, re.IGNORECASE)
 
     @property
-    def lacking(self) -> Feature | None:
-        """What to leave out of the next request, if nothing of this one was answered."""
-        found = (feature for feature, pattern in _LACKS.items() if self.says(pattern))
-        return None if self.in_stream else next(found, None)
+    def is_refusal(self) -> bool:
+        """Whether the server found fault with what was sent, and would again."""
+        if self.should_retry or self.says(f"{_NO_CREDIT}|{_NO_ACCESS}|{_RATE_LIMIT}|api.key"):
+            return False
+        if self.blames_an_image or self.blames_a_thought:
+            return True
+        return self.status in (400, 422) if self.status else bool(self.says(_OUR_FAULT))
+
+    @property
+    def may_be_about_the_request(self) -> bool:
+        """llama-server answers 500 to what it cannot do, and OpenRouter 404."""
+        return self.is_refusal or (not self.in_stream and self.status in (404, 500, 501))
 
     @property
     def blames_an_image(self) -> bool:
-        return not self.in_stream and bool(self.says(_BAD_IMAGE))
+        return bool(self.says(_BAD_IMAGE))
+
+    @property
+    def blames_a_thought(self) -> bool:
+        return bool(self.says(_BAD_THOUGHT))
 
     @property
     def delay_seconds(self) -> float | None:
-        seconds = self._retry_after_seconds
-        if seconds is None and (stated := self.says(_DELAY)):
-            seconds = float(stated[1]) / (1000 if stated[2].lower() == "ms" else 1)
-        return None if seconds is None else max(seconds, 0)
+        if self._retry_after_seconds is not None:
+            return max(self._retry_after_seconds, 0)
+        stated = found[1] if (found := self.says(_DELAY)) else "".join(self._retry_delays)
+        parts = re.findall(r"(\d{1,6}(?:\.\d+)?) ?(ms|milli|[hms])", stated.lower())
+        return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts) if parts else None
+
+
+def _error_in(body: object) -> Object:
+    outer = next(iter(objects(body)), obj(body))
+    return obj(outer.get("error")) or outer
+
+
+def _words_of(body: object, depth: int) -> str:
+    """With the cause, which a gateway may nest in its own error as text or as JSON in text."""
+    if isinstance(body, str):
+        nested = parse(body) if body.startswith(("{", "[")) else None
+        return _words_of(nested, depth) or text(body)
+    if not depth:
+        return ""
+    if faults := [each for each in objects(body) if "msg" in each]:  # from a validator
+        return "; ".join(f"{each.get('loc', '')} {text(each['msg'])}".strip() for each in faults)
+    error = _error_in(body)
+    own = next(filter(None, map(error.get, ("message", "error", "detail"))), None)
+    places = filter(None, (own, obj(error.get("metadata")).get("raw")))
+    return ": ".join(filter(None, (_words_of(place, depth - 1) for place in places)))
 
 
 def explain(rejection: Rejection, endpoint: Endpoint, model: str) -> ModelError:
+    error = _by_status_and_words(rejection, endpoint, model)
+    if rejection.should_retry is not None and not isinstance(error, ContextOverflow):
+        error.retry = "request" if rejection.should_retry else None
+        error.retry_after_seconds = rejection.delay_seconds
+    return error
+
+
+def _by_status_and_words(rejection: Rejection, endpoint: Endpoint, model: str) -> ModelError:
     status = rejection.status
     verb = "reported an error" if rejection.in_stream else f"answered HTTP {status}"
     words = endpoint.quote(rejection.words or rejection.codes)
@@ -91,6 +139,8 @@ def explain(rejection: Rejection, endpoint: Endpoint, model: str) -> ModelError:
 
     if status == 402 or rejection.says(_NO_CREDIT):
         return ModelError(message, "usageLimitExceeded")
+    if rejection.says(_OVER_THE_RATE):
+        return ContextOverflow(message)
     if status == 429 or rejection.says(_RATE_LIMIT):
         return passing({"responseTooManyFailedAttempts": with_status})
     if status == 413 or rejection.says(_OVERFLOW):
@@ -98,7 +148,8 @@ def explain(rejection: Rejection, endpoint: Endpoint, model: str) -> ModelError:
     if status in (503, 529) or rejection.says("overloaded"):
         return passing("serverOverloaded")
     if status is None:
-        return ModelError(message) if rejection.says(_OUR_FAULT) else passing("other")
+        lasting = rejection.is_refusal or rejection.says(_NO_ACCESS)
+        return ModelError(message) if lasting else passing("other")
     if status >= 500:
         return passing("internalServerError")
     if status in (408, 409):

@@ -6,6 +6,7 @@ This module imports httpx2, which is slow, so it is itself imported only for the
 import contextlib
 import email.utils
 import functools
+import ipaddress
 import ssl
 import time
 import urllib.request
@@ -28,6 +29,8 @@ CONNECT_SECONDS = 30
 LINGER_SECONDS = 0.1
 # A silence may outlast its limit by this share, so that its deadline need not move for each event.
 SILENCE_SLACK = 0.01
+
+_YES_OR_NO = {"true": True, "false": False}
 
 
 class Http:
@@ -86,7 +89,8 @@ class Http:
                 with contextlib.suppress(httpx2.TransportError):
                     words = await _read(response, MAX_ERROR_BYTES)
                 delay = _retry_after_seconds(response.headers)
-                raise Rejection(parse(words) or words, response.status_code, delay)
+                advice = _YES_OR_NO.get(response.headers.get("x-should-retry", ""))
+                raise Rejection(parse(words) or words, response.status_code, delay, advice)
             yield response
         except httpx2.TransportError as error:
             raise cut_short(endpoint, f"broke off: {_cause(endpoint, error)}") from None
@@ -115,14 +119,22 @@ class Http:
             way = f" through the proxy in {variable.upper()}_PROXY" if variable else ""
             message = f"no answer from {endpoint}{way}: {_cause(endpoint, error)}"
             info = {"httpConnectionFailed": {"httpStatusCode": None}}
+            if isinstance(_innermost(error), ssl.SSLCertVerificationError):
+                advice = "if you trust its issuer, name the issuer's certificate in SSL_CERT_FILE"
+                raise ModelError(f"{message} ({advice})", info) from None
             raise ModelError(message, info, retry="request") from None
 
     def _proxy_kind(self, url: httpx2.URL) -> str | None:
         kind = next((kind for kind in (url.scheme, "all") if kind in self._proxies), None)
-        bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-        return (
-            None if kind is None or bypass(f"{url.host}:{url.port or ''}", self._proxies) else kind
-        )
+        return None if kind is None or self._is_exempt(url) else kind
+
+    def _is_exempt(self, url: httpx2.URL) -> bool:
+        for entry in self._proxies.get("no", "").replace(",", " ").split():
+            with contextlib.suppress(ValueError):
+                if ipaddress.ip_address(url.host) in ipaddress.ip_network(entry, strict=False):
+                    return True
+        by_name = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+        return bool(by_name(f"{url.host}:{url.port or ''}", self._proxies))
 
     async def _proxy_transport(self, kind: str) -> httpx2.AsyncBaseTransport:
         if kind not in self._through:
@@ -144,13 +156,19 @@ class Http:
     async def _tls_context(self) -> ssl.SSLContext:
         async with self._loading_tls:
             if self._tls is None:
-                cafile = self._environ.get("SSL_CERT_FILE") or None
-                load = functools.partial(ssl.create_default_context, cafile=cafile)
-                try:
-                    self._tls = await trio.to_thread.run_sync(load)
-                except OSError as error:
-                    raise ModelError(f"cannot load SSL_CERT_FILE ({cafile}): {error}") from None
+                self._tls = await trio.to_thread.run_sync(self._load_tls)
             return self._tls
+
+    def _load_tls(self) -> ssl.SSLContext:
+        """SSL_CERT_FILE replaces the system's authorities, and Codex's variable adds to them."""
+        try:
+            cafile = self._environ.get(variable := "SSL_CERT_FILE") or None
+            tls = ssl.create_default_context(cafile=cafile)
+            if cafile := self._environ.get(variable := "CODEX_CA_CERTIFICATE"):
+                tls.load_verify_locations(cafile)
+        except OSError as error:
+            raise ModelError(f"cannot load {variable} ({cafile}): {error}") from None
+        return tls
 
 
 class _Listener:
@@ -214,10 +232,15 @@ async def _read(response: httpx2.Response, max_bytes: int) -> str:
 
 
 def _cause(endpoint: Endpoint, error: BaseException) -> str:
-    """The innermost reason, since the outer ones say only that some attempt failed."""
+    error = _innermost(error)
+    return endpoint.quote(str(error)) or type(error).__name__
+
+
+def _innermost(error: BaseException) -> BaseException:
+    """The outer errors say only that some attempt failed."""
     while inner := error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__:
         error = inner
-    return endpoint.quote(str(error)) or type(error).__name__
+    return error
 
 
 def _retry_after_seconds(headers: httpx2.Headers) -> float | None:

@@ -1,6 +1,5 @@
 """One model at one provider: the attempt that the core's Model port asks for."""
 
-import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -8,18 +7,17 @@ import attrs
 import structlog
 import trio
 
-from treadle.models import anthropic, chat, responses
-from treadle.models.dialect import Dialect, Emit, Feature, Format, Options, stopped_early
+from treadle.models.endings import judge
 from treadle.models.endpoint import Endpoint
 from treadle.models.facts import Facts
-from treadle.models.failures import Rejection, cut_short, explain
+from treadle.models.memory import ThreadMemory
+from treadle.models.negotiation import Negotiation
+from treadle.models.quirks import Quirks
 from treadle.models.server import Server, is_local, is_ollama
-from treadle.models.toolbox import Toolbox
-from treadle.text import codec
-from treadle.text.lenient import obj
+from treadle.models.wire import Emit, Ending, Options
 from treadle_config.settings import Settings
 from treadle_core.ports import ModelRequest, ModelResponse, Notice
-from treadle_core.values.errors import ContextOverflow, RetryBudget
+from treadle_core.values.errors import ContextOverflow, ModelError, RetryBudget
 from treadle_core.values.items import Tokens
 from treadle_core.values.prices import Prices
 
@@ -27,13 +25,6 @@ if TYPE_CHECKING:
     from treadle.models.http import Http
 
 log = structlog.get_logger()
-
-FORMATS: Mapping[str, Format] = {"responses": responses, "chat": chat, "anthropic": anthropic}
-
-_LOSSES: Mapping[Feature, str] = {
-    "tools": "cannot call tools, so it can talk but not run commands or edit files",
-    "images": "cannot see images, so they are left out",
-}
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -43,6 +34,7 @@ class ProviderModel:
     _settings: Settings
     _server: Server
     _facts: Facts
+    _memory: ThreadMemory
     _load_http: Callable[[], Awaitable["Http"]]
     _background: trio.Nursery
 
@@ -71,72 +63,52 @@ class ProviderModel:
     async def sample(self, request: ModelRequest, emit: Emit) -> ModelResponse:
         self._facts.ask_catalogue()
         http = await self._load_http()
-        while True:  # each round leaves out one more thing, so there are only a few
-            lacks = self._server.lacks[self._options.model]
-            request = self._server.refused_images.left_out_of(request)
-            try:
-                response = await self._attempt(http, request, lacks, emit)
-            except Rejection as rejection:
-                error = explain(rejection, self._endpoint, self._options.model)
-                if isinstance(error, ContextOverflow):
-                    self._facts.learn_from(rejection)
-                if rejection.lacking and rejection.lacking not in lacks:
-                    self._do_without(rejection.lacking, emit)
-                elif rejection.blames_an_image and self._server.refused_images.blame(request):
-                    emit(Notice(f"The images so far are left out, as {error.error.message}"))
-                else:
-                    raise error from None
-            else:
-                await self._watch_window(http, response.tokens, emit)
-                return response
-
-    async def _attempt(
-        self, http: "Http", request: ModelRequest, lacks: frozenset[Feature], emit: Emit
-    ) -> ModelResponse:
-        endpoint, wire_api = self._endpoint, self._endpoint.settings.wire_api
-        if wire_api == "responses" and is_local(endpoint, http):
-            lacks |= {"extensions"}
-        if wire_api != "responses" and not request.tools:
-            # Bedrock, and so the gateways before it, refuse a history of calls without tools.
-            lacks |= {"tools", "old_thoughts"}
-        dialect = _dialect(f"{endpoint.name}/{wire_api}/{self._options.model}", lacks)
-        toolbox = Toolbox(() if "tools" in lacks else request.tools)
-        wire = FORMATS[wire_api]
-        reader = wire.reader(toolbox, dialect.origin, emit)
-        said_done = False
-
-        def feed(data: str) -> bool:
-            nonlocal said_done
-            if said_done := data == "[DONE]":
-                return True
-            try:
-                event = codec.loads(data)
-            except codec.DecodeError:
-                raise cut_short(endpoint, "sent an event that is not JSON") from None
-            return reader.feed(obj(event))
-
-        body = wire.encode(request, toolbox, self._options, dialect).encode()
-        await http.stream(endpoint, wire.PATH, body, feed)
-        if not (reader.complete or (said_done and wire is chat)):
-            raise cut_short(endpoint, "ended its response early")
-        response = reader.finish()
+        endpoint, model = self._endpoint, self._options.model
+        known = self._server.quirks_of(endpoint, model)
+        if self._speaks_plain_responses(http):
+            known = attrs.evolve(known, lacks=known.lacks | {"extensions"})
+        negotiation = Negotiation(
+            endpoint=endpoint,
+            options=self._options,
+            request=request,
+            fitting=self._memory.fittings[endpoint.origin_of(model)],
+            quirks=known,
+            emit=emit,
+            on_overflow=self._facts.learn_from,
+        )
+        try:
+            response, ending = await negotiation.run(http)
+        except ContextOverflow:
+            if is_ollama(endpoint):
+                await self._server.learn_window(http, endpoint, model)
+            raise
+        self._learn(known, negotiation.quirks)
         # llama-server reports such a response as completed, so only the counts tell.
-        if wire is responses and is_local(endpoint, http) and self._hit_a_limit(response.tokens):
-            emit(stopped_early("length"))
-        return response
+        if self._speaks_plain_responses(http) and self._hit_a_limit(response.tokens):
+            ending = Ending("length")
+        try:
+            cut_off = judge(ending, endpoint, model)
+        except ModelError as error:
+            error.tokens = response.tokens
+            raise
+        if cut_off:
+            emit(cut_off)
+        await self._watch_window(http, response.tokens, emit)
+        return attrs.evolve(response, cut_off=True) if cut_off else response
+
+    def _speaks_plain_responses(self, http: "Http") -> bool:
+        return self._endpoint.settings.wire_api == "responses" and is_local(self._endpoint, http)
 
     def _hit_a_limit(self, tokens: Tokens) -> bool:
         output_limit, window = self._options.max_output_tokens, self.context_window
         return tokens.output_tokens == output_limit or tokens.total_tokens == window
 
-    def _do_without(self, feature: Feature, emit: Emit) -> None:
-        model = self._options.model
-        self._server.lacks[model] |= {feature}
-        log.info(
-            "model.feature_dropped", provider=self._endpoint.name, model=model, feature=feature
-        )
-        if loss := _LOSSES.get(feature):
-            emit(Notice(f"Model `{model}` of {self._endpoint} {loss}."))
+    def _learn(self, before: Quirks, after: Quirks) -> None:
+        if after is not before:
+            provider, model = self._endpoint.name, self._options.model
+            self._server.quirks[self._endpoint.origin_of(model)] = after
+            for feature in sorted(after.lacks - before.lacks):
+                log.info("model.feature_dropped", provider=provider, model=model, feature=feature)
 
     async def _watch_window(self, http: "Http", tokens: Tokens, emit: Emit) -> None:
         server, endpoint, model = self._server, self._endpoint, self._options.model
@@ -155,9 +127,3 @@ class ProviderModel:
         has_all = self._settings.model_context_window and is_local(endpoint, http)
         if first_time and may_tell and not has_all:
             self._background.start_soon(server.learn_window, http, endpoint, model)
-
-
-@functools.lru_cache(maxsize=256)
-def _dialect(origin: str, lacks: frozenset[Feature]) -> Dialect:
-    """The same object each time, so that checking a history's encoded entries is quick."""
-    return Dialect(origin=origin, lacks=lacks)

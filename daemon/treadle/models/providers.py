@@ -7,14 +7,17 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import attrs
 import trio
 
 from treadle.models.catalogue import Catalogue
-from treadle.models.dialect import Options
 from treadle.models.endpoint import Endpoint, resolve
 from treadle.models.facts import Facts
+from treadle.models.memory import ThreadMemory
 from treadle.models.model import ProviderModel
 from treadle.models.server import Server
+from treadle.models.wire import Options
+from treadle_config.presets import token_variable
 from treadle_config.settings import ProviderSettings, Settings
 from treadle_core.ports import Model, ModelRequest
 from treadle_core.values.entries import user_says
@@ -39,8 +42,12 @@ def secret_variables(settings: Settings) -> frozenset[str]:
     """The environment variables that hold a key or a header of any provider."""
     return frozenset(
         variable
-        for provider in settings.model_providers.values()
-        for variable in (provider.env_key, *provider.env_http_headers.values())
+        for name, provider in settings.model_providers.items()
+        for variable in (
+            provider.env_key,
+            token_variable(name, provider),
+            *provider.env_http_headers.values(),
+        )
         if variable
     )
 
@@ -70,16 +77,18 @@ class Providers:
         self._http: Http | None = None
         self._loading = trio.Lock()
 
-    def model(self, thread: ThreadSettings, settings: Settings) -> Model:
+    def model(self, thread: ThreadSettings, settings: Settings, memory: ThreadMemory) -> Model:
         """Raises ModelError, saying what to set, unless the thread names a usable provider."""
+        endpoint = self._endpoint(thread.model_provider, thread.model, settings)
         options = Options(
             model=thread.model,
             effort=thread.effort,
-            summary=None if thread.summary == "none" else thread.summary,
+            summary=thread.summary,
             max_output_tokens=settings.model_max_output_tokens,
+            service_tier=settings.service_tier,
+            cache_key=memory.cache_key,
         )
-        endpoint = self._endpoint(thread.model_provider, thread.model, settings)
-        return self._model(endpoint, options, settings)
+        return self._model(endpoint, options, settings, memory)
 
     async def prices(self, provider: str, model: str, settings: Settings) -> Prices | None:
         """For responses in the ledger. It needs no key, and asks no server."""
@@ -108,7 +117,8 @@ class Providers:
         options = Options(model=name, max_output_tokens=CHECK_OUTPUT_TOKENS)
         request = ModelRequest(instructions="", entries=[user_says("Say OK.")])
         with trio.move_on_after(CHECK_SECONDS):
-            await self._model(endpoint, options, settings).sample(request, lambda _: None)
+            model = self._model(endpoint, options, settings, ThreadMemory())
+            await model.sample(request, lambda _: None)
             return f"model `{name}` of {endpoint} answered"
         raise ModelError(f"model `{name}` of {endpoint} did not answer within {CHECK_SECONDS} s")
 
@@ -126,13 +136,16 @@ class Providers:
         advice = _HOW_TO_CHOOSE.format(providers=", ".join(settings.model_providers))
         raise ModelError(f"{problem} {advice}")
 
-    def _model(self, endpoint: Endpoint, options: Options, settings: Settings) -> Model:
+    def _model(
+        self, endpoint: Endpoint, options: Options, settings: Settings, memory: ThreadMemory
+    ) -> Model:
         facts = self._facts_of(endpoint, options.model, settings)
         self._facts[endpoint.name, options.model] = facts
         return ProviderModel(
             facts=facts,
             endpoint=endpoint,
-            options=options,
+            options=attrs.evolve(options, extra_body=endpoint.settings.extra_body),
+            memory=memory,
             settings=settings,
             server=self._servers[endpoint.address],
             load_http=self._load_http,

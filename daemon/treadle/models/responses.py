@@ -4,78 +4,88 @@ import functools
 
 import attrs
 
-from treadle.models.dialect import Dialect, Emit, Options, Reader, stopped_early
+from treadle.models import schemas
+from treadle.models.dialect import Dialect
 from treadle.models.failures import Rejection
 from treadle.models.responses_items import phase_from, thought_from, to_item
 from treadle.models.toolbox import (
     KEPT_ENCODINGS,
+    Offer,
     Toolbox,
     flat_name,
     identifier,
+    namespace_name,
     object_arguments,
-    object_schema,
 )
-from treadle.models.transcript import Transcriber, split_preamble, with_arrays
+from treadle.models.transcript import Transcriber, split_preamble
+from treadle.models.wire import Emit, Encoded, Ending, Options, Reader, body_of, with_arrays
 from treadle.text import codec
 from treadle.text.lenient import Object, count, obj, objects, text
-from treadle_core.ports import Fragment, ModelRequest, ModelResponse, ToolSpec
+from treadle_core.ports import Fragment, ModelRequest, ModelResponse
 from treadle_core.values.entries import Entry, Message, Text, Thought, ToolCall
 from treadle_core.values.items import Tokens
 
 PATH = "responses"
 
 MAX_PARTS = 1000  # of one piece of reasoning; clients make room for every index up to the one given
+MIN_OUTPUT_TOKENS = 16
 
 
-def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect) -> str:
+def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: Dialect) -> Encoded:
+    lacks, limit = dialect.lacks, options.max_output_tokens
     fields: dict[str, object] = {
         "model": options.model,
         "stream": True,
         "store": False,
-        "max_output_tokens": options.max_output_tokens,
+        "max_output_tokens": limit and max(limit, MIN_OUTPUT_TOKENS),
+        "service_tier": options.service_tier,
+        "prompt_cache_key": None if "cache_key" in lacks else options.cache_key,
     }
-    if "reasoning" not in dialect.lacks:
-        wanted = {"effort": options.effort, "summary": options.summary}
+    if "reasoning" not in lacks:
+        no_summary = options.summary == "none" or "summaries" in lacks
+        wanted = {"effort": options.effort, "summary": None if no_summary else options.summary}
         fields["reasoning"] = {key: value for key, value in wanted.items() if value} or None
-        fields["include"] = ["reasoning.encrypted_content"]
-    if request.output_schema is not None:
-        schema = {"name": "output", "strict": True, "schema": request.output_schema}
-        fields["text"] = {"format": {"type": "json_schema", **schema}}
-    if "extensions" in dialect.lacks:
+        if "encrypted_reasoning" not in lacks:
+            fields["include"] = ["reasoning.encrypted_content"]
+    if (schema := request.output_schema) is not None and "output_schemas" not in lacks:
+        described = {"name": "output", "strict": schemas.is_strict(schema), "schema": schema}
+        fields["text"] = {"format": {"type": "json_schema", **described}}
+    if "extensions" in lacks:
         instructions, entries = split_preamble(request)
         fields["instructions"] = instructions or None
-        tools = [_function(name, spec) for name, spec in toolbox.by_flat_name.items()]
-        items = list(_transcriber.pieces(entries, dialect))
+        tools = [_function(name, offer) for name, offer in toolbox.by_flat_name.items()]
+        items = _transcriber.pieces(entries, dialect)
     else:
         tools = _extended_tools(toolbox)
-        items = list(_transcriber.pieces(request.entries, dialect))
+        items = _transcriber.pieces(request.entries, dialect)
         if request.instructions:
             opening = Message(role="developer", content=(Text(text=request.instructions),))
             items.insert(0, codec.dumps(to_item(opening)))
-    if tools:
+    if tools and "parallel_tool_calls" not in lacks:
         fields["parallel_tool_calls"] = True
-    return with_arrays(fields, tools=tools or None, input=items)
+    return Encoded(body_of(fields, options, tools=tools or None, input=items))
 
 
 @functools.lru_cache(KEPT_ENCODINGS)
-def _function(name: str, spec: ToolSpec) -> str:
-    described = {"name": name, "description": spec.description, "parameters": object_schema(spec)}
+def _function(name: str, offer: Offer) -> str:
+    described = {"name": name, "description": offer.spec.description, "parameters": offer.schema}
     return codec.dumps({"type": "function", **described, "strict": False})
 
 
 def _extended_tools(toolbox: Toolbox) -> list[str]:
     tools: list[str] = []
     groups: dict[str, list[str]] = {}
-    for name, spec in toolbox.by_flat_name.items():
+    for name, offer in toolbox.by_flat_name.items():
+        spec = offer.spec
         if spec.namespace:
-            groups.setdefault(spec.namespace, []).append(_function(identifier(spec.name), spec))
+            groups.setdefault(spec.namespace, []).append(_function(identifier(spec.name), offer))
         elif spec.free_text:
             custom = {"type": "custom", "name": name, "description": spec.description}
             tools.append(codec.dumps(custom))
         else:
-            tools.append(_function(name, spec))
+            tools.append(_function(name, offer))
     for name, members in groups.items():
-        described = {"name": identifier(name), "description": f"The tools of {name}."}
+        described = {"name": namespace_name(name), "description": f"The tools of {name}."}
         tools.append(with_arrays({"type": "namespace", **described}, tools=members))
     return tools
 
@@ -89,8 +99,12 @@ def _encode_entry(entry: Entry, dialect: Dialect) -> str | None:
     elif "extensions" in dialect.lacks:
         entry = _without_extensions(entry)
     elif isinstance(entry, ToolCall):
-        namespace = entry.namespace and identifier(entry.namespace)
-        entry = attrs.evolve(entry, name=identifier(entry.name), namespace=namespace)
+        entry = attrs.evolve(
+            entry,
+            name=identifier(entry.name) if entry.namespace else flat_name(entry),
+            namespace=entry.namespace and namespace_name(entry.namespace),
+            arguments=entry.arguments if entry.free_text else object_arguments(entry),
+        )
     return codec.dumps(to_item(entry))
 
 
@@ -118,8 +132,9 @@ class _Reader:
     def __init__(self, toolbox: Toolbox, origin: str, emit: Emit) -> None:
         self._toolbox, self._origin, self._emit = toolbox, origin, emit
         self._response: Object = {}
-        self._saw_an_item = False
+        self._saw_an_item = self._saw_a_call = self._saw_a_refusal = False
         self.complete = False
+        self.ending = Ending()
 
     def feed(self, event: Object) -> bool:
         match event.get("type"):
@@ -138,8 +153,10 @@ class _Reader:
             case "response.created":
                 self._response = obj(event.get("response"))
             case "response.completed" | "response.incomplete":
-                self._response = {**self._response, **obj(event.get("response"))}
-                self._end(whole=event["type"] == "response.completed")
+                last = obj(event.get("response"))
+                self._response = {**self._response, **last}
+                whole = event["type"] == "response.completed"
+                self._end(text(last.get("status")) if whole else "incomplete")
             case "response.failed":
                 raise Rejection(event.get("response"))
             case "error":
@@ -148,25 +165,30 @@ class _Reader:
                 raise Rejection(event)
         return self.complete
 
-    def _end(self, *, whole: bool) -> None:
+    def _end(self, status: str) -> None:
         self.complete = True
         if not self._saw_an_item:
             for item in objects(self._response.get("output")):
                 self._emit_item(item)
         reason = text(obj(self._response.get("incomplete_details")).get("reason"))
-        if reason or not whole:
-            self._emit(stopped_early(reason))
+        if self._saw_a_refusal and self._saw_a_call:
+            reason = "refusal"
+        self.ending = Ending(reason or self.ending.reason or status)
 
     def _emit_item(self, item: Object) -> None:
         match kind := item.get("type"):
             case "message":
                 parts = objects(item.get("content"))
                 said = "".join(text(part.get("text") or part.get("refusal")) for part in parts)
+                self._saw_a_refusal |= any(part.get("refusal") for part in parts)
                 content = (Text(text=said),)
                 self._emit(Message(role="assistant", content=content, phase=phase_from(item)))
             case "reasoning":
                 self._emit(thought_from(item, self._origin))
             case "function_call" | "custom_tool_call":
+                self._saw_a_call = True
+                if item.get("status") == "incomplete":
+                    self.ending = Ending("max_output_tokens")
                 free_text = kind == "custom_tool_call"
                 call = self._toolbox.call(
                     text(item.get("call_id")),
@@ -180,11 +202,12 @@ class _Reader:
     def finish(self) -> ModelResponse:
         usage = obj(self._response.get("usage"))
         read, written = count(usage.get("input_tokens")), count(usage.get("output_tokens"))
-        cached = obj(usage.get("input_tokens_details")).get("cached_tokens")
+        cache = obj(usage.get("input_tokens_details"))
         reasoning = obj(usage.get("output_tokens_details")).get("reasoning_tokens")
         tokens = Tokens(
             input_tokens=read,
-            cached_input_tokens=count(cached),
+            cached_input_tokens=count(cache.get("cached_tokens")),
+            cache_write_input_tokens=count(cache.get("cache_write_tokens")),
             output_tokens=written,
             reasoning_output_tokens=count(reasoning),
             total_tokens=count(usage.get("total_tokens")) or read + written,

@@ -1,10 +1,9 @@
 """Context entries as items of the Responses API, which Codex also uses in files and on its wire."""
 
-from collections.abc import Mapping
-from typing import Any, assert_never, get_args
+from typing import Literal, assert_never, get_args
 
 from treadle.text import codec
-from treadle.text.lenient import objects, text
+from treadle.text.lenient import Object, objects, text
 from treadle_core.values.entries import (
     Entry,
     Image,
@@ -19,12 +18,19 @@ from treadle_core.values.entries import (
 from treadle_core.values.ids import CallId
 from treadle_core.values.items import Phase
 
+_ROLES: dict[str, Literal["user", "assistant", "developer"]] = {
+    "user": "user",
+    "assistant": "assistant",
+    "developer": "developer",
+    "system": "developer",
+}
 
-def to_item(entry: Entry) -> dict[str, Any]:
+
+def to_item(entry: Entry) -> dict[str, object]:
     return {name: value for name, value in _fields(entry).items() if value is not None}
 
 
-def _fields(entry: Entry) -> dict[str, Any]:
+def _fields(entry: Entry) -> dict[str, object]:
     match entry:
         case Message():
             kind = "output_text" if entry.role == "assistant" else "input_text"
@@ -91,22 +97,22 @@ def from_item(item: object) -> Entry:
     raise codec.DecodeError(f"`type`: items of type {kind!r:.60} are not supported")
 
 
-def _message(fields: Mapping[str, Any]) -> Message:
-    role = _required(fields, "role")
-    if role not in ("user", "assistant", "developer", "system"):
-        raise codec.DecodeError(f"`role`: expected user, assistant or developer, not {role!r:.60}")
+def _message(fields: Object) -> Message:
+    if (role := _ROLES.get(text(_required(fields, "role")))) is None:
+        given = f"{fields['role']!r:.60}"
+        raise codec.DecodeError(f"`role`: expected user, assistant or developer, not {given}")
     return Message(
-        role="developer" if role == "system" else role,
+        role=role,
         content=parts_from(_required(fields, "content")),
         phase=phase_from(fields),
     )
 
 
-def phase_from(item: Mapping[str, Any]) -> Phase | None:
-    return item["phase"] if item.get("phase") in get_args(Phase) else None
+def phase_from(item: Object) -> Phase | None:
+    return next((phase for phase in get_args(Phase) if phase == item.get("phase")), None)
 
 
-def thought_from(item: Mapping[str, object], origin: str | None) -> Thought:
+def thought_from(item: Object, origin: str | None) -> Thought:
     return Thought(
         summary=tuple(text(part.get("text")) for part in objects(item.get("summary"))),
         content=tuple(text(part.get("text")) for part in objects(item.get("content"))),
@@ -125,7 +131,7 @@ def parts_from(output: object) -> tuple[Part, ...]:
     return tuple(_part_from(codec.as_object(part)) for part in output)
 
 
-def _part_from(fields: Mapping[str, Any]) -> Part:
+def _part_from(fields: Object) -> Part:
     match kind := _required(fields, "type"):
         case "input_text" | "output_text":
             return Text(text=_string(fields, "text"))
@@ -136,13 +142,13 @@ def _part_from(fields: Mapping[str, Any]) -> Part:
     raise codec.DecodeError(f"`type`: parts of type {kind!r:.60} are not supported")
 
 
-def _required(fields: Mapping[str, Any], name: str) -> Any:
+def _required(fields: Object, name: str) -> object:
     if name not in fields:
         raise codec.DecodeError(f"missing field `{name}`")
     return fields[name]
 
 
-def _string(fields: Mapping[str, Any], name: str) -> str:
+def _string(fields: Object, name: str) -> str:
     if not isinstance(value := _required(fields, name), str):
         raise codec.DecodeError(f"`{name}`: expected a string")
     return text(value)

@@ -1,16 +1,15 @@
 """What has been learnt about one provider's server and its models, and how to ask it for more."""
 
-import collections
 import contextlib
 import math
 from typing import TYPE_CHECKING
 
+import attrs
 import trio
 
-from treadle.models.dialect import Feature
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection
-from treadle.models.refused_images import RefusedImages
+from treadle.models.quirks import Quirks, known_quirks
 from treadle.text.lenient import Object, count, obj, objects, text
 from treadle_core.values.errors import ModelError
 from treadle_core.values.prices import Prices, Rates
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 ASK_SECONDS = 2
 LIST_LIFETIME_SECONDS = 60
+MAX_LISTED = 5000
 
 _LOCAL_PRESETS = ("ollama", "lmstudio", "llamacpp")
 _WINDOW_FIELDS = ("context_length", "max_model_len", "max_input_tokens", "context_window")
@@ -41,17 +41,31 @@ def is_local(endpoint: Endpoint, http: "Http") -> bool:
 
 class Server:
     def __init__(self) -> None:
-        self.lacks: dict[str, frozenset[Feature]] = collections.defaultdict(frozenset)
-        self.refused_images = RefusedImages()
+        self.quirks: dict[str, Quirks] = {}  # by origin
+        self._output_limits: dict[str, int] = {}
         self.windows: dict[str, int] = {}
         self.prices: dict[str, Prices] = {}
         self.asked_about: set[str] = set()
         self._models: list[str] = []
         self._listed_at = -float("inf")
 
+    def quirks_of(self, endpoint: Endpoint, model: str) -> Quirks:
+        if (origin := endpoint.origin_of(model)) not in self.quirks:
+            self.quirks[origin] = known_quirks(endpoint, model)
+        quirks = self.quirks[origin]
+        if quirks.max_output_tokens is None and (limit := self._output_limits.get(model)):
+            return attrs.evolve(quirks, max_output_tokens=limit)
+        return quirks
+
     async def fetch_models(self, http: "Http", endpoint: Endpoint) -> list[str]:
         """Raises Rejection or ModelError; the deadline is the caller's."""
-        listed = objects(obj(await http.get(endpoint, "models")).get("data"))
+        page = obj(await http.get(endpoint, "models"))
+        listed = objects(page.get("data"))
+        while page.get("has_more") and objects(page.get("data")) and len(listed) < MAX_LISTED:
+            rest = {"after_id": text(listed[-1].get("id")), "limit": "1000"}  # Anthropic's paging
+            page = obj(await http.get(endpoint.with_query(rest), "models"))
+            listed += objects(page.get("data"))
+        self._output_limits = {text(m.get("id")): count(m.get("max_tokens")) for m in listed}
         self._models = [name for model in listed if (name := text(model.get("id")))]
         self.windows |= {text(m.get("id")): window for m in listed if (window := _window(m))}
         self.prices |= {text(m.get("id")): prices for m in listed if (prices := _prices(m))}

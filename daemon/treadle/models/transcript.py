@@ -5,16 +5,19 @@ long as the entry lives. The formats then only join texts.
 """
 
 import collections
+import hashlib
 import itertools
+import re
+import string
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Generic, TypeVar
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
 from treadle.models.dialect import Dialect
-from treadle.models.toolbox import flat_name, identifier
-from treadle.text import codec
+from treadle.models.toolbox import flat_name, identifier, parameter_name, renamed_arguments
 from treadle_core.ports import ModelRequest
 from treadle_core.values.entries import (
     Entry,
@@ -32,7 +35,17 @@ Piece = TypeVar("Piece")
 
 MAX_CALL_ID_CHARS = 40  # OpenAI's Chat Completions, the strictest
 
+_SHORT_CALL_ID = re.compile(r"[A-Za-z0-9]{9}")  # Mistral's
 _NO_IMAGE = Text(text="[An image is left out here, because this model cannot see images.]")
+
+
+class _Known(NamedTuple, Generic[Piece]):
+    forget: object
+    dialect: Dialect
+    call_id: str | None
+    piece: Piece | None
+    checksum: int
+    is_input: bool
 
 
 class Transcriber(Generic[Piece]):
@@ -41,28 +54,63 @@ class Transcriber(Generic[Piece]):
     def __init__(self, encode: Callable[[Entry, Dialect], Piece | None]) -> None:
         self._encode = encode
         # By identity, since hashing an entry would cost a good part of encoding it.
-        self._known: dict[int, tuple[object, Dialect, str | None, Piece | None]] = {}
+        self._known: dict[int, _Known[Piece]] = {}
 
     def __len__(self) -> int:
         return len(self._known)
 
-    def pieces(self, entries: Iterable[Entry], dialect: Dialect) -> Iterator[Piece]:
+    def pieces(self, entries: Iterable[Entry], dialect: Dialect) -> list[Piece]:
+        return [known.piece for _, known in self._look_up(entries, dialect) if known.piece]
+
+    def pieces_and_prefix(
+        self, entries: Iterable[Entry], dialect: Dialect, opening: str
+    ) -> tuple[list[Piece], int]:
+        """With a checksum of them and of `opening`, which is whatever stands before them.
+
+        Claude's signature on a thought may cover all that came before. Where it does, a thought
+        is left out once that has changed, as it has after a compaction or with a new tool.
+        """
+        pieces: list[Piece] = []
+        prefix = before_answer = zlib.crc32(opening.encode())
+        is_bound = "moved_thoughts" in dialect.lacks
+        for entry, known in self._look_up(entries, dialect):
+            moved = is_bound and isinstance(entry, Thought) and entry.prefix != before_answer
+            if known.piece and not moved:
+                pieces.append(known.piece)
+                prefix = zlib.crc32(known.checksum.to_bytes(4), prefix)
+                if known.is_input:
+                    before_answer = prefix
+        return pieces, prefix
+
+    def _look_up(
+        self, entries: Iterable[Entry], dialect: Dialect
+    ) -> Iterator[tuple[Entry, _Known[Piece]]]:
         for entry, call_id in _with_unique_call_ids(_in_call_order(_answered(entries))):
             known = self._known.get(id(entry))
             if known and known[2] == call_id and (known[1] is dialect or known[1] == dialect):
-                piece = known[3]
+                yield entry, known
             else:
-                piece = self._learn(entry, dialect, call_id)
-            if piece is not None:
-                yield piece
+                yield entry, self._learn(entry, dialect, call_id)
 
-    def _learn(self, entry: Entry, dialect: Dialect, call_id: str | None) -> Piece | None:
+    def _learn(self, entry: Entry, dialect: Dialect, call_id: str | None) -> _Known[Piece]:
         adapted = _adapt(entry, dialect, call_id)
         piece = None if adapted is None else self._encode(adapted, dialect)
         key = id(entry)
         forget = weakref.ref(entry, lambda _: self._known.pop(key, None))
-        self._known[key] = (forget, dialect, call_id, piece)
-        return piece
+        checksum = zlib.crc32(str(piece).encode())
+        self._known[key] = _Known(forget, dialect, call_id, piece, checksum, not is_answer(entry))
+        return self._known[key]
+
+
+def is_answer(entry: Entry) -> bool:
+    """Whether a model wrote it."""
+    if isinstance(entry, Message):
+        return entry.role == "assistant"
+    return not isinstance(entry, ToolResult)
+
+
+def _is_blank(entry: Entry) -> bool:
+    return isinstance(entry, Message) and is_answer(entry) and not text_of(entry.content).strip()
 
 
 def _answered(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -73,8 +121,9 @@ def _answered(entries: Iterable[Entry]) -> Iterator[Entry]:
             thoughts.append(entry)
             continue
         if thoughts:
-            is_answer = isinstance(entry, Message) and entry.role == "assistant"
-            yield from thoughts if is_answer or isinstance(entry, ToolCall) else ()
+            if _is_blank(entry):
+                continue
+            yield from thoughts if is_answer(entry) else ()
             thoughts.clear()
         yield entry
 
@@ -112,19 +161,40 @@ def _with_unique_call_ids(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str
 
 def _adapt(entry: Entry, dialect: Dialect, call_id: str | None) -> Entry | None:
     if isinstance(entry, Thought):
-        readable = entry.origin == dialect.origin and "old_thoughts" not in dialect.lacks
-        return entry if readable else None
+        return entry if _can_read_back(entry, dialect) else None
     if "images" in dialect.lacks and not isinstance(entry, ToolCall):
         content = tuple(_NO_IMAGE if isinstance(part, Image) else part for part in entry.content)
         entry = attrs.evolve(entry, content=content)
     if isinstance(entry, Message):
-        return entry
+        return None if _is_blank(entry) else entry
     if "tools" in dialect.lacks:
-        return _narrate(entry)
-    return attrs.evolve(entry, call_id=CallId(identifier(call_id or "", MAX_CALL_ID_CHARS)))
+        return narrated(entry)
+    if isinstance(entry, ToolCall):
+        entry = _adapt_call(entry, dialect)
+    return attrs.evolve(entry, call_id=CallId(_fit_call_id(call_id or "", dialect)))
 
 
-def _narrate(entry: ToolCall | ToolResult) -> Message:
+def _can_read_back(entry: Thought | ToolCall, dialect: Dialect) -> bool:
+    return entry.origin == dialect.origin and "old_thoughts" not in dialect.lacks
+
+
+def _adapt_call(call: ToolCall, dialect: Dialect) -> ToolCall:
+    arguments = call.arguments
+    if "odd_parameter_names" in dialect.lacks and not call.free_text:
+        arguments = renamed_arguments(arguments, parameter_name)
+    opaque = call.opaque if _can_read_back(call, dialect) else None
+    return attrs.evolve(call, arguments=arguments, opaque=opaque)
+
+
+def _fit_call_id(call_id: str, dialect: Dialect) -> str:
+    if "long_call_ids" not in dialect.lacks or _SHORT_CALL_ID.fullmatch(call_id):
+        return identifier(call_id, MAX_CALL_ID_CHARS)
+    alphabet = string.ascii_letters + string.digits
+    digest = hashlib.blake2b(ascii(call_id).encode(), digest_size=9).digest()
+    return "".join(alphabet[byte % len(alphabet)] for byte in digest)
+
+
+def narrated(entry: ToolCall | ToolResult) -> Message:
     if isinstance(entry, ToolCall):
         said = Text(text=f"[Called {flat_name(entry)} with: {entry.arguments}]")
         return Message(role="assistant", content=(said,))
@@ -140,10 +210,3 @@ def split_preamble(request: ModelRequest) -> tuple[str, Sequence[Entry]]:
         texts.append(text_of(entry.content))
     rest = list(itertools.islice(request.entries, len(texts) - 1, None))
     return "\n\n".join(filter(None, texts)), rest
-
-
-def with_arrays(fields: Mapping[str, object], **arrays: Iterable[str] | None) -> str:
-    """A JSON object of `fields` and of arrays of texts already encoded, less any that are None."""
-    head = codec.dumps({key: value for key, value in fields.items() if value is not None})
-    rest = (f',"{name}":[{",".join(texts)}]' for name, texts in arrays.items() if texts is not None)
-    return "".join([head[:-1], *rest, "}"])

@@ -38,10 +38,16 @@ LAST_WORDS_SECONDS = 2  # for clients to take their turns' endings before they a
 STATUS_LINE_INTERVAL_SECONDS = 1
 
 
-def read_setup(overrides: Sequence[str], *, is_service: bool, api_key: str | None = None) -> Setup:
+def read_setup(
+    overrides: Sequence[str],
+    *,
+    is_service: bool,
+    api_key: str | None = None,
+    ignore_user_config: bool = False,
+) -> Setup:
     """Blocks, and raises SettingsError."""
     environ = {**os.environ, **systemd.credentials(os.environ)}
-    folders = Folders.locate(environ)
+    folders = Folders.locate(environ)._replace(ignore_user_config=ignore_user_config)
     (login := Login(folders.key_file, environ, api_key)).read()
     return Setup(
         login=login,

@@ -15,13 +15,25 @@ from treadle_core.turns.refused_calls import noting_items, refusal_item
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values import outcomes
 from treadle_core.values.entries import Entry, Text, ToolCall, ToolResult, host_says, result_of
-from treadle_core.values.errors import ContextOverflow, StoreFailure, ToolError
+from treadle_core.values.errors import (
+    AnswerRefused,
+    ContextOverflow,
+    ModelError,
+    StoreFailure,
+    ToolError,
+)
 from treadle_core.values.events import Warned
 from treadle_core.values.items import UserMessage
 
 log = structlog.get_logger()
 
+MAX_CUT_OFFS_IN_A_ROW = 3
+
 _EMPTY_REPLY = host_says("<empty_reply>Your reply was empty. Go on, or answer.</empty_reply>")
+_CUT_OFF = (
+    "Not run: your response was cut off at the output limit, so this call may be incomplete. "
+    "Make it again, in smaller parts if it was long."
+)
 _LOOP_WARNING = host_says(
     "<loop_warning>You keep repeating the same calls and getting the same results. Try something "
     "else, or stop and say what is in your way. If you are waiting for something, sleep between "
@@ -130,14 +142,30 @@ class AgentLoop:
         self._turn.emit(Warned(turn_id=self._turn.id, message=message))
 
     async def _ask_model(self) -> list[Entry]:
-        while True:
+        """A response that is whole, or that at least has no calls."""
+        cut_offs = 0
+        while cut_offs < MAX_CUT_OFFS_IN_A_ROW:
             self._setup.catch_up()
             try:
-                return await self._ask_model_once()
+                entries, cut_off = await self._ask_model_once()
             except ContextOverflow as overflow:
                 await self.compactor.recover(overflow)
+                continue
+            calls = [entry for entry in entries if isinstance(entry, ToolCall)]
+            if not (cut_off and calls):
+                return entries
+            for call in calls:
+                self._turn.show_item(refusal_item(self._turn.new_item_id(), call, _CUT_OFF))
+                self._conversation.add(self._turn.id, result_of(call, _CUT_OFF, failed=True))
+            cut_offs += 1
+            await self.compactor.make_room()
+        raise ModelError(
+            f"{cut_offs} responses in a row were cut off while calling a tool. "
+            "Raise `model_max_output_tokens`, or ask for smaller steps"
+        )
 
-    async def _ask_model_once(self) -> list[Entry]:
+    async def _ask_model_once(self) -> tuple[list[Entry], bool]:
+        """The response, and whether it was cut off."""
         turn, conversation = self._turn, self._conversation
         request = attrs.evolve(
             self._prefix,
@@ -147,6 +175,9 @@ class AgentLoop:
         reply = Reply(turn, "review" if self._private else "turn")
         try:
             response = await sample(turn, self._model, request, reply)
+        except AnswerRefused:
+            reply.cut_short()  # the user keeps what was shown; sent back, it would be refused again
+            raise
         except BaseException:
             conversation.add(turn.id, *reply.cut_short())
             raise
@@ -154,7 +185,7 @@ class AgentLoop:
         self.compactor.note_response(response.tokens)
         if not self._private:
             report_usage(turn, self._model, response.tokens)
-        return reply.entries
+        return reply.entries, response.cut_off
 
     async def _run_together(self, calls: Sequence[ToolCall]) -> None:
         if calls:

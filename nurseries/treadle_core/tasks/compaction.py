@@ -24,7 +24,7 @@ from treadle_core.values.entries import (
     host_says,
     text_of,
 )
-from treadle_core.values.errors import ContextOverflow, ModelError
+from treadle_core.values.errors import ContextOverflow, HistoryRefused, ModelError
 from treadle_core.values.events import Warned
 from treadle_core.values.items import ContextCompaction, Tokens
 from treadle_core.values.limits import COMPACT_AT_PERCENT
@@ -88,6 +88,11 @@ class Compactor:
     async def recover(self, overflow: ContextOverflow) -> None:
         """Make the request that overflowed smaller than it was, or raise."""
         conversation = self._conversation
+        if isinstance(overflow, HistoryRefused):
+            if self._latest and not self._has_results:
+                raise ModelError(overflow.error.message)
+            await self.compact(keep_steps=False)
+            return
         conversation.overflowed = True
         if self._latest is None and kept_context.can_shrink(conversation.entries):
             if conversation.tokens >= SMALLEST_WINDOW_TOKENS:
@@ -96,13 +101,15 @@ class Compactor:
         elif not (self._latest and await self._tighten(*self._latest)):
             raise self._cannot_help(overflow.error.message)
 
-    async def compact(self) -> None:
+    async def compact(self, *, keep_steps: bool = True) -> None:
         turn, conversation, limit = self._turn, self._conversation, self._limit
         item = ContextCompaction(id=turn.new_item_id())
         turn.start_item(item)
         fixed = estimate_request(self._prefix)
         room = None if limit is None else limit - fixed
         kept = kept_context.choose(conversation.entries, self._turns_input, room)
+        if not keep_steps:
+            kept = kept_context.without_steps(kept)
         note: list[Entry] = []
         if kept.to_summarize:
             note = [kept_context.summary_note(await self._summarize(kept.to_summarize))]
@@ -118,6 +125,10 @@ class Compactor:
         if refused := self._conversation.refused_at.get(self._turn.settings.model):
             return min(limit or refused, refused * COMPACT_AT_PERCENT // 100)
         return limit
+
+    @property
+    def _has_results(self) -> bool:
+        return any(isinstance(entry, ToolResult) for entry in self._conversation.entries)
 
     def _is_due(self) -> bool:
         limit, conversation = self._limit, self._conversation

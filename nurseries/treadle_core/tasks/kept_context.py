@@ -70,6 +70,16 @@ def choose(entries: Sequence[Entry], turns_input: Sequence[Entry], room: int | N
     )
 
 
+def without_steps(kept: Kept) -> Kept:
+    """For a history that its provider refuses: any call or result may be the cause."""
+    return attrs.evolve(
+        kept,
+        to_summarize=[*kept.to_summarize, *(each for each in kept.unseen if not is_input(each))],
+        steps=(),
+        unseen=list(filter(is_input, kept.unseen)),
+    )
+
+
 def start_of_task(entries: Sequence[Entry]) -> int:
     """Just past the last answer, or past the last request that could not be made to fit."""
     following: Entry | None = None

@@ -98,5 +98,13 @@ class ContextOverflow(ModelError):
         super().__init__(message, OVERFLOW)
 
 
+class HistoryRefused(ContextOverflow):
+    """The provider takes the history in no form, for a reason that it does not give."""
+
+
+class AnswerRefused(ModelError):
+    """The provider broke off its answer on purpose. What came of it must not be sent back."""
+
+
 class ToolError(Exception):
     """A call could not be carried out. The model is given the message, and the turn goes on."""

@@ -1,6 +1,7 @@
 import attrs
 import pytest
 
+from treadle.models.memory import ThreadMemory
 from treadle.models.providers import open_providers
 from treadle_config.settings import ProviderSettings, Settings
 from treadle_core.ports import ModelRequest
@@ -39,6 +40,7 @@ class Caller:
         self._providers = providers
         self.settings = Settings(model="m", model_provider=name, model_providers={name: provider})
         self.thread = ThreadSettings(model="m", model_provider=name, cwd="/")
+        self.memory = ThreadMemory("key")
         self.output = []
 
     def set(self, **settings):
@@ -51,7 +53,7 @@ class Caller:
 
     @property
     def model(self):
-        return self._providers.model(self.thread, self.settings)
+        return self._providers.model(self.thread, self.settings, self.memory)
 
     async def ask(self, *entries, instructions="", **request):
         self.output = []

@@ -97,9 +97,10 @@ async def test_requests_go_through_the_proxy_of_the_environment(caller, remote, 
     assert remote.received == []
 
 
-async def test_no_proxy_exempts_a_host(caller, remote, environ):
+@pytest.mark.parametrize("exempt", ["localhost, 127.0.0.1", "::1,10.0.0.0/8,127.0.0.0/8"])
+async def test_no_proxy_exempts_a_host(caller, remote, environ, exempt):
     with ScriptedServer() as proxy:
-        environ |= {"HTTP_PROXY": proxy.origin, "NO_PROXY": "localhost, 127.0.0.1"}
+        environ |= {"HTTP_PROXY": proxy.origin, "NO_PROXY": exempt}
         remote.script(OK)
         await caller().ask()
     assert (len(proxy.received), len(remote.received)) == (0, 1)
@@ -127,14 +128,15 @@ def secure(tmp_path):
         yield server
 
 
-async def test_https_works_with_a_trusted_certificate(caller, secure, environ, tmp_path):
-    environ["SSL_CERT_FILE"] = str(tmp_path / "cert.pem")
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CODEX_CA_CERTIFICATE"])
+async def test_https_works_with_a_trusted_certificate(caller, secure, environ, tmp_path, variable):
+    environ[variable] = str(tmp_path / "cert.pem")
     for _ in range(2):
         await caller(base_url=secure.url).set(model_context_window=9).ask()
     assert secure.received[0].port == secure.received[1].port
 
 
 async def test_nothing_is_sent_to_a_server_with_an_unknown_certificate(caller, secure):
-    with pytest.raises(ModelError, match="certificate verify failed"):
+    with pytest.raises(ModelError, match="certificate verify failed") as failure:
         await caller(base_url=secure.url).ask()
-    assert secure.received == []
+    assert secure.received == [] and failure.value.retry is None

@@ -123,7 +123,6 @@ async def test_a_wrong_key_is_named_but_no_secret_is_shown(caller, remote, envir
     remote.script(lambda _: refusal(401, f"\x1b[31m{remote.received[0]} secret q/1"))
     model = caller(
         wire_api,
-        base_url=f"{remote.url}/?sig=secret-in-url",
         env_key="ACME_KEY",
         http_headers={"X-Team": "secret-team"},
         env_http_headers={"X-Org": "ACME_ORG", "X-Unset": "UNSET"},
@@ -141,7 +140,7 @@ async def test_a_wrong_key_is_named_but_no_secret_is_shown(caller, remote, envir
     assert (
         key | {"x-team": "secret-team", "x-org": "secret-org"}
     ).items() <= request.headers.items()
-    assert request.target.endswith("?sig=secret-in-url&token=secret+q%2F1")
+    assert request.target.endswith("?token=secret+q%2F1")
 
 
 async def test_a_wrong_model_is_named(caller, remote):
@@ -176,9 +175,8 @@ async def test_something_that_is_no_model_server_is_called_that(caller, remote, 
     [
         ({"env_key": "UNSET_KEY"}, "set UNSET_KEY"),
         ({"env_key": "ODD_KEY"}, "ODD_KEY holds a character"),
-        ({"http_headers": {"X-A": "b\r\nX-C: d"}}, "http_headers"),
-        ({"base_url": "127.0.0.1:1/v1"}, "base_url"),
-        ({"base_url": "http://127.0.0.1:port/v1"}, "base_url"),
+        ({"env_http_headers": {"X-A": "ODD_KEY"}}, "ODD_KEY holds a character"),
+        ({"extra_body": {"messages": []}}, "extra_body` cannot set `messages`"),
     ],
 )
 async def test_a_provider_that_cannot_work_is_refused_at_once(caller, environ, provider, cause):

@@ -79,3 +79,25 @@ async def test_output_that_llama_server_cut_is_told_of(caller, remote, output_to
     remote.script(stream(completed(usage={"output_tokens": output_tokens})))
     await (model := caller(name="llamacpp").set(model_max_output_tokens=40)).ask()
     assert len(model.got(Notice)) == warnings
+
+
+async def test_a_list_is_read_to_its_last_page_and_tells_the_output_limit(
+    caller, remote, providers
+):
+    remote.pages["/v1/models"] = answer({"data": [{"id": "a"}], "has_more": True})
+    last = {"data": [{"id": "b"}, {"id": "m", "max_tokens": 50_000}], "has_more": False}
+    remote.pages["/v1/models?after_id=a&limit=1000"] = answer(last)
+    model = caller("anthropic")
+    assert await providers.list_models(model.settings) == ["m", "a", "b"]
+    remote.script(stream(*saying("anthropic")))
+    await model.ask()
+    assert remote.bodies[0]["max_tokens"] == 50_000
+
+
+async def test_anthropics_bearer_token_does_in_place_of_its_key(caller, remote, environ):
+    environ["ANTHROPIC_AUTH_TOKEN"] = "a-token"
+    remote.script(stream(*saying("anthropic")))
+    await (model := caller("anthropic", "anthropic", env_key="ANTHROPIC_API_KEY")).ask()
+    headers = remote.received[0].headers
+    assert headers["authorization"] == "Bearer a-token" and "x-api-key" not in headers
+    assert "ANTHROPIC_AUTH_TOKEN" in secret_variables(model.settings)

@@ -116,7 +116,7 @@ async def test_chat_messages_alternate_and_results_follow_their_calls(caller, re
 
 async def test_anthropic_messages_alternate_and_results_come_first(caller, remote):
     body = await sent(caller("anthropic"), remote, *history(), instructions="BASE", tools=TOOLS)
-    assert body["system"] == "BASE\n\nRULE"
+    assert [block["text"] for block in body["system"]] == ["BASE\n\nRULE"]
     assert [(m["role"], [b["type"] for b in m["content"]]) for m in body["messages"]] == [
         ("user", ["text", "text", "image"]),
         ("assistant", ["text", "tool_use", "tool_use"]),
@@ -130,7 +130,7 @@ async def test_anthropic_messages_alternate_and_results_come_first(caller, remot
     source = {"type": "base64", "media_type": "image/png", "data": "AAAA"}
     assert results[0]["content"] == [{"type": "image", "source": source}]
     assert [result["is_error"] for result in results] == [False, True, False]
-    assert [block for block in blocks if "cache_control" in block] == blocks[-1:]
+    assert [block for block in blocks if "cache_control" in block] == [blocks[-4], blocks[-1]]
 
 
 async def test_anthropic_gets_the_user_at_both_ends(caller, remote):
@@ -140,8 +140,9 @@ async def test_anthropic_gets_the_user_at_both_ends(caller, remote):
 
 async def test_effort_schema_and_output_limit_take_each_formats_names(caller, remote, wire_api):
     model = caller(wire_api).set_thread(effort="high").set(model_max_output_tokens=99)
-    body = await sent(model, remote, output_schema=OBJECT)
-    schema = {"name": "output", "strict": True, "schema": OBJECT}
+    closed = OBJECT | {"additionalProperties": False}
+    body = await sent(model, remote, output_schema=closed)
+    schema = {"name": "output", "strict": True, "schema": closed}
     expected = {
         "responses": {
             "reasoning": {"effort": "high"},
@@ -156,9 +157,9 @@ async def test_effort_schema_and_output_limit_take_each_formats_names(caller, re
         "anthropic": {
             "output_config": {
                 "effort": "high",
-                "format": {"type": "json_schema", "schema": OBJECT},
+                "format": {"type": "json_schema", "schema": closed},
             },
-            "thinking": {"type": "adaptive"},
+            "thinking": {"type": "adaptive", "display": "summarized"},
             "max_tokens": 99,
         },
     }[wire_api]
@@ -223,12 +224,12 @@ async def test_what_a_server_cannot_take_is_left_out(caller, remote, wire_api, c
 
 
 def test_an_entry_is_encoded_once_and_forgotten_with_it():
-    serials = itertools.count()
+    serials = itertools.count(1)
     transcriber, dialect = Transcriber(lambda *_: next(serials)), Dialect(origin="here")
     entries = [user_says("a"), user_says("b")]
-    assert list(transcriber.pieces(entries, dialect)) == [0, 1]
+    assert list(transcriber.pieces(entries, dialect)) == [1, 2]
     entries[0] = user_says("c")
-    assert list(transcriber.pieces(entries, dialect)) == [2, 1]
+    assert list(transcriber.pieces(entries, dialect)) == [3, 2]
     entries.clear()
     assert len(transcriber) == 0
 

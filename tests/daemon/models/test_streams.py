@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from treadle.models.attempt import FORMATS
 from treadle.models.endpoint import resolve
 from treadle.models.failures import Rejection, explain
-from treadle.models.model import FORMATS
 from treadle.models.sse import EventSplitter
 from treadle.models.toolbox import Toolbox
 from treadle.text import codec
@@ -133,13 +133,16 @@ async def test_anthropic_gives_thinking_calls_and_usage_and_gets_its_thinking_ba
             {"type": "ping"},
             *block(2, use | {"id": "c1", "name": "a"}, *({"partial_json": c} for c in '{"x":1}')),
             *block(3, use | {"id": "c2", "name": "b"}),
-            *message_end("tool_use", output_tokens=3),
+            *message_end("tool_use", output_tokens=3, output_tokens_details={"thinking_tokens": 2}),
         ),
         stream(*saying("anthropic")),
     )
     response = await (model := caller("anthropic")).ask(tools=TOOLS)
     assert (model.got(Fragment), model.got(ToolCall)) == ([Fragment("summary", "hm")], CALLS)
-    tokens = Tokens(input_tokens=9, cached_input_tokens=4, output_tokens=3, total_tokens=12)
+    cache = {"cached_input_tokens": 4, "cache_write_input_tokens": 3}
+    tokens = Tokens(
+        input_tokens=9, **cache, output_tokens=3, reasoning_output_tokens=2, total_tokens=12
+    )
     assert response == ModelResponse(id="r1", tokens=tokens)
 
     entries = model.got(Thought | ToolCall)

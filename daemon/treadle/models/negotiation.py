@@ -1,0 +1,181 @@
+"""Gets one request past its provider, by changing it until it is taken.
+
+A refusal in known words is remedied at once. One in other words may be a passing fault, so it is
+first reported. If the thread's next request is refused too, that one steps down through what can
+be given up. A change is remembered only once a request with it has been answered, because a
+server's words can mislead.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import attrs
+import structlog
+
+from treadle.models import schemas
+from treadle.models.attempt import Attempt
+from treadle.models.dialect import Feature
+from treadle.models.endpoint import Endpoint
+from treadle.models.failures import Rejection, explain
+from treadle.models.images import fit_images
+from treadle.models.memory import Fitting, StandIns
+from treadle.models.quirks import Quirks
+from treadle.models.step_down import Step, steps
+from treadle.models.transcript import is_answer
+from treadle.models.wire import Emit, Ending, Options
+from treadle.text import codec
+from treadle_core.ports import ModelRequest, ModelResponse, Notice
+from treadle_core.values.entries import Message, Text
+from treadle_core.values.errors import ContextOverflow, HistoryRefused, ModelError
+
+if TYPE_CHECKING:
+    from treadle.models.http import Http
+
+log = structlog.get_logger()
+
+_ASK_FOR_JSON = "\n\nEnd this turn with only JSON that fits this JSON Schema:\n"
+
+
+@attrs.define(eq=False, kw_only=True)
+class Negotiation:
+    _endpoint: Endpoint
+    _options: Options
+    _request: ModelRequest
+    _fitting: Fitting
+    quirks: Quirks  # as far as they are known
+    _emit: Emit
+    _on_overflow: Callable[[Rejection], None]
+    _step: Step = attrs.field(default=Step(), init=False)
+    _steps: Iterator[Step] | None = attrs.field(default=None, init=False)
+    _cause: str = attrs.field(default="", init=False)  # of the refusal that began the steps
+    _refused_tools: dict[str, str] = attrs.field(factory=dict, init=False)
+    _refused_bodies: set[int] = attrs.field(factory=set, init=False)
+
+    async def run(self, http: "Http") -> tuple[ModelResponse, Ending]:
+        """Raises ModelError."""
+        warnings = await fit_images(self._fitted.entries, self._fitting, self.quirks.max_images)
+        attempt = self._attempt()
+        self._tell(*warnings)
+        while True:  # each round sends something new, and there is only so much to change
+            try:
+                answered = await attempt.send(http, self._emit)
+            except Rejection as rejection:
+                attempt = self._attempt_after(attempt, rejection)
+            else:
+                self._remember(attempt)
+                return answered
+
+    @property
+    def _fitted(self) -> ModelRequest:
+        entries = self._fitting.stand_ins.applied_to(self._request.entries)
+        if entries is self._request.entries:
+            return self._request
+        return attrs.evolve(self._request, entries=entries)
+
+    def _attempt(self) -> Attempt:
+        lacks = self.quirks.lacks | self._fitting.lacks | self._step.lacks
+        if self._needs_schema_in_words(lacks):
+            lacks |= {"output_schemas"}
+            self._ask_for_json()
+        request = self._fitted
+        if self._step.stand_ins:
+            entries = StandIns(self._step.stand_ins).applied_to(request.entries)
+            request = attrs.evolve(request, entries=entries)
+        refused_tools = self._fitting.refused_tools | self._refused_tools
+        return Attempt(self._endpoint, self._options, self.quirks, request, lacks, refused_tools)
+
+    def _needs_schema_in_words(self, lacks: frozenset[Feature]) -> bool:
+        if (schema := self._request.output_schema) is None:
+            return False
+        return "output_schemas" in lacks or ("open_schemas" in lacks and not schemas.closed(schema))
+
+    def _ask_for_json(self) -> None:
+        """The words stay with the message that they were added to, so later requests extend it."""
+        note = Text(text=_ASK_FOR_JSON + codec.dumps(self._request.output_schema))
+        asked = [e for e in self._fitted.entries if isinstance(e, Message) and e.role == "user"]
+        if asked and note not in (last := asked[-1]).content:
+            self._fitting.stand_ins.add([(last, attrs.evolve(last, content=(*last.content, note)))])
+            self._tell(
+                f"Model `{self._options.model}` of {self._endpoint} cannot be held to this output "
+                "schema. It is asked for it in words, so its answer may not fit."
+            )
+
+    def _attempt_after(self, refused: Attempt, rejection: Rejection) -> Attempt:
+        """Raises ModelError if there is nothing else to try."""
+        error = explain(rejection, self._endpoint, self._options.model)
+        if isinstance(error, ContextOverflow):
+            self._on_overflow(rejection)
+            raise error from None
+        if refused.has_output or not rejection.may_be_about_the_request:
+            raise error from None
+        self._refused_bodies.add(hash(refused.body))
+        for _ in self._changes(refused, rejection, error):
+            if hash((attempt := self._attempt()).body) not in self._refused_bodies:
+                return attempt
+        if self._may_step_down(rejection):
+            raise self._failure(error) from None
+        raise error from None
+
+    def _changes(self, refused: Attempt, rejection: Rejection, error: ModelError) -> Iterator[None]:
+        """Makes one more change each time it is resumed."""
+        limit = None if self._options.max_output_tokens else refused.options.max_output_tokens
+        while (more := self.quirks.after(rejection, refused.options.effort, limit)) != self.quirks:
+            self.quirks = more
+            yield
+        if not self._may_step_down(rejection):
+            return
+        if tool := refused.tool_blamed_by(rejection):
+            self._refused_tools[tool] = error.error.message
+            yield
+        if self._steps is None:
+            self._steps, self._cause = self._steps_for(rejection), error.error.message
+        for step in self._steps:
+            self._step = step
+            yield
+
+    def _may_step_down(self, rejection: Rejection) -> bool:
+        """Not for a fault in what the user set, which no other history would cure."""
+        set_by_user = ["service_tier", "response_format", "effort", *self._options.extra_body]
+        if self._options.max_output_tokens:
+            set_by_user += ["max_tokens", "max_output_tokens", "max_completion_tokens"]
+        named = "|".join(map(re.escape, set_by_user))
+        blames_history = rejection.blames_a_thought or rejection.blames_an_image
+        return rejection.is_refusal and (blames_history or not rejection.says(f"({named})\\b"))
+
+    def _steps_for(self, rejection: Rejection) -> Iterator[Step]:
+        blamed = {"thoughts": rejection.blames_a_thought, "images": rejection.blames_an_image}
+        possible = list(steps(self._fitted))
+        yield from (step for step in possible if blamed.get(step.subject))
+        if self._fitting.was_refused or self._fitting.has_stepped_down:
+            yield from (step for step in possible if not blamed.get(step.subject))
+
+    def _failure(self, error: ModelError) -> ModelError:
+        fitting, request = self._fitting, self._fitted
+        again = fitting.was_refused or fitting.has_stepped_down
+        fitting.was_refused = True
+        has_history = any(map(is_answer, request.entries))
+        if again and has_history:
+            self._tell(f"The history is refused in every form, so it is compacted: {self._cause}")
+            return HistoryRefused(error.error.message)
+        if not again and (has_history or any(steps(request))):
+            error.retry = "request"  # so that a turn that nobody watches gets to step down
+        return error
+
+    def _remember(self, attempt: Attempt) -> None:
+        fitting, step = self._fitting, self._step
+        fitting.was_refused = False
+        fitting.refused_tools |= self._refused_tools
+        if step.loss:
+            fitting.has_stepped_down = True
+            fitting.lacks |= step.lacks
+            fitting.stand_ins.add(step.stand_ins)
+            log.warning("model.stepped_down", model=self._options.model, loss=step.loss)
+            self._emit(Notice(f"In this thread {step.loss}, as {self._cause}"))
+        self._tell(*attempt.losses())
+
+    def _tell(self, *warnings: str) -> None:
+        for warning in warnings:
+            if warning not in self._fitting.told:
+                self._fitting.told.add(warning)
+                self._emit(Notice(warning))

@@ -1,0 +1,162 @@
+"""What one model at one server does not take: known from their names, or learnt from a refusal.
+
+A name may mislead, since gateways serve any model under any name. So only what does no harm
+elsewhere is assumed from a model's name, and all of it can also be learnt.
+"""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+import attrs
+
+from treadle.models.dialect import Feature
+from treadle.models.endpoint import Endpoint
+from treadle.models.failures import Rejection
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+_CLAUDE_VERSION = re.compile(
+    r"(?:claude|opus|sonnet|haiku|fable|mythos)-(\d\d?)(?!\d)(?:[.-](\d)(?!\d))?"
+)
+_OPENAI_MODEL = re.compile(r"(^|/)(gpt-\d|o\d|chatgpt|codex)")
+_MISTRAL_MODEL = re.compile(r"mistral|mixtral|ministral|magistral|devstral|codestral|pixtral")
+_OTHER_MODEL = re.compile(r"claude|gemini|gemma|deepseek|stral|qwen|grok|kimi|glm|llama|minimax")
+
+_UNWANTED = r"(not (supported|permitted|allowed|available)|unsupported|unavailable|unknown)"
+
+# How servers say that they, or the model, cannot do something that a request can do without.
+_LACKS: dict[Feature, str] = {
+    "effort_with_tools": r"(tools|functions?)\b.*effort|effort.*\b(tools|functions?)\b",
+    "many_tools": r"tools.*(array too long|at most 128|maximum.* 128)|128 (tools|functions)",
+    "tools": r"does not support tools|enable-auto-tool-choice|requires --jinja|support tool use",
+    "rich_schemas": r"function_declarations",
+    "odd_parameter_names": r"property keys should match",
+    "long_call_ids": r"call.?id.*(length of 9|\b(9|nine) (char|letter|alphanum))",
+    "unsigned_calls": r"(missing|without).*thought.signature",
+    "user_after_result": r"role\W+user\W.*after role\W+tool",
+    "bare_answers": r"reasoning_content.*(passed back|missing|required)|missing.*reasoning_content",
+    "images": r"image input is not supported|not support (image|vision|multimodal)"
+    r"|support image input|not a multimodal model|image_url is only supported"
+    r"|unknown variant .image_url",
+    "open_schemas": r"output(_config\.format|_format)?.schema",
+    "output_schemas": rf"(response_format|json_schema|output_config\.format).*{_UNWANTED}"
+    r"|not support.*(response.format|json.schema|structured output|output format)|json_object",
+    "extensions": r"unknown input item type|cannot determine type of 'item'"
+    r"|'type' of tool must be 'function'|invalid value: '(custom|namespace)'",
+    "adaptive_thinking": r"adaptive thinking is not supported|not support the effort parameter",
+    "summaries": r"reasoning\.summary|reasoning summar|thinking\.\S*display",
+    "encrypted_reasoning": r"encrypted content is not supported",
+    "reasoning": r"does not support thinking|(unsupported parameter"
+    r"|unrecognized request argument supplied): '?reasoning(?!\.summary)",
+    "max_tokens": r"max_completion_tokens\W* instead|use \W?max_completion_tokens",
+    "stream_options": r"stream_options",
+    "parallel_tool_calls": r"parallel_tool_calls",
+    "cache_key": r"prompt_cache_key",
+    "cache_markers": r"cache_control",
+}
+
+
+@attrs.frozen(kw_only=True)
+class Quirks:
+    lacks: frozenset[Feature] = frozenset()
+    refused_efforts: frozenset[str] = frozenset()
+    max_output_tokens: int | None = None  # sent where the format demands a figure
+    max_images: int = 100
+    thinks_unasked: bool = False
+
+    @property
+    def efforts(self) -> list[str]:
+        return [effort for effort in EFFORTS if effort not in self.refused_efforts]
+
+    def effort_for(self, wanted: str | None) -> str | None:
+        """The nearest that the model takes. Of two as near, the one closer to the middle."""
+        if wanted is None or wanted not in self.refused_efforts:
+            return wanted
+        if wanted == "none" and not self.thinks_unasked:
+            return None
+        at, middle = EFFORTS.index(wanted), EFFORTS.index("medium")
+        others = [EFFORTS.index(effort) for effort in self.efforts if effort != "none"]
+        others.sort(key=lambda other: (abs(other - at), abs(other - middle)))
+        return EFFORTS[others[0]] if others else None
+
+    def after(self, rejection: Rejection, effort: str | None, limit: int | None) -> "Quirks":
+        """What is learnt from a refusal of a request with that effort and that default limit."""
+        for feature, pattern in _LACKS.items():
+            if feature not in self.lacks and rejection.says(pattern):
+                return attrs.evolve(self, lacks=self.lacks | {feature})
+        if effort in EFFORTS and rejection.says(rf"effort|disabled|not support\w* \W?{effort}\b"):
+            listed = {name for name in EFFORTS if rejection.says(rf"\b{name}\b")} - {effort}
+            refused = set(EFFORTS) - listed if len(listed) > 1 else {str(effort)}
+            return attrs.evolve(self, refused_efforts=self.refused_efforts | refused)
+        if limit and rejection.says("max_tokens"):
+            figures = map(int, re.findall(r"(?<![\w-])\d{4,7}\b", rejection.words.replace(",", "")))
+            if lower := [figure for figure in figures if figure < limit]:
+                return attrs.evolve(self, max_output_tokens=max(lower))
+        return self
+
+
+def known_quirks(endpoint: Endpoint, model: str) -> Quirks:
+    model, wire_api = model.lower(), endpoint.settings.wire_api
+    if wire_api == "anthropic":
+        return _of_claude(model)
+    if wire_api == "responses":
+        # Other vendors' servers may pass over a namespace of tools without a word.
+        return Quirks(lacks=frozenset(["extensions"] if _OTHER_MODEL.search(model) else []))
+    lacks = frozenset(_lacking_in_chat(endpoint, model))
+    return Quirks(lacks=lacks, max_images=8 if "long_call_ids" in lacks else 100)
+
+
+def _of_claude(model: str) -> Quirks:
+    lacks: set[Feature] = {"odd_parameter_names", "open_schemas"}
+    if not (version := _claude_version(model)):
+        return Quirks(lacks=frozenset(lacks), refused_efforts=frozenset(["none", "minimal"]))
+    refused = {"minimal"}
+    if version < (4, 6):
+        lacks.add("adaptive_thinking")
+    elif version < (4, 7):
+        refused.add("xhigh")
+    if version >= (5, 1):
+        lacks.add("moved_thoughts")
+    if version < (5, 0) or re.search("fable|mythos", model):
+        refused.add("none")  # the former need no telling, and the latter always think
+    return Quirks(
+        lacks=frozenset(lacks),
+        refused_efforts=frozenset(refused),
+        max_output_tokens=128_000 if version >= (4, 6) else 64_000 if version >= (4, 5) else None,
+        thinks_unasked=version >= (5, 0),
+    )
+
+
+def _claude_version(model: str) -> tuple[int, int] | None:
+    found = _CLAUDE_VERSION.search(model)
+    return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+def _lacking_in_chat(endpoint: Endpoint, model: str) -> Iterator[Feature]:
+    host = urlsplit(endpoint.address).hostname or ""
+
+    def served_by(vendor: str) -> bool:
+        return vendor in host or vendor in endpoint.name.lower()
+
+    is_openai = _OPENAI_MODEL.search(model) or host == "api.openai.com"
+    if is_openai:
+        yield "many_tools"
+        if "/" not in model and not model.startswith(("gpt-3", "gpt-4")):
+            yield "max_tokens"
+    if not (is_openai or served_by("openrouter") or host == "api.mistral.ai"):
+        yield "cache_key"  # many servers refuse a field that they do not know
+    if "claude" in model:
+        yield from _of_claude(model).lacks - {"adaptive_thinking"}
+    elif not (model.startswith("qwen/") and served_by("openrouter")):
+        yield "cache_markers"
+    if "gemini" in model or served_by("generativelanguage"):
+        yield "unsigned_calls"
+    if model.startswith("deepseek-") or served_by("deepseek"):
+        yield "bare_answers"
+    if served_by("deepseek"):
+        yield from ("output_schemas", "many_tools")
+    if _MISTRAL_MODEL.search(model) or served_by("mistral"):
+        yield from ("long_call_ids", "user_after_result")
+    if host == "api.mistral.ai":
+        yield "stream_options"

@@ -1,0 +1,10 @@
+"""Mocks that refuse what the hosted model services refuse, and one long job to run on them.
+
+The rules are from the vendors' documentation and SDK types. None was tried on a live service.
+"""
+
+from .anthropic import Anthropic
+from .chat import DeepSeek, Gemini, Mistral, Ollama, OpenAIChat, OpenRouter
+from .responses import OpenAIResponses
+
+SERVICES = [Anthropic, OpenAIResponses, OpenAIChat, OpenRouter, Gemini, DeepSeek, Mistral, Ollama]

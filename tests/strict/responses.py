@@ -1,0 +1,109 @@
+"""OpenAI's Responses API, and the rules that it shares with their Chat Completions."""
+
+import json
+import re
+
+from .service import Block, Prompt, Refused, Service, digest, require, schemas_within
+
+_BUILT_IN = ("web", "browser", "python", "image_gen", "functions")
+
+
+def check_function(name, schema):
+    require(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII), "Invalid name: does not match pattern")
+    fault = f"Invalid schema for function '{name}'"
+    combined = schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}
+    require(schema.get("type") == "object" and not combined, f"{fault}: must be a plain object")
+    for each in schemas_within(schema):
+        require(each.get("type") != "array" or "items" in each, f"{fault}: array missing items")
+
+
+def check_strictness(described):
+    for each in schemas_within(described["schema"]) if described.get("strict") else ():
+        if each.get("type") == "object":
+            whole = set(each.get("required", ())) == set(each.get("properties", ()))
+            closed = each.get("additionalProperties") is False
+            require(whole and closed, "Invalid schema for response_format 'output'")
+
+
+def check_effort(effort):
+    supported = "Supported values are: 'none', 'low', 'medium', 'high', and 'xhigh'."
+    known = effort is None or f"'{effort}'" in supported
+    require(known, f"Unsupported value: '{effort}'. {supported}", param="reasoning.effort")
+
+
+def check_arguments(arguments):
+    try:
+        json.loads(arguments)
+    except ValueError:
+        raise Refused("The arguments of a call are not JSON.") from None
+
+
+class OpenAIResponses(Service):
+    name, model, wire_api = "gpt", "gpt-5.6", "responses"
+    needs_key, write_price = True, 1.25
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._phases = {}
+
+    def overflow(self, tokens):
+        raise Refused("Your input is more than this model takes.", code="context_length_exceeded")
+
+    def read(self, body):
+        check_effort(body.get("reasoning", {}).get("effort"))
+        require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens is below 16")
+        if described := body.get("text", {}).get("format"):
+            check_strictness(described)
+        tools = [each for tool in body.get("tools", []) for each in self._functions(tool)]
+        blocks, due = [Block("tool", tool) for tool in body.get("tools", [])], set()
+        for item in body["input"]:
+            require("id" not in item, "Item not found: items are not kept when `store` is false.")
+            if item["type"].endswith("_output"):
+                require(item["call_id"] in due, "No tool call found for this output.")
+                due.remove(item["call_id"])
+            elif "call_id" in item:
+                require(len(item["call_id"]) <= 64, "call_id is too long")
+                check_arguments(item.get("arguments", "{}"))
+                due.add(item["call_id"])
+            blocks += self._blocks_of(item)
+        require(not due, "No tool output found for a function call.")
+        return Prompt(blocks, tools, bool(described))
+
+    def _functions(self, tool, namespace=None):
+        if tool["type"] == "namespace":
+            require(tool.get("description"), "A namespace needs a description.")
+            require(tool["name"] not in _BUILT_IN, f"The namespace {tool['name']} is reserved.")
+            return [each for f in tool["tools"] for each in self._functions(f, tool["name"])]
+        if tool["type"] == "function":
+            check_function(tool["name"], tool["parameters"])
+        return [(namespace, tool["name"])]
+
+    def _blocks_of(self, item):
+        if item["type"] == "reasoning":
+            sound = item.get("encrypted_content") == digest(self.url, item["summary"])
+            require(sound, "It could not be verified.", code="invalid_encrypted_content")
+        if item.get("role") == "assistant":
+            phase = self._phases.get(item["content"][0]["text"])
+            require(phase in (None, item.get("phase")), "A message came back without its phase.")
+        kind = item.get("role") or ("result" if "output" in item else "assistant")
+        if isinstance(parts := item.get("content") or item.get("output"), list):
+            return [Block("image" if "image_url" in part else kind, part) for part in parts]
+        return [Block(kind, item)]
+
+    def write(self, reply, prompt, usage, body):
+        summary = [{"type": "summary_text", "text": f"Thought {next(self.serials)}."}]
+        items = [{"type": "reasoning", "id": "rs_1", "summary": summary}]
+        if "reasoning.encrypted_content" in body.get("include", ()):
+            items[0]["encrypted_content"] = digest(self.url, summary)
+        if reply.text:
+            phase = self._phases[reply.text] = "commentary" if reply.calls else "final_answer"
+            content = [{"type": "output_text", "text": reply.text}]
+            items.append({"type": "message", "id": "msg_1", "phase": phase, "content": content})
+        for name, arguments in reply.calls:
+            namespace, name = prompt.tool(name)
+            call = {"call_id": f"call_{next(self.serials):024}", "arguments": json.dumps(arguments)}
+            items.append({"type": "function_call", "name": name, "namespace": namespace, **call})
+        yield from ({"type": "response.output_item.done", "item": item} for item in items)
+        details = {"cached_tokens": usage.read, "cache_write_tokens": usage.written}
+        counts = {"input_tokens": usage.total, "input_tokens_details": details, "output_tokens": 20}
+        yield {"type": "response.completed", "response": {"status": "completed", "usage": counts}}
