@@ -32,6 +32,25 @@ def describe(
     return {"config": config, "origins": origins, "layers": layers if include_layers else None}
 
 
+def requirements(configuration: Configuration) -> Table | None:
+    """What a client's menus need of them."""
+    if not (all_of := configuration.requirements):
+        return None
+
+    def allowed(setting: str) -> list[str] | None:
+        lists = [each.allowed[setting] for each in all_of if setting in each.allowed]
+        if not lists:
+            return None
+        return [v for v in lists[0] if v != "external-sandbox" and all(v in each for each in lists)]
+
+    return {
+        "allowedApprovalPolicies": allowed("approval_policy"),
+        "allowedApprovalsReviewers": allowed("approvals_reviewer"),
+        "allowedSandboxModes": allowed("sandbox_mode"),
+        "allowManagedHooksOnly": any(each.managed_hooks_only for each in all_of),
+    }
+
+
 def _disabled(folder: CodexFolder) -> Table:
     """Its file is not opened, so the layer is shown as empty."""
     name = {"type": "project", "dotCodexFolder": str(folder.path)}

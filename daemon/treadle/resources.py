@@ -2,13 +2,16 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping, Sequence
 from pathlib import Path
 
 import attrs
 import trio
 
+from treadle import safeguards
 from treadle.accounts import Accounts
+from treadle.hooks.runner import Runner
+from treadle.hooks.thread_hooks import ThreadHooks
 from treadle.mcp_servers.lease import Lease, open_lease
 from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.memory import ThreadMemory
@@ -19,17 +22,21 @@ from treadle.processes.launcher import Launcher
 from treadle.prompt import inputs, setup
 from treadle.prompt.project_files import ProjectFileReader, ProjectFiles
 from treadle.prompt.shared_reads import SharedReads
+from treadle.safeguards import Safeguards
 from treadle.sandbox.boundary import Boundaries
 from treadle.sandbox.errors import SandboxUnavailable
 from treadle.tools.agents import agent_tools
 from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
 from treadle.tools.gate import Gate
+from treadle.tools.guarded import guarded
 from treadle.tools.repeats import fingerprint
 from treadle.tools.terminals import Terminals
+from treadle_config import restrictions
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
+from treadle_config.project_settings import Project
 from treadle_config.settings import Settings
 from treadle_core.manager import Manager
 from treadle_core.ports import Model
@@ -49,6 +56,7 @@ from treadle_core.values.settings import ReadOnly, ThreadSettings
 async def open_shared_resources(
     *,
     configuration: Callable[[], Configuration],
+    projects: MutableMapping[str, Project],
     folders: Folders,
     environ: Mapping[str, str],
     providers: Providers,
@@ -58,7 +66,7 @@ async def open_shared_resources(
     launcher = Launcher(environ)
     async with contextlib.aclosing(launcher.spawner), open_pool(environ, launcher.spawner) as pool:
         yield SharedResources(
-            configuration, folders, environ, providers, private_paths, launcher, pool
+            configuration, projects, folders, environ, providers, private_paths, launcher, pool
         )
 
 
@@ -67,6 +75,7 @@ class SharedResources:
     """What all threads share."""
 
     _configuration: Callable[[], Configuration]
+    _projects: MutableMapping[str, Project]
     folders: Folders
     _environ: Mapping[str, str]
     providers: Providers
@@ -80,7 +89,14 @@ class SharedResources:
     async def open(
         self, accounts: Accounts, manager: Manager, thread: Thread
     ) -> AsyncIterator["ThreadResources"]:
-        settings = self.settings_for(thread.first_settings)
+        found = await self.read_safeguards(thread.first_settings)
+        settings = self.settings_for(thread.first_settings, found)
+        hooks = ThreadHooks(
+            thread,
+            Runner(
+                self.launcher, lambda: child_environment(self._environ, self._secrets(settings))
+            ),
+        )
         context = ToolContext(
             settings=settings,
             launcher=self.launcher,
@@ -89,7 +105,9 @@ class SharedResources:
             boundaries=self.new_boundaries(settings),
             enclosure=await self.new_enclosure(settings),
             terminals=Terminals(thread, settings.background_command_grace_secs),
-            gate=Gate(thread.halt, lambda turn: self.of(thread.id).model(turn)),
+            gate=Gate(
+                thread.halt, lambda turn: self.of(thread.id).model(turn), hooks, self.folders
+            ),
         )
         async with (
             contextlib.aclosing(context.enclosure),
@@ -97,21 +115,41 @@ class SharedResources:
             open_lease(self.mcp_pool, settings.mcp_servers, thread, context.gate) as mcp,
         ):
             self._open[thread.id] = ThreadResources(
-                self, accounts, manager, thread, context, mcp, thread.first_settings.config
+                self, accounts, manager, thread, context, mcp, thread.first_settings.config, found
             )
+            self._open[thread.id].use(found, thread.first_settings)
             try:
                 yield self._open[thread.id]
             finally:
                 del self._open[thread.id]
+                await hooks.aclose()
 
     def of(self, thread_id: ThreadId) -> "ThreadResources":
         if thread_id not in self._open:
             raise NotLoaded(thread_id)
         return self._open[thread_id]
 
-    def settings_for(self, thread: ThreadSettings) -> Settings:
+    async def read_safeguards(self, thread: ThreadSettings) -> Safeguards:
+        """Raises Refusal if they are unusable, or hold a restriction that cannot be enforced."""
         try:
-            return self._configuration().for_thread(thread.config)
+            found = await trio.to_thread.run_sync(
+                safeguards.read_for, self._configuration(), thread, abandon_on_cancel=True
+            )
+        except SettingsError as error:
+            raise Refusal(str(error)) from None
+        return found
+
+    def remember(self, cwd: str, project: Project) -> None:
+        self._projects[cwd] = project
+
+    def read_safeguards_again(self) -> None:
+        """Each loaded thread does so at its next turn."""
+        for resources in self._open.values():
+            resources.forget_safeguards()
+
+    def settings_for(self, thread: ThreadSettings, found: Safeguards) -> Settings:
+        try:
+            return found.configuration.for_thread(thread.config)
         except SettingsError as error:
             raise Refusal(str(error)) from None
 
@@ -170,12 +208,29 @@ class ThreadResources:
     context: ToolContext
     mcp: Lease
     _config: Mapping[str, Json]  # the thread's own keys, as the context has them
+    safeguards: Safeguards
+    _read_for: tuple[object, ...] = attrs.field(default=(), init=False)
+    _warned: set[str] = attrs.field(factory=set, init=False)
     _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
     _memory: ThreadMemory = attrs.field(init=False)
 
     @_memory.default
     def _new_memory(self) -> ThreadMemory:
         return ThreadMemory(cache_key=self._thread.id)
+
+    @property
+    def hooks(self) -> ThreadHooks:
+        return self.context.gate.hooks
+
+    def use(self, found: Safeguards, thread: ThreadSettings) -> None:
+        self.safeguards, self._read_for = found, (thread.cwd, thread.config, thread.sandbox)
+        self._shared.remember(thread.cwd, found.project)
+        self.context.gate.use(found.rules, restrictions.never_asked(found.configuration, thread))
+        self.hooks.use(found.hooks, thread.cwd)
+
+    def forget_safeguards(self) -> None:
+        self._read_for = ()
+        self.hooks.expect_change()
 
     def model(self, settings: ThreadSettings) -> Model:
         own = self._context_for(settings).settings
@@ -191,6 +246,22 @@ class ThreadResources:
         return await self._accounts.spent_today()
 
     async def prepare(self, turn: ActiveTurn) -> TurnSetup:
+        await self._follow(turn)
+        setup = await self._setup_for(turn)
+        return guarded(setup, self.context.settings.features, self.context.gate)
+
+    async def _follow(self, turn: ActiveTurn) -> None:
+        """A thread that has moved to another project must not keep what the last one allowed."""
+        thread = self._thread.settings if turn.kind == "review" else turn.settings
+        if (thread.cwd, thread.config, thread.sandbox) != self._read_for:
+            self.use(await self._shared.read_safeguards(thread), thread)
+            self._take_settings(thread)
+        for problem in self.safeguards.problems:
+            if problem.message not in self._warned:
+                self._warned.add(problem.message)
+                turn.emit(Warned(turn_id=turn.id, message=problem.message))
+
+    async def _setup_for(self, turn: ActiveTurn) -> TurnSetup:
         guarded = self._context_for(turn.settings).settings.loop_guard
         return attrs.evolve(await self._prepare(turn), fingerprint=fingerprint if guarded else None)
 
@@ -225,14 +296,18 @@ class ThreadResources:
         return await inputs.read_input(content, cwd, draw)
 
     async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
+        await self._follow(turn)
         return await run_user_shell(self._context_for(turn.settings), turn, command, timeout_ms)
 
     def _context_for(self, turn: ThreadSettings) -> ToolContext:
         """A client may change a loaded thread's `config`. Its servers stay until it unloads."""
         if turn.config != self._config:
-            servers = self.context.settings.mcp_servers
-            settings = attrs.evolve(self._shared.settings_for(turn), mcp_servers=servers)
-            self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
-            self.context.boundaries.settings = settings.sandbox
-            self.context.enclosure.settings = settings
+            self._take_settings(turn)
         return self.context
+
+    def _take_settings(self, turn: ThreadSettings) -> None:
+        settings = self._shared.settings_for(turn, self.safeguards)
+        settings = attrs.evolve(settings, mcp_servers=self.context.settings.mcp_servers)
+        self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
+        self.context.boundaries.settings = settings.sandbox
+        self.context.enclosure.settings = settings

@@ -16,12 +16,14 @@ from treadle.logs import Logs
 from treadle.models.providers import Providers
 from treadle.resources import SharedResources
 from treadle.store.database import Database
-from treadle_config import loader
+from treadle_config import loader, restrictions
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
+from treadle_config.project_settings import Project, read_project
 from treadle_core.manager import Manager
 from treadle_core.threads.thread import Policy
+from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.settings import ThreadSettings
 from treadle_core.values.settings_patch import SettingsPatch
@@ -48,6 +50,8 @@ class Setup:
     cwd: str
     is_service: bool
     configuration: Configuration
+    # By directory, as last read for a thread that is still loaded.
+    projects: WeakValueDictionary[str, Project] = attrs.field(factory=WeakValueDictionary)
 
     @property
     def policy(self) -> Policy:
@@ -60,7 +64,15 @@ class Setup:
         )
 
     def patched(self, settings: ThreadSettings, patch: SettingsPatch) -> ThreadSettings:
-        return thread_settings.patched(self.configuration, settings, patch)
+        project = self.projects.get(patch.cwd or settings.cwd) or Project()
+        try:
+            result = thread_settings.patched(
+                self.configuration.with_project(project), settings, patch
+            )
+            restrictions.check_thread(self.configuration, result)
+        except SettingsError as error:
+            raise Refusal(str(error)) from None
+        return result
 
     def log_warnings(self) -> None:
         for warning in self.configuration.warnings:
@@ -77,6 +89,8 @@ class Daemon:
     resources: SharedResources
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
+    rejected_settings: str | None = attrs.field(default=None, init=False)  # why, at the last reload
+    _stamps: loader.Stamps | None = attrs.field(default=None, init=False)  # of those rejected
     _edit_locks: WeakValueDictionary[ThreadId, trio.StrictFIFOLock] = attrs.field(
         factory=WeakValueDictionary, init=False
     )
@@ -94,6 +108,27 @@ class Daemon:
         """Keeps changes to a thread's description, from any client, in the order stored."""
         return self._edit_locks.setdefault(thread_id, trio.StrictFIFOLock())
 
+    async def configuration_at(self, cwd: str, own_keys: Mapping[str, object]) -> Configuration:
+        """With the settings of the project there, if it is trusted. Raises Refusal."""
+        configuration = self.configuration
+        try:
+            settings = configuration.for_thread(own_keys)
+            if not settings.projects:  # so none is trusted
+                return configuration
+            project = await trio.to_thread.run_sync(
+                read_project, self.folders, settings, cwd, abandon_on_cancel=True
+            )
+            return configuration.with_project(project)
+        except SettingsError as error:
+            raise Refusal(f"Invalid request: {error}") from None
+
+    async def refresh(self) -> None:
+        """Reload if a file has changed, so that no new thread misses a restriction or a trust."""
+        paths = [*self.configuration.stamps]
+        stamps = await trio.to_thread.run_sync(loader.stamps_of, paths, abandon_on_cancel=True)
+        if stamps not in (self.configuration.stamps, self._stamps) and await self.reload():
+            self._stamps = stamps
+
     async def reload(self) -> str | None:
         """Read the settings again, for threads loaded from now on.
 
@@ -108,7 +143,9 @@ class Daemon:
                 )
             except SettingsError as error:
                 log.error("settings.rejected", problem=str(error))
+                self.rejected_settings = f"{error}; the settings as they were before still hold"
                 return str(error)
+        self.rejected_settings = self._stamps = None
         self.manager.policy = setup.policy
         self.logs.set_level(self.configuration.settings.log_level)
         log.info("settings.reloaded")

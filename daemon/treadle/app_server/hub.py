@@ -107,7 +107,7 @@ class Hub:
         with contextlib.suppress(KeyError, Refusal):
             thread, asked = self.questions[RequestId(str(request_id))]
             try:
-                reply = codec.structure(result, type(asked.question.denial()))
+                reply = notifications.reply_to(asked, result)
             except codec.DecodeError:
                 ids = thread.state.log_ids(asked.turn_id)
                 log.warning("answer.unusable", request_id=asked.request_id, **ids)

@@ -7,9 +7,9 @@ import attrs
 
 from treadle.models import responses_items
 from treadle.rpc import jsonrpc
-from treadle.text import codec
+from treadle.text import codec, lenient
 from treadle_core.threads.thread import Thread
-from treadle_core.values import events, questions, records
+from treadle_core.values import events, hook_runs, questions, records
 from treadle_core.values.events import Event
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import Turn
@@ -19,6 +19,8 @@ Notification = tuple[str, object]
 
 # Withheld from a client that did not ask for the experimental API.
 EXPERIMENTAL = frozenset({"thread/settings/updated"})
+
+_AMENDMENT = "acceptWithExecpolicyAmendment"
 
 # For each kind of delta: its method, and the name of its index if it has one.
 _DELTAS = {
@@ -39,6 +41,8 @@ _PLAIN: dict[type, str] = {
     events.StdinWritten: "item/commandExecution/terminalInteraction",
     events.ToolProgressed: "item/mcpToolCall/progress",
     events.McpServerChanged: "mcpServer/startupStatus/updated",
+    hook_runs.HookStarted: "hook/started",
+    hook_runs.HookCompleted: "hook/completed",
 }
 _QUESTIONS: dict[type, str] = {
     questions.CommandApproval: "item/commandExecution/requestApproval",
@@ -99,10 +103,28 @@ def for_question(thread_id: ThreadId, asked: events.Asked) -> Notification:
     params = {"threadId": thread_id, "turnId": asked.turn_id, "startedAtMs": asked.at_ms}
     fields = codec.fields_of(asked.question)
     if isinstance(asked.question, questions.CommandApproval):
-        fields["availableDecisions"] = ["accept", "acceptForSession", "decline", "cancel"]
+        del fields["eachTime"]
+        fields["availableDecisions"] = _decisions(asked.question)
         script = shlex.split(asked.question.command)[-1]  # without its shell, as in the item
         fields["commandActions"] = [{"type": "unknown", "command": script}]
     return _QUESTIONS[type(asked.question)], params | fields
+
+
+def _decisions(question: questions.CommandApproval) -> list[object]:
+    if question.each_time:
+        return ["accept", "cancel"]
+    words = question.proposed_execpolicy_amendment
+    always = [{_AMENDMENT: {"execpolicy_amendment": words}}] if words else []
+    return ["accept", "acceptForSession", *always, "decline", "cancel"]
+
+
+def reply_to(asked: events.Asked, result: object) -> object:
+    """A client's answer as the turn takes it. Raises DecodeError."""
+    amendment = lenient.obj(lenient.obj(result).get("decision")).get(_AMENDMENT)
+    if amendment is not None and isinstance(asked.question, questions.CommandApproval):
+        words = lenient.obj(amendment).get("execpolicy_amendment")
+        result = {"decision": "accept", "alwaysAllow": words}
+    return codec.structure(result, type(asked.question.denial()))
 
 
 def encode_question(thread_id: ThreadId, asked: events.Asked) -> bytes:

@@ -55,6 +55,13 @@ def _logs(parser: Parser) -> None:
     parser.add_argument("--file", type=Path, metavar="PATH", help="read this JSON-lines file")
 
 
+def _trust(parser: Parser) -> None:
+    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: this one")
+    answer = parser.add_mutually_exclusive_group()
+    answer.add_argument("-y", "--yes", action="store_true", help="trust it without being asked")
+    answer.add_argument("--revoke", action="store_true", help="no longer trust it")
+
+
 def _listeners(parser: Parser) -> None:
     parser.add_argument(
         "--listen",
@@ -240,6 +247,12 @@ GROUPS: dict[str, Sequence[Command]] = {
         Command("unload", "unload an idle thread now", "actions.unload", [add_thread, add_client]),
     ),
     "Set up and check": (
+        Command(
+            "trust",
+            "show a project's settings, rules and hooks, and accept them",
+            "trust.trust",
+            [_trust, add_json],
+        ),
         Command(
             "login",
             "store an OpenAI API key",

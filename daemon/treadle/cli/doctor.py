@@ -91,6 +91,7 @@ async def _check_all(configuration: Configuration) -> list[Finding]:
         open_providers(configuration.environ) as providers,
         open_shared_resources(
             configuration=lambda: configuration,
+            projects={},
             folders=configuration.folders,
             environ=configuration.environ,
             providers=providers,

@@ -18,6 +18,7 @@ _AWAITED = {
     "tool": "The tool {}",
     "agents": "The sub-agents {}",
     "store": "The store",
+    "hook": "A {} hook",
 }
 
 

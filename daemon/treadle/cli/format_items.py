@@ -45,6 +45,8 @@ def activity(item: Object) -> str | None:
             return " ".join([item["tool"], *map(short, item["receiverThreadIds"])])
         case "imageView":
             return f"view {item['path']}"
+        case "hookPrompt":
+            return f"go on, as a hook says: {one_line(item['fragments'][0]['text'])}"
         case "contextCompaction":
             return "compact the context"
     return None

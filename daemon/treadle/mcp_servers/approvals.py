@@ -1,37 +1,47 @@
 """When a server's tool needs approval, and how that is asked. No sandbox holds a server back."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from treadle.sandbox.boundary import is_sandboxed
+from treadle.text import lenient
 from treadle.tools.gate import Proposal
 from treadle.tools.policy import Ruling
+from treadle_config.settings import McpApprovalMode, McpServerSettings
 from treadle_core.values.items import McpToolCall
 from treadle_core.values.questions import Elicitation
 from treadle_core.values.settings import ThreadSettings
 
 
-def is_read_only(tool: Mapping[str, Any]) -> bool:
-    return bool(tool.get("annotations", {}).get("readOnlyHint"))
+def is_read_only(tool: Mapping[str, object]) -> bool:
+    return bool(lenient.obj(tool.get("annotations")).get("readOnlyHint"))
 
 
-def ruling_on(tool: Mapping[str, Any], settings: ThreadSettings) -> Ruling:
-    if is_read_only(tool) or settings.approval_policy == "never":
+def mode_of(tool: str, server: McpServerSettings) -> McpApprovalMode:
+    own = server.tools.get(tool)
+    return (own and own.approval_mode) or server.default_tools_approval_mode
+
+
+def ruling_on(
+    tool: Mapping[str, object], mode: McpApprovalMode, settings: ThreadSettings
+) -> Ruling:
+    if mode == "prompt" or (mode == "writes" and not is_read_only(tool)):
+        return "refuse" if settings.approval_policy == "never" else "ask"
+    if mode == "approve" or is_read_only(tool) or settings.approval_policy == "never":
         return "run"
     asks = settings.approval_policy == "untrusted" or is_sandboxed(settings.sandbox)
     return "ask" if asks else "run"
 
 
-def proposal_for(item: McpToolCall) -> Proposal:
+def proposal_for(item: McpToolCall, mode: McpApprovalMode) -> Proposal:
     return Proposal(
         item_id=item.id,
-        question=_question(item),
+        question=_question(item, lasting=mode == "auto"),
         action={"type": "mcpToolCall", "server": item.server, "toolName": item.tool},
-        covers={(item.type, item.server, item.tool)},
+        covers={(item.type, item.server, item.tool)} if mode == "auto" else None,
     )
 
 
-def _question(item: McpToolCall) -> Elicitation:
+def _question(item: McpToolCall, *, lasting: bool) -> Elicitation:
     """The wire has no request for this approval. Clients know it as a marked, empty form."""
     return Elicitation(
         server_name=item.server,
@@ -39,7 +49,7 @@ def _question(item: McpToolCall) -> Elicitation:
         requested_schema={"type": "object", "properties": {}},
         meta={
             "codex_approval_kind": "mcp_tool_call",
-            "persist": "session",
+            **({"persist": "session"} if lasting else {}),
             "tool_params": item.arguments,
         },
     )

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 import attrs
 
 from treadle.mcp_servers import results
-from treadle.mcp_servers.approvals import is_read_only, proposal_for, ruling_on
+from treadle.mcp_servers.approvals import is_read_only, mode_of, proposal_for, ruling_on
 from treadle.mcp_servers.failures import Failure
 from treadle.mcp_servers.supervisor import Supervisor
 from treadle.text import codec
@@ -43,8 +43,9 @@ class ServerTool:
         name, arguments = self.spec.name, _arguments(call)
 
         async def work(item: McpToolCall) -> Object:
-            ruling = ruling_on(self._tool, turn.settings)
-            await self._gate.require(ruling, proposal_for(item), call, turn)
+            mode = mode_of(name, self._server.settings)
+            ruling = ruling_on(self._tool, mode, turn.settings)
+            await self._gate.require(ruling, proposal_for(item, mode), call, turn)
             with contextlib.closing(_Progress(turn, item)) as progress, _waiting(turn, item):
                 return await self._server.request(
                     lambda link: link.call_tool(name, arguments, progress.report), turn

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import termios
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -41,6 +42,7 @@ class Job:
         cwd: str,
         env: Mapping[str, str],
         pass_fds: Sequence[int] = (),
+        stdin: int = subprocess.DEVNULL,
     ) -> "Job":
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
 
@@ -51,7 +53,7 @@ class Job:
                 return ends
 
             reader, writer = connect(os.openpty() if wiring == "terminal" else os.pipe())
-            outputs, streams = [reader], {"stdout": writer, "stderr": writer}
+            outputs, streams = [reader], {"stdin": stdin, "stdout": writer, "stderr": writer}
             if wiring == "terminal":
                 termios.tcsetwinsize(writer, TERMINAL_SIZE)
                 streams["stdin"] = writer

@@ -40,6 +40,7 @@ def compose(settings: ThreadSettings, context: ToolContext, project: ProjectFile
         "the list of skills": _skills(project),
         "the directory": f"Working directory: {settings.cwd}\nShell: {context.launcher.shell}",
         "the permissions": _permissions(settings, context.settings.sandbox),
+        "the allowed commands": context.gate.rules.note(),
         f"{settings.mode} mode": mode,
     }
     return _circumstances(settings, BASE, topics)

@@ -73,6 +73,7 @@ class Connection:
     unsent_notification_bytes: int = attrs.field(default=0, init=False)
     _outbox: deque[_Batch] = attrs.field(factory=deque, init=False)
     _filled: trio.Event = attrs.field(factory=trio.Event, init=False)
+    config_warnings: set[str] = attrs.field(factory=set, init=False)  # that it has been sent
     finishing: bool = attrs.field(default=False, init=False)
 
     def reply(self, message: bytes) -> None:

@@ -13,6 +13,8 @@ from treadle.rules.scripts import Words
 
 Decision: TypeAlias = Literal["allow", "prompt", "forbidden"]
 
+MAX_PREFIXES_TOLD = 100
+
 # A program elsewhere could be one that the model has just written under an allowed name.
 _SYSTEM_FOLDERS = frozenset(
     f"{top}/{x}bin" for top in ("", "/usr", "/usr/local") for x in ("", "s")
@@ -58,9 +60,21 @@ class Rules:
         executables = {**self.executables, **other.executables}
         return Rules(rules=self.rules + other.rules, executables=executables)
 
+    def restricting(self) -> "Rules":
+        return Rules(rules=tuple(rule for rule in self.rules if rule.decision != "allow"))
+
+    def note(self) -> str:
+        """What a model is told, so that it does not ask for what it already has."""
+        allowed = [f"- {rule}"[:200] for rule in self.rules if rule.decision == "allow"]
+        heading = (
+            "Commands with these prefixes run outside the sandbox unasked, if they have no"
+            " redirection, variable, glob or substitution:"
+        )
+        return "\n".join((heading, *allowed[-MAX_PREFIXES_TOLD:])) if allowed else ""
+
     def objection(self, script: str) -> Rule | None:
         """The strictest rule that forbids, or asks about, any command that may be in the script."""
-        strict = [rule for rule in self.rules if rule.decision != "allow"]
+        strict = self.restricting().rules
         if not strict:
             return None
         try:

@@ -95,6 +95,7 @@ async def open_daemon(
         open_accounts(database, providers, lambda: setup.configuration) as accounts,
         open_shared_resources(
             configuration=lambda: setup.configuration,
+            projects=setup.projects,
             folders=setup.folders,
             environ=setup.environ,
             providers=providers,

@@ -12,13 +12,13 @@ import trio
 from treadle.processes.launcher import Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
 from treadle.text import codec
-from treadle.tools.calls import also, arguments_of, choice, path_in, record, scalar
+from treadle.tools.calls import also, arguments_of, array, choice, path_in, record, scalar
 from treadle.tools.context import ToolContext
 from treadle.tools.edits.editor import Editor
 from treadle.tools.edits.shell_patches import patch_in
 from treadle.tools.edits.tools import apply_patch
-from treadle.tools.gate import Declined, Proposal
-from treadle.tools.policy import decide, is_harmless
+from treadle.tools.gate import Proposal
+from treadle.tools.policy import Judgement
 from treadle.tools.shell import despite_profile, shell_argv
 from treadle.tools.terminals import Terminal
 from treadle_core.ports import ToolSpec
@@ -58,6 +58,7 @@ _ESCALATING_EXEC_SPEC = attrs.evolve(
         **_EXEC_PARAMETERS,
         sandbox_permissions=choice("use_default", "require_escalated"),
         justification=scalar("string", "Why it must run outside the sandbox"),
+        prefix_rule=array(scalar("string")),
     ),
 )
 
@@ -82,6 +83,7 @@ class _Command:
     max_output_tokens: float = DEFAULT_OUTPUT_TOKENS
     sandbox_permissions: Literal["use_default", "require_escalated"] = "use_default"
     justification: str | None = None
+    prefix_rule: tuple[str, ...] = ()  # the first words, which the user may then always allow
 
 
 @attrs.frozen(kw_only=True)
@@ -97,6 +99,7 @@ class ExecCommand:
     _context: ToolContext
     _editor: Editor
     _may_escalate: bool
+    takes: ClassVar[type] = _Command
     runs_alone: ClassVar[bool] = False
 
     @property
@@ -134,26 +137,23 @@ class ExecCommand:
         context = self._context
         sandboxed = is_sandboxed(turn.settings.sandbox)
         escalated = sandboxed and command.sandbox_permissions == "require_escalated"
+        if command.tty and not context.settings.features.unified_exec_tty:
+            raise ToolError("The settings switch terminals off. Run it without `tty`.")
+        judged = await context.gate.judge(command.cmd, turn, escalated, command.prefix_rule)
         launch = Launch(
             argv=shell_argv(context, command.cmd, login=command.login),
             cwd=path_in(turn.settings.cwd, command.workdir),
             env=context.environment_for(turn),
             wiring="terminal" if command.tty else "merged",
-            boundary=context.boundary_for(turn) if sandboxed and not escalated else None,
+            boundary=context.boundary_for(turn)
+            if sandboxed and not judged.leaves_sandbox
+            else None,
             hiding=context.boundary_for(turn) if context.settings.sandbox.deny_read else None,
             enclosure=context.enclosure,
         )
-        item = _start_item(context, launch, turn, "unifiedExecStartup")
-        ruling = decide(
-            turn.settings.approval_policy,
-            leaves_sandbox=escalated,
-            harmless=is_harmless(command.cmd),
-        )
-        try:
-            await context.gate.require(ruling, _proposal(item, command, launch), call, turn)
-        except Declined:
-            turn.complete_item(attrs.evolve(item, status="declined"))
-            raise
+        item = _item(context, launch, turn, "unifiedExecStartup")
+        proposal = _proposal(item, command, launch, judged)
+        await context.gate.start(item, judged.ruling, proposal, call, turn)
         return await _start(context, launch, item, turn)
 
 
@@ -209,7 +209,8 @@ async def run_user_shell(
         enclosure=context.enclosure,
     )
     heading = f"The user ran this command:\n{command}\n"
-    item = _start_item(context, launch, turn, "userShell")
+    item = _item(context, launch, turn, "userShell")
+    turn.start_item(item)
     await turn.save()  # or a crash could leave no trace of a command that ran
     try:
         terminal = await _start(context, launch, item, turn)
@@ -226,10 +227,10 @@ def _seconds(yield_time_ms: float) -> float:
     return min(max(yield_time_ms, MIN_YIELD_MS), MAX_YIELD_MS) / 1000
 
 
-def _start_item(
+def _item(
     context: ToolContext, launch: Launch, turn: ActiveTurn, source: CommandSource
 ) -> CommandExecution:
-    item = CommandExecution(
+    return CommandExecution(
         id=turn.new_item_id(),
         command=shlex.join(launch.argv),
         cwd=launch.cwd,
@@ -237,15 +238,23 @@ def _start_item(
         source=source,
         process_id=context.terminals.new_id(turn.now_ms()),
     )
-    turn.start_item(item)
-    return item
 
 
-def _proposal(item: CommandExecution, command: _Command, launch: Launch) -> Proposal:
+def _proposal(
+    item: CommandExecution, command: _Command, launch: Launch, judged: Judgement
+) -> Proposal:
+    reasons = [f"A rule asks about `{rule}`.", rule.justification] if (rule := judged.rule) else []
+    if judged.rule and judged.leaves_sandbox:
+        reasons.append("It would also run outside the sandbox.")
     return Proposal(
         item_id=item.id,
         question=CommandApproval(
-            item_id=item.id, command=item.command, cwd=item.cwd, reason=command.justification
+            item_id=item.id,
+            command=item.command,
+            cwd=item.cwd,
+            reason=" ".join(filter(None, (*reasons, command.justification))) or None,
+            proposed_execpolicy_amendment=judged.amendment,
+            each_time=judged.rule is not None,
         ),
         action={
             "type": "command",
@@ -253,7 +262,9 @@ def _proposal(item: CommandExecution, command: _Command, launch: Launch) -> Prop
             "command": item.command,
             "cwd": item.cwd,
         },
-        covers={(command.cmd, item.cwd, launch.wiring, launch.boundary is None)},
+        covers=None
+        if judged.rule
+        else {(command.cmd, item.cwd, launch.wiring, launch.boundary is None)},
     )
 
 

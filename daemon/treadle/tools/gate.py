@@ -1,35 +1,49 @@
 """The one place where a tool's action is allowed or declined.
 
 A tool proposes an action, with the approval policy's ruling on it. The gate then decides: by that
-ruling, by an earlier answer, by a reviewing model or by the user.
+ruling and the user's rules, by an earlier answer, by a hook, by a reviewing model or by the user.
 """
 
-from collections.abc import Callable, Hashable, Set
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import TypeAlias, TypeVar
 
 import attrs
+import structlog
+import trio
 
-from treadle.tools import auto_review
-from treadle.tools.policy import Ruling
+from treadle.hooks.thread_hooks import ThreadHooks, ToolUse
+from treadle.rules import files as rule_files
+from treadle.rules.matching import Rule, Rules
+from treadle.tools import auto_review, policy
+from treadle.tools.policy import Judgement, Ruling
+from treadle_config.errors import SettingsError
+from treadle_config.folders import Folders
 from treadle_core.ports import Model
+from treadle_core.turns.refused_calls import show_no_item
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values import outcomes
-from treadle_core.values.entries import ToolCall
+from treadle_core.values.entries import ToolCall, host_says
 from treadle_core.values.errors import ToolError
-from treadle_core.values.ids import ItemId
-from treadle_core.values.items import Json
+from treadle_core.values.events import Warned
+from treadle_core.values.ids import CallId, ItemId
+from treadle_core.values.items import CommandExecution, FileChange, Json
 from treadle_core.values.outcomes import Outcome
 from treadle_core.values.questions import (
     CommandApproval,
-    Decision,
     Elicitation,
     Grant,
     PatchApproval,
     PermissionRequest,
     Permissions,
     PersonsReply,
+    Verdict,
 )
+from treadle_core.values.records import Input
 from treadle_core.values.settings import ThreadSettings
+
+log = structlog.get_logger()
 
 Approval: TypeAlias = CommandApproval | PatchApproval | Elicitation
 ReplyT = TypeVar("ReplyT", bound=PersonsReply)
@@ -39,12 +53,19 @@ class Declined(ToolError):
     pass
 
 
+def blocked(message: str) -> Declined:
+    """By the user's own rule or hook."""
+    show_no_item()
+    return Declined(message)
+
+
 @attrs.frozen(kw_only=True)
 class Proposal:
     item_id: ItemId
     question: Approval
     action: Json  # the same, as clients are shown it when a model reviews it
-    covers: Set[Hashable]  # what an approval for the thread's life would allow from then on
+    # What an approval for the thread's life would allow from then on. None if there is no such.
+    covers: Set[Hashable] | None
 
 
 @attrs.define(eq=False)
@@ -53,9 +74,19 @@ class Gate:
 
     _halt: Callable[[Outcome], None]  # the thread's, and so its sub-agents' too
     _model_for: Callable[[ThreadSettings], Model]
+    hooks: ThreadHooks
+    _folders: Folders
+    rules: Rules = attrs.field(default=Rules(), init=False)
+    _never_asked: Set[str] = attrs.field(default=frozenset(), init=False)
+    _in_progress: dict[CallId, tuple[ToolCall, Sequence[ToolUse]]] = attrs.field(
+        factory=dict, init=False
+    )
     _grants: list[Permissions] = attrs.field(factory=list, init=False)
     _standing: set[Hashable] = attrs.field(factory=set, init=False)
     _allowed_under: ThreadSettings | None = attrs.field(default=None, init=False)
+
+    def use(self, rules: Rules, never_asked: Set[str]) -> None:
+        self.rules, self._never_asked = rules, never_asked
 
     def begin(self, turn: ActiveTurn) -> None:
         """Call this before a turn's first tool."""
@@ -70,36 +101,152 @@ class Gate:
         # A review is read-only whatever the thread has been granted.
         return () if turn.kind == "review" else (*self._grants, *turn.granted)
 
+    @contextlib.contextmanager
+    def making(self, call: ToolCall, uses: Sequence[ToolUse]) -> Iterator[None]:
+        """Around a call that hooks have seen. `call` is as the model made it."""
+        self._in_progress[call.call_id] = call, uses
+        try:
+            yield
+        finally:
+            self._in_progress.pop(call.call_id, None)
+
+    async def judge(
+        self, script: str, turn: ActiveTurn, escalated: bool, wished: tuple[str, ...]
+    ) -> Judgement:
+        """The ruling on a command, before it has an item. Raises Declined if a rule refuses it."""
+        rules = self.rules.restricting() if turn.kind == "review" else self.rules
+        judge = functools.partial(
+            policy.judge,
+            *(turn.settings.approval_policy, rules, script),
+            escalated=escalated,
+            wished=wished,
+        )
+        if not (rules or escalated):
+            return judge()
+        judged = await trio.to_thread.run_sync(judge, abandon_on_cancel=True)
+        if (rule := judged.rule) and (judged.ruling == "refuse" or "rules" in self._never_asked):
+            log.info("rule.refused", decision=rule.decision)
+            verdict = (
+                "forbids"
+                if rule.decision == "forbidden"
+                else "needs approval, which cannot be asked for, of"
+            )
+            why = f": {rule.justification}" if rule.justification else "."
+            raise blocked(f"Refused: a rule {verdict} `{rule}`{why}")
+        return judged
+
+    async def start(
+        self,
+        item: CommandExecution | FileChange,
+        ruling: Ruling,
+        proposal: Proposal,
+        call: ToolCall,
+        turn: ActiveTurn,
+    ) -> None:
+        """Like `require`, but starts the item unless a hook denies it, and ends it if declined."""
+        ruling = await self._before_asking(ruling, proposal, call, turn)
+        turn.start_item(item)
+        try:
+            await self._decide(ruling, proposal, call, turn)
+        except Declined:
+            turn.complete_item(attrs.evolve(item, status="declined"))
+            raise
+
     async def require(
         self, ruling: Ruling, proposal: Proposal, call: ToolCall, turn: ActiveTurn
     ) -> None:
         """Return if the action may go ahead, or raise Declined."""
+        ruling = await self._before_asking(ruling, proposal, call, turn)
+        await self._decide(ruling, proposal, call, turn)
+
+    async def _before_asking(
+        self, ruling: Ruling, proposal: Proposal, call: ToolCall, turn: ActiveTurn
+    ) -> Ruling:
+        if ruling != "ask":
+            return ruling
+        if proposal.covers is not None and proposal.covers <= self._standing:
+            return "run"
+        question = proposal.question
+        if isinstance(question, Elicitation):
+            self._refuse_if_never_asked("mcp_elicitations")
+            reason: str | None = question.message
+        else:
+            if proposal.covers is not None:  # else it is a rule that asks
+                self._refuse_if_never_asked("sandbox_approval")
+            reason = question.reason
+        is_patch = isinstance(question, PatchApproval)
+        return "run" if await self._allowed_by_hook(call, turn, reason, is_patch) else "ask"
+
+    async def _decide(
+        self, ruling: Ruling, proposal: Proposal, call: ToolCall, turn: ActiveTurn
+    ) -> None:
         if ruling == "refuse":
-            raise Declined(
-                "Refused: this goes beyond the sandbox, and the approval policy is `never`."
-            )
-        if ruling == "run" or proposal.covers <= self._standing:
+            cause = "this goes beyond the sandbox"
+            if isinstance(proposal.question, Elicitation):
+                cause = "the settings have this tool wait for approval"
+            raise Declined(f"Refused: {cause}, and the approval policy is `never`.")
+        if ruling == "run":
             return
         if await self._allowed_by_reviewer(proposal.action, proposal.item_id, call, turn):
             return
-        decision = await _ask_user(proposal.question, call, turn)
-        if decision == "acceptForSession":
-            self._standing |= proposal.covers
-        elif decision == "cancel":
+        verdict = await _ask_user(proposal.question, self._as_made(call), turn)
+        if verdict.decision == "cancel":
             self._halt(outcomes.CANCELLED)
-        if decision in ("decline", "cancel"):
+        if verdict.decision in ("decline", "cancel"):
             raise Declined("The user declined this. Do not try to do it another way.")
+        if verdict.decision == "acceptForSession":
+            self._standing |= proposal.covers or set()
+        if verdict.always_allow and isinstance(proposal.question, CommandApproval):
+            await self._always_allow(verdict.always_allow, turn)
 
     async def widen(self, request: PermissionRequest, call: ToolCall, turn: ActiveTurn) -> Grant:
         """Ask for a wider sandbox. What is granted holds from now on, and may be nothing."""
         wanted = request.permissions
         action = {"type": "requestPermissions", "permissions": wanted, "reason": request.reason}
-        if await self._allowed_by_reviewer(action, request.item_id, call, turn):
+        self._refuse_if_never_asked("request_permissions")
+        by_hook = await self._allowed_by_hook(call, turn, request.reason)
+        if by_hook or await self._allowed_by_reviewer(action, request.item_id, call, turn):
             grant = Grant(permissions=wanted)
         else:
-            grant = attended(await turn.ask(request, holding=call)).for_hosts_of(wanted)
+            grant = attended(await turn.ask(request, holding=self._as_made(call))).for_hosts_of(
+                wanted
+            )
         (self._grants if grant.scope == "session" else turn.granted).append(grant.permissions)
         return grant
+
+    def _as_made(self, call: ToolCall) -> ToolCall:
+        """A held call is made again after a restart, and must not be rewritten twice."""
+        return self._in_progress.get(call.call_id, (call, ()))[0]
+
+    def _refuse_if_never_asked(self, kind: str) -> None:
+        if kind in self._never_asked:
+            raise Declined(
+                f"Refused: this needs approval, and the approval policy rules out `{kind}`."
+            )
+
+    async def _always_allow(self, words: tuple[str, ...], turn: ActiveTurn) -> None:
+        added = Rules(rules=(Rule.allowing(words),))
+        self.rules += added
+        note = Input(id=turn.new_item_id(), entries=(host_says(added.note()),))
+        turn.inbox.put(note, wants_answer=False)
+        try:
+            await trio.to_thread.run_sync(rule_files.save_allowed, self._folders, words)
+        except SettingsError as error:
+            turn.emit(Warned(turn_id=turn.id, message=f"The rule was not saved: {error}"))
+
+    async def _allowed_by_hook(
+        self, call: ToolCall, turn: ActiveTurn, reason: str | None, is_patch: bool = False
+    ) -> bool:
+        """False if no hook decides. Raises Declined if one denies it."""
+        if not (uses := self._in_progress.get(call.call_id, (call, ()))[1]):
+            return False
+        use = uses[-1 if is_patch else 0]
+        if isinstance(use.input, dict):
+            use = use._replace(input={"description": reason} | use.input)
+        objection, allows = await self.hooks.on_permission(turn, use)
+        if objection:
+            raise blocked(f"A hook denied this: {objection}")
+        return allows
 
     async def _allowed_by_reviewer(
         self, action: Json, item_id: ItemId, call: ToolCall, turn: ActiveTurn
@@ -123,9 +270,11 @@ def attended(reply: ReplyT) -> ReplyT:
     return reply
 
 
-async def _ask_user(question: Approval, call: ToolCall, turn: ActiveTurn) -> Decision:
+async def _ask_user(question: Approval, call: ToolCall, turn: ActiveTurn) -> Verdict:
     if not isinstance(question, Elicitation):
-        return attended(await turn.ask(question, holding=call)).decision
+        return attended(await turn.ask(question, holding=call))
     reply = attended(await turn.ask(question, holding=call))
     persists = isinstance(reply.meta, dict) and reply.meta.get("persist") == "session"
-    return "acceptForSession" if reply.action == "accept" and persists else reply.action
+    return Verdict(
+        decision="acceptForSession" if reply.action == "accept" and persists else reply.action
+    )

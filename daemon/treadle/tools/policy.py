@@ -4,6 +4,9 @@ import re
 import shlex
 from typing import Literal, TypeAlias
 
+import attrs
+
+from treadle.rules.matching import Rule, Rules
 from treadle_core.values.settings import ApprovalPolicy
 
 Ruling: TypeAlias = Literal["run", "ask", "refuse"]
@@ -21,6 +24,31 @@ _READERS_WITH_OPTIONS = {
     "rg": re.compile(r"-[nilwFSvcuegtABCm\d]+|--(files|hidden|line-number|(glob|type)(=.*)?)"),
     "find": re.compile(r"-(i?name|i?path|type|m(ax|in)depth|not|o|a|print|prune|size|empty)"),
 }
+
+
+@attrs.frozen(kw_only=True)
+class Judgement:
+    """What the approval policy and the rules together make of a command."""
+
+    ruling: Ruling
+    leaves_sandbox: bool
+    rule: Rule | None = None  # one that forbids it, or asks about it
+    amendment: tuple[str, ...] | None = None  # the prefix to offer for "always allow"
+
+
+def judge(
+    policy: ApprovalPolicy, rules: Rules, script: str, *, escalated: bool, wished: tuple[str, ...]
+) -> Judgement:
+    """This parses the script if there are rules or it is escalated, so call it in a worker then."""
+    if rule := rules.objection(script):
+        asks = rule.decision == "prompt" and policy != "never"
+        return Judgement(ruling="ask" if asks else "refuse", leaves_sandbox=escalated, rule=rule)
+    ruling = decide(policy, leaves_sandbox=escalated, harmless=is_harmless(script))
+    if ruling != "refuse" and rules.allows(script):
+        return Judgement(ruling="run", leaves_sandbox=True)
+    # A saved rule lifts the sandbox, so it is offered only where that is what is being asked.
+    amendment = rules.amendment(script, wished) if escalated and ruling == "ask" else None
+    return Judgement(ruling=ruling, leaves_sandbox=escalated, amendment=amendment)
 
 
 def decide(policy: ApprovalPolicy, *, leaves_sandbox: bool, harmless: bool = False) -> Ruling:

@@ -49,6 +49,8 @@ def _item(item: Item) -> Iterator[str]:
         case items.ReviewMarker():
             label = "Review of" if item.type == "enteredReviewMode" else "Review's result"
             yield from (f"**{label}**", _quoted(item.review))
+        case items.HookPrompt():
+            yield from ("**A hook said**", *(_quoted(each.text) for each in item.fragments))
         case items.ContextCompaction():
             yield "**The context was compacted.**"
         case _:

@@ -29,6 +29,11 @@ class Inbox:
     def has_room(self) -> bool:
         return len(self._unread) + self._side_jobs < INBOX_SLOTS
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether steering, or a side job, has come since `has_more` said no."""
+        return self._wants_answer or bool(self._side_jobs)
+
     def put(self, given: Input, *, wants_answer: bool) -> None:
         self._unread.append(given)
         self._wants_answer |= wants_answer

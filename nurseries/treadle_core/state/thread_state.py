@@ -172,6 +172,18 @@ class ThreadState:
         self.record_input(turn_id, queued)
         self.announce_input(turn_id, queued)
 
+    def drop_input(self, queued: Input) -> None:
+        self.record(InputDequeued(input_id=queued.id))
+
+    def leave_unread(self, turn_id: TurnId, queued: Input) -> None:
+        """Its turn is ending. What no hook has checked is shown, but waits for the next turn's."""
+        if queued.unchecked_prompt is None:
+            self.consume_input(turn_id, queued)
+            return
+        self.consume_input(turn_id, attrs.evolve(queued, entries=()))
+        self.record(mail := InputQueued(turn_id=None, input=attrs.evolve(queued, item=None)))
+        self.mailbox.put(mail, trigger=False)
+
     def announce_settings(self, change: SettingsChanged) -> None:
         self.settings = change.settings
         self.announce(attrs.evolve(change, settings=self.confined(change.settings)))
@@ -191,7 +203,7 @@ class ThreadState:
             self.emit(ItemCompleted(turn_id=turn_id, item=exited, at_ms=now_ms))
         self.conversation.close_calls(turn_id, never_ran)
         for each in unread:
-            self.consume_input(turn_id, each)
+            self.leave_unread(turn_id, each)
         if outcome.marker and start.kind == "regular":
             self.conversation.add(turn_id, outcome.marker)
 

@@ -9,6 +9,7 @@ import trio
 from treadle_core.ports import Model, ModelRequest
 from treadle_core.state.conversation import Conversation
 from treadle_core.tasks.compaction import Compactor
+from treadle_core.tasks.hooks import Hooks, NoHooks, read_input
 from treadle_core.tasks.resources import Resources, Tool, TurnSetup
 from treadle_core.tasks.sampling import Reply, answer_in, report_usage, sample
 from treadle_core.turns.refused_calls import noting_items, refusal_item
@@ -23,7 +24,6 @@ from treadle_core.values.errors import (
     ToolError,
 )
 from treadle_core.values.events import Warned
-from treadle_core.values.items import UserMessage
 
 log = structlog.get_logger()
 
@@ -50,6 +50,7 @@ class AgentLoop:
     _tools: Mapping[tuple[str | None, str], Tool]
     _prefix: ModelRequest  # what every request of the turn begins with
     compactor: Compactor
+    _hooks: Hooks
     _fingerprints: list[str | None] = attrs.field(factory=list, init=False)  # of the running step
 
     @classmethod
@@ -63,15 +64,19 @@ class AgentLoop:
         tools = {(tool.spec.namespace, tool.spec.name): tool for tool in taken}
         specs = [tool.spec for tool in setup.tools]
         prefix = ModelRequest(instructions=setup.instructions, entries=(), tools=specs)
-        compactor = Compactor(turn, conversation, model, prefix)
-        return cls(turn, conversation, model, setup, tools, prefix, compactor)
+        hooks = resources.hooks if conversation is turn.state.conversation else NoHooks()
+        compactor = Compactor(turn, conversation, model, prefix, hooks)
+        return cls(turn, conversation, model, setup, tools, prefix, compactor, hooks)
 
     @property
     def _private(self) -> bool:
         return self._conversation is not self._turn.state.conversation
 
-    async def run(self) -> str:
-        """Go on until the model has answered all input, and return its last answer."""
+    async def run(self, *, at_work: bool = False) -> str:
+        """Go on until the model has answered all input, and return its last answer.
+
+        `at_work` means that the model has more to do, even if hooks drop what the user said.
+        """
         turn, mailbox = self._turn, self._turn.state.mailbox
         mailbox.deliver_to_this_turn()
         calls: list[ToolCall] = []
@@ -80,7 +85,11 @@ class AgentLoop:
             # A turn can be stopped just as it wakes, and must not take the next turn's mail.
             await trio.lowlevel.checkpoint_if_cancelled()
             if not self._private:
-                self._read_input()
+                intake = await read_input(turn, self._hooks)
+                if intake == "stopped" or (intake == "dropped" and not at_work):
+                    if intake == "stopped" or not await turn.inbox.has_more():
+                        return ""
+                    continue
             if calls:
                 await self._heed_guard(calls)
             await self.compactor.make_room()
@@ -88,7 +97,7 @@ class AgentLoop:
             if calls := [entry for entry in response if isinstance(entry, ToolCall)]:
                 mailbox.deliver_to_this_turn()
                 await self.run_calls(calls)
-                asked_again = False
+                asked_again, at_work = False, True
                 continue
             if owes_answer and not answer_in(response).strip():
                 if not asked_again:
@@ -96,10 +105,12 @@ class AgentLoop:
                     self._conversation.add(turn.id, _EMPTY_REPLY)
                     continue
                 self._warn("The model gave an empty reply twice, so its work may be unfinished.")
-            asked_again = False
+            asked_again = at_work = False
             mailbox.keep_for_next_turn()
             if not await turn.inbox.has_more():
-                return answer_in(response)
+                at_work = await self._hooks.on_answer(turn, answer_in(response))
+                if not (at_work or turn.inbox.is_awaited):
+                    return answer_in(response)
 
     async def run_calls(self, calls: Sequence[ToolCall]) -> None:
         # A call that is not on disk could be made again after a crash, unknown to the model.
@@ -119,14 +130,6 @@ class AgentLoop:
         if self._fingerprints:
             self._turn.guard.note_step(self._fingerprints)
             self._fingerprints.clear()
-
-    def _read_input(self) -> None:
-        turn = self._turn
-        mail, unread = [each.input for each in turn.state.mailbox.take()], turn.inbox.take()
-        if any(isinstance(each.item, UserMessage) for each in unread):
-            turn.guard.note_persons_input()
-        for each in mail + unread:
-            turn.state.consume_input(turn.id, each)
 
     async def _heed_guard(self, calls: Sequence[ToolCall]) -> None:
         if verdict := self._turn.guard.verdict():

@@ -12,6 +12,7 @@ import structlog
 from treadle_core.ports import Model, ModelRequest
 from treadle_core.state.conversation import Conversation, estimate_request, estimate_tokens
 from treadle_core.tasks import kept_context
+from treadle_core.tasks.hooks import Hooks, Trigger
 from treadle_core.tasks.kept_context import Kept, is_users_own, shortened, with_results_cut
 from treadle_core.tasks.sampling import Reply, answer_in, report_usage, sample
 from treadle_core.turns.turn import ActiveTurn
@@ -56,6 +57,7 @@ class Compactor:
     _conversation: Conversation
     _model: Model
     _prefix: ModelRequest  # the instructions and tools, with no entries
+    _hooks: Hooks
     _turns_input: list[Entry] = attrs.field(factory=list, init=False)
     # The last compaction, until the model has responded after it.
     _latest: tuple[Kept, Sequence[Entry]] | None = attrs.field(default=None, init=False)
@@ -101,7 +103,8 @@ class Compactor:
         elif not (self._latest and await self._tighten(*self._latest)):
             raise self._cannot_help(overflow.error.message)
 
-    async def compact(self, *, keep_steps: bool = True) -> None:
+    async def compact(self, trigger: Trigger = "auto", *, keep_steps: bool = True) -> None:
+        await self._hooks.before_compaction(self._turn, trigger)
         turn, conversation, limit = self._turn, self._conversation, self._limit
         item = ContextCompaction(id=turn.new_item_id())
         turn.start_item(item)
@@ -118,6 +121,7 @@ class Compactor:
             kept = self._with_unseen_cut(kept, window * COMPACT_AT_PERCENT // 100 - rest)
         await self._replace(kept, note)
         turn.complete_item(item)
+        await self._hooks.after_compaction(turn, trigger)
 
     @property
     def _limit(self) -> int | None:

@@ -27,6 +27,13 @@ class Regular:
     held_calls: Sequence[ToolCall] = ()
 
     async def run(self, turn: ActiveTurn, resources: Resources) -> None:
+        try:
+            await self._work(turn, resources)
+        finally:
+            if turn.outcome and turn.outcome.status == "interrupted":
+                await resources.hooks.on_interrupt(turn)
+
+    async def _work(self, turn: ActiveTurn, resources: Resources) -> None:
         conversation = turn.state.conversation
         loop = await AgentLoop.open(turn, resources, conversation)
         if self.held_calls:
@@ -34,7 +41,7 @@ class Regular:
             calls = [attrs.evolve(call, call_id=CallId(new_id())) for call in self.held_calls]
             conversation.add(turn.id, *calls)
             await loop.run_calls(calls)
-        await loop.run()
+        await loop.run(at_work=bool(self.held_calls))
 
 
 @attrs.frozen
@@ -43,7 +50,7 @@ class Compact:
 
     async def run(self, turn: ActiveTurn, resources: Resources) -> None:
         loop = await AgentLoop.open(turn, resources, turn.state.conversation)
-        await loop.compactor.compact()
+        await loop.compactor.compact("manual")
 
 
 @attrs.frozen

@@ -6,6 +6,7 @@ from typing import Protocol
 import attrs
 
 from treadle_core.ports import Model, ToolSpec
+from treadle_core.tasks.hooks import Hooks
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Part, ToolCall, ToolResult
 from treadle_core.values.items import UserInput
@@ -38,6 +39,9 @@ class TurnSetup:
 
 class Resources(Protocol):
     """One loaded thread's share of the outside: its models, tools and files."""
+
+    @property
+    def hooks(self) -> Hooks: ...
 
     def model(self, settings: ThreadSettings) -> Model:
         """Raises ModelError if these settings name no usable model."""

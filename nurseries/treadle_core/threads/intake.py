@@ -53,10 +53,12 @@ async def read(state: ThreadState, resources: Resources, op: ops.SendInput, cwd:
     if not op.content:
         return Input(id=input_id, entries=op.context, item=op.external_output)
     parts = await resources.read_input(op.content, cwd)
+    item = UserMessage(id=input_id, content=op.content, client_id=op.client_id)
     return Input(
         id=input_id,
         entries=(*op.context, Message(role="user", content=parts)),
-        item=UserMessage(id=input_id, content=op.content, client_id=op.client_id),
+        item=item,
+        unchecked_prompt=item.text if resources.hooks.checks_prompts(cwd) else None,
     )
 
 

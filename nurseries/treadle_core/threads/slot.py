@@ -19,7 +19,13 @@ from treadle_core.values.errors import StoreFailure
 from treadle_core.values.ids import TurnId
 from treadle_core.values.items import Json
 from treadle_core.values.limits import BudgetTerms, Limits
-from treadle_core.values.records import Input, InputDequeued, SettingsChanged, TurnStarted
+from treadle_core.values.records import (
+    Input,
+    InputDequeued,
+    InputQueued,
+    SettingsChanged,
+    TurnStarted,
+)
 from treadle_core.values.settings import ThreadSettings
 from treadle_core.values.waits import Waits
 from treadle_core.watch import Watch
@@ -76,6 +82,13 @@ class Slot:
             mailbox.keep_for_next_turn()
         triggered, mail = mailbox.triggered, mailbox.take()
         opening = [*(each.input for each in mail), *plan.opening]
+        # What hooks have yet to check is stored as steering is, and the agent loop takes it up.
+        queued = [
+            InputQueued(turn_id=turn.id, input=given)
+            for given in opening
+            if given.unchecked_prompt is not None
+        ]
+        opening = [given for given in opening if given.unchecked_prompt is None]
         change = None
         if plan.settings != state.settings:
             state.record(
@@ -86,12 +99,16 @@ class Slot:
             state.record(InputDequeued(input_id=each.input.id))
         for given in opening:
             state.record_input(turn.id, given)
+        for each in queued:
+            state.record(each)
         try:
             with turn.waiting("store"):
                 await state.save()
         except StoreFailure:
             # What is queued will be written once the store recovers, so queue its undoing too.
             state.retract_start(turn.start)
+            for each in queued:
+                state.drop_input(each.input)
             if change:
                 state.record(attrs.evolve(change, settings=state.settings))
             for each in mail:
@@ -104,6 +121,12 @@ class Slot:
         state.note_turn_stored()
         state.budget = turn.budget
 
+        def on_started() -> None:
+            for each in queued:
+                turn.inbox.put(each.input, wants_answer=True)
+                state.announce(each)
+            submission.accept(turn.id)
+
         async def run() -> None:
             structlog.contextvars.bind_contextvars(
                 turn_id=turn.id, parent_turn_id=turn.start.parent_turn_id
@@ -112,7 +135,7 @@ class Slot:
             try:
                 if change:
                     state.announce_settings(change)
-                await turn.run(body, opening, lambda: submission.accept(turn.id))
+                await turn.run(body, opening, on_started)
             finally:
                 self._vacate(turn, on_room)
 

@@ -28,6 +28,11 @@ def note_item(item_id: ItemId) -> None:
     _started.get([]).append(item_id)
 
 
+def show_no_item() -> None:
+    """For a call that the user's own rule or hook refuses, of which clients expect no item."""
+    note_item(ItemId(""))
+
+
 def refusal_item(item_id: ItemId, call: ToolCall, reason: str) -> DynamicToolCall:
     """The one item of the protocol that can stand for any tool. The arguments are the raw text."""
     return DynamicToolCall(

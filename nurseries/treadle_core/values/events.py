@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from treadle_core.values.hook_runs import HookCompleted, HookStarted
 from treadle_core.values.ids import ItemId, RequestId, TurnId
 from treadle_core.values.items import Json, TokenUsage, TurnError
 from treadle_core.values.questions import Question
@@ -160,6 +161,8 @@ Event: TypeAlias = (
     | ToolProgressed
     | McpServerChanged
     | AutoReviewed
+    | HookStarted
+    | HookCompleted
     | InputQueued
     | Remembered
     | TurnEnded

@@ -221,6 +221,21 @@ class ContextCompaction:
     id: ItemId
 
 
+@attrs.frozen(kw_only=True)
+class HookFragment:
+    text: str
+    hook_run_id: str
+
+
+@attrs.frozen(kw_only=True)
+class HookPrompt:
+    """Why hooks sent the model back to work."""
+
+    type: Literal["hookPrompt"] = "hookPrompt"
+    id: ItemId
+    fragments: tuple[HookFragment, ...]
+
+
 # Work shows from the moment it starts, and is updated in place when it completes.
 WorkItem: TypeAlias = CommandExecution | FileChange | McpToolCall | DynamicToolCall | AgentToolCall
 # Every other item takes its place in history only once it is complete.
@@ -234,6 +249,7 @@ Item: TypeAlias = (
     | ImageView
     | ReviewMarker
     | ContextCompaction
+    | HookPrompt
 )
 
 TurnStatus: TypeAlias = Literal["inProgress", "completed", "interrupted", "failed"]

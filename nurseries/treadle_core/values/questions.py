@@ -25,6 +25,7 @@ class Question(Protocol[ReplyT_co]):
 @attrs.frozen(kw_only=True)
 class Verdict:
     decision: Decision
+    always_allow: tuple[str, ...] = ()  # a prefix of commands, to be saved as a rule
     unattended: bool = False
 
 
@@ -35,6 +36,8 @@ class CommandApproval:
     command: str
     cwd: str
     reason: str | None = None
+    proposed_execpolicy_amendment: tuple[str, ...] | None = None
+    each_time: bool = False  # a rule asks, so no answer holds for later commands
 
     def denial(self) -> Verdict:
         return Verdict(decision="decline")

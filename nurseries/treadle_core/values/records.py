@@ -97,6 +97,7 @@ class Input:
     id: ItemId
     entries: tuple[Entry, ...]
     item: UserMessage | ExternalOutput | ReviewMarker | None = None
+    unchecked_prompt: str | None = None  # set if the model may not read it until hooks have
 
 
 @attrs.frozen(kw_only=True)

@@ -10,7 +10,7 @@ import structlog
 log = structlog.get_logger()
 
 WaitKind: TypeAlias = Literal[
-    "model", "retry", "command", "tool", "approval", "userInput", "agents", "store"
+    "model", "retry", "command", "tool", "approval", "userInput", "agents", "store", "hook"
 ]
 
 # Past this many spans, a turn's further time is summed by kind.

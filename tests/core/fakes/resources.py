@@ -7,6 +7,7 @@ import attrs
 import trio
 
 from treadle_core.ports import ModelResponse, ToolSpec
+from treadle_core.tasks.hooks import NoHooks
 from treadle_core.tasks.resources import TurnSetup
 from treadle_core.values.entries import Message, Text, ToolCall, ToolResult, text_of
 from treadle_core.values.items import CommandExecution, Tokens
@@ -42,6 +43,8 @@ class FakeResources:
     A step is an answer's text, any other model output, a token count, an event to wait for, or an
     exception to raise.
     """
+
+    hooks = NoHooks()
 
     context_window = 1000
     compact_at_tokens = prices = fingerprint = None

@@ -7,6 +7,7 @@ import attrs
 from core.simulation.chance import Injected
 from treadle_core.ports import Fragment, ModelResponse, ToolSpec
 from treadle_core.subagents import Agents
+from treadle_core.tasks.hooks import NoHooks
 from treadle_core.tasks.resources import TurnSetup
 from treadle_core.values import questions
 from treadle_core.values.entries import Message, Text, Thought, ToolCall, user_says
@@ -36,6 +37,8 @@ async def open_resources(life, manager, thread):
 
 
 class Resources:
+    hooks = NoHooks()
+
     context_window = 1000
     compact_at_tokens = 900
     prices = None

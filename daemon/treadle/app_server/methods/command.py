@@ -13,6 +13,8 @@ from treadle.processes.launcher import Finished, Launch, LaunchError
 from treadle.sandbox.boundary import is_sandboxed
 from treadle.text import codec
 from treadle.tools.calls import path_in
+from treadle_config import restrictions
+from treadle_config.errors import SettingsError
 from treadle_config.policies import sandbox_policy
 from treadle_core.values.errors import Refusal
 from treadle_core.values.settings import SandboxPolicy
@@ -54,6 +56,10 @@ async def execute(call: Call, params: ExecParams) -> Finished:
     resources, client = call.daemon.resources, call.connection.client
     settings = call.daemon.configuration.for_thread(client.config if client else {})
     policy = params.sandbox_policy or sandbox_policy(settings.sandbox_mode, settings)
+    try:
+        restrictions.check_sandbox(call.daemon.configuration, policy)
+    except SettingsError as error:
+        raise Refusal(str(error)) from None
     cwd = path_in(call.cwd, params.cwd or "")
     draw = functools.partial(resources.new_boundaries(settings).draw, policy, cwd)
     enclosure = await resources.new_enclosure(settings)

@@ -10,6 +10,7 @@ import trio
 from treadle.app_server.methods.registry import Call, NoParams, method
 from treadle_config import editing, view
 from treadle_config.errors import SettingsError, VersionConflict
+from treadle_config.project_settings import Project, read_project
 from treadle_core.values.errors import Refusal
 from treadle_core.values.items import Json
 
@@ -17,17 +18,30 @@ from treadle_core.values.items import Json
 @attrs.frozen(kw_only=True)
 class ReadParams:
     include_layers: bool | None = None
+    cwd: str | None = None
 
 
 @method("config/read")
 async def read(call: Call, params: ReadParams) -> object:
-    return view.describe(call.daemon.configuration, include_layers=bool(params.include_layers))
+    await call.daemon.refresh()
+    configuration, project = call.daemon.configuration, Project()
+    try:
+        if params.cwd is not None:
+            project = await trio.to_thread.run_sync(
+                read_project,
+                *(configuration.folders, configuration.settings, call.absolute(params.cwd)),
+                abandon_on_cancel=True,
+            )
+        configuration = configuration.with_project(project)
+    except SettingsError as error:
+        raise Refusal(str(error)) from None
+    untrusted = [folder for folder in project.folders if not folder.trusted]
+    return view.describe(configuration, untrusted, include_layers=bool(params.include_layers))
 
 
 @method("configRequirements/read")
 async def read_requirements(call: Call, params: NoParams) -> object:
-    """No administrator's file constrains treadle's settings."""
-    return {"requirements": None}
+    return {"requirements": view.requirements(call.daemon.configuration)}
 
 
 @attrs.frozen(kw_only=True)
@@ -42,6 +56,7 @@ class WriteParams:
     edits: tuple[Edit, ...] = ()
     file_path: str | None = None
     expected_version: str | None = None
+    reload_user_config: bool | None = None
 
 
 @method("config/batchWrite")
@@ -68,6 +83,8 @@ async def _write(call: Call, params: WriteParams, given: Sequence[Edit]) -> obje
     except SettingsError as error:
         raise _refusal(str(error), "configValidationError") from None
     await call.daemon.reload()
+    if params.reload_user_config:
+        call.daemon.resources.read_safeguards_again()
     return result
 
 

@@ -5,6 +5,7 @@ import structlog
 
 from treadle import PROTOCOL_VERSION, __version__
 from treadle.app_server import notifications
+from treadle.app_server.methods import config_warnings
 from treadle.app_server.methods.client_config import thread_config
 from treadle.app_server.methods.registry import Call, method
 from treadle.rpc.connection import Client
@@ -35,7 +36,7 @@ class InitializeParams:
 
 
 @method("initialize", urgent=True)
-async def initialize(call: Call, params: InitializeParams) -> object:
+async def initialize(call: Call, params: InitializeParams) -> None:
     wishes = params.capabilities or Capabilities()
     if "\0" in (wishes.treadle_path or ""):
         raise Refusal("Invalid request: `treadlePath` cannot hold a NUL character")
@@ -57,10 +58,12 @@ async def initialize(call: Call, params: InitializeParams) -> object:
         experimental=client.experimental,
         opted_out=sorted(opted_out),
     )
-    return {
+    result = {
         # Clients read the first version as the protocol's, and refuse to work with a low one.
         "userAgent": f"treadle/{PROTOCOL_VERSION} (treadle {__version__})",
         "codexHome": str(call.daemon.folders.config),
         "platformFamily": "unix",
         "platformOs": "linux",
     }
+    call.reply(result)
+    await config_warnings.on_connecting(call)

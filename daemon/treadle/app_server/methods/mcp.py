@@ -85,9 +85,12 @@ async def reload_servers(call: Call, params: NoParams) -> object:
     if problem := await call.daemon.reload():
         raise Refusal(problem)
     problems = []
-    for thread in call.daemon.manager.threads:
+    for thread in list(call.daemon.manager.threads):
         try:
-            resources.of(thread.id).mcp.change(resources.settings_for(thread.settings).mcp_servers)
+            found = await resources.read_safeguards(thread.settings)
+            resources.of(thread.id).mcp.change(
+                resources.settings_for(thread.settings, found).mcp_servers
+            )
         except NotLoaded:
             continue  # it is closing, or will read the new settings as it opens
         except Refusal as refusal:

@@ -2,8 +2,9 @@
 
 from typing import get_args
 
-from treadle.app_server.methods.overrides import PERMISSION_PROFILES
 from treadle.app_server.methods.registry import Call, NoParams, method
+from treadle.text import lenient
+from treadle_config import permissions
 from treadle_core.values.settings import Mode
 
 _ALLOWS = {
@@ -20,20 +21,24 @@ async def list_modes(call: Call, params: NoParams) -> object:
 
 @method("permissionProfile/list")
 async def list_permission_profiles(call: Call, params: NoParams) -> object:
-    data = [
-        {"id": name, "description": _ALLOWS[sandbox], "allowed": True}
-        for name, sandbox in PERMISSION_PROFILES.items()
+    configuration = call.daemon.configuration
+    data: list[object] = [
+        {
+            "id": name,
+            "description": _ALLOWS[mode],
+            "allowed": not any(
+                r.objection("sandbox_mode", mode) for r in configuration.requirements
+            ),
+        }
+        for name, mode in permissions.BUILT_IN.items()
     ]
+    for name, profile in configuration.settings.permissions.items():
+        description = lenient.text(lenient.obj(profile).get("description"))
+        data.append({"id": name, "description": description or None, "allowed": True})
     return {"data": data, "nextCursor": None}
-
-
-@method("hooks/list")
-async def list_hooks(call: Call, params: NoParams) -> object:
-    """treadle runs no hooks."""
-    return {"data": []}
 
 
 @method("experimentalFeature/list")
 async def list_experiments(call: Call, params: NoParams) -> object:
-    """Nor has it features to switch on."""
+    """treadle has no experiments to switch on."""
     return {"data": [], "nextCursor": None}

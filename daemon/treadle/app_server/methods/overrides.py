@@ -6,6 +6,7 @@ from typing import Literal
 import attrs
 
 from treadle.app_server.methods.registry import Call
+from treadle_config import permissions
 from treadle_config.tables import merge
 from treadle_core.values.errors import Refusal
 from treadle_core.values.items import WIRE_NAME, Json
@@ -19,11 +20,6 @@ from treadle_core.values.settings import (
 )
 from treadle_core.values.settings_patch import ModeChange, SettingsPatch
 
-PERMISSION_PROFILES: Mapping[str, SandboxMode] = {
-    ":read-only": "read-only",
-    ":workspace": "workspace-write",
-    ":danger-full-access": "danger-full-access",
-}
 _OPENING_METHODS = ("thread/start", "thread/resume", "thread/fork")
 
 
@@ -78,6 +74,8 @@ def patch_of(call: Call) -> SettingsPatch:
     # Where a thread is opened, what its client was launched with lies under the request's own.
     if client and client.config and call.request.method in _OPENING_METHODS:
         config = merge(dict(client.config), config)
+    if given.permissions in call.daemon.configuration.settings.permissions:
+        config[permissions.CHOICE] = given.permissions
     cwd = given.environments[0].cwd if given.environments else given.cwd
     mode = given.collaboration_mode
     return SettingsPatch(
@@ -94,15 +92,17 @@ def patch_of(call: Call) -> SettingsPatch:
         approval_policy=given.approval_policy,
         approvals_reviewer=given.approvals_reviewer,
         sandbox=given.sandbox_policy,
-        sandbox_mode=given.sandbox or _profile(given.permissions),
+        sandbox_mode=given.sandbox or _profile(call, given.permissions),
         permission_profile=None if given.sandbox or given.sandbox_policy else given.permissions,
         more_roots=tuple(map(call.absolute, given.runtime_workspace_roots or ())),
         config=config,
     )
 
 
-def _profile(name: str | None) -> SandboxMode | None:
-    if name is not None and name not in PERMISSION_PROFILES:
-        known = ", ".join(PERMISSION_PROFILES)
+def _profile(call: Call, name: str | None) -> SandboxMode | None:
+    """None for a profile of the user's own, which becomes a key of the thread's `config`."""
+    names = [*permissions.BUILT_IN, *call.daemon.configuration.settings.permissions]
+    if name is not None and name not in names:
+        known = ", ".join(names)
         raise Refusal(f"Invalid request: `permissions`: expected one of {known}, not {name!r:.60}")
-    return PERMISSION_PROFILES[name] if name else None
+    return permissions.BUILT_IN.get(name or "")

@@ -6,7 +6,7 @@ import attrs
 
 from treadle.app import thread_settings, threads
 from treadle.app_server import notifications, snapshots
-from treadle.app_server.methods import history, mcp, overrides
+from treadle.app_server.methods import config_warnings, history, mcp, overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method, page_size
 from treadle.rpc import jsonrpc
 from treadle.store import editing, paging, replay, schema
@@ -37,10 +37,11 @@ class StartParams:
     experimental_fields=("dynamicTools", "experimentalRawEvents", *_SHARED_EXPERIMENTS),
 )
 async def start(call: Call, params: StartParams) -> None:
+    await call.daemon.refresh()
+    patch = overrides.patch_of(call)
+    configuration = await call.daemon.configuration_at(patch.cwd or call.cwd, patch.config)
     settings = attrs.evolve(
-        thread_settings.for_new_thread(
-            call.daemon.configuration, call.cwd, overrides.patch_of(call)
-        ),
+        thread_settings.for_new_thread(configuration, call.cwd, patch),
         dynamic_tools=params.dynamic_tools or (),
         raw_events=bool(params.experimental_raw_events),
     )
@@ -74,6 +75,8 @@ async def resume(call: Call, params: ResumeParams) -> None:
     own_path = snapshots.path_of(call.daemon, params.thread_id)
     if params.history or (params.path and params.path != own_path):
         raise Refusal("treadle resumes by `threadId` only; `treadle import` reads rollout files")
+    if not call.daemon.manager.peek(params.thread_id):
+        await call.daemon.refresh()
     daemon, patch = call.daemon, overrides.patch_of(call)
     thread = await daemon.manager.load(params.thread_id, patch)
     with thread.in_use():
@@ -129,6 +132,7 @@ class ForkParams:
 async def fork(call: Call, params: ForkParams) -> None:
     if params.last_turn_id and params.before_turn_id:
         raise Refusal("Invalid request: give `lastTurnId` or `beforeTurnId`, not both")
+    await call.daemon.refresh()
     wanted = threads.Fork(
         source=params.thread_id,
         cut=editing.Cut(before=params.before_turn_id, after=params.last_turn_id),
@@ -207,5 +211,6 @@ def _join(
     call.reply(snapshots.opened(call.daemon, thread, turns) | extras)
     for name, message in missed:
         connection.notify(name, message)
+    config_warnings.on_joining(call, thread)
     mcp.introduce_servers(call, thread)
     hub.offer_questions(connection, thread)

@@ -10,7 +10,7 @@ from treadle.tools.edits import plans, writing
 from treadle.tools.edits.errors import EditError
 from treadle.tools.edits.plans import FileEdit, Plan
 from treadle.tools.edits.turn_diff import TurnDiff
-from treadle.tools.gate import Declined, Proposal
+from treadle.tools.gate import Proposal
 from treadle.tools.policy import decide
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import ToolCall
@@ -46,15 +46,13 @@ class Editor:
         async with self._one_at_a_time:
             plan, outside, diffs = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
             item = FileChange(id=turn.new_item_id(), changes=tuple(plan.changes))
-            turn.start_item(item)
             ruling = decide(turn.settings.approval_policy, leaves_sandbox=bool(outside))
             proposal = _proposal(item, plan, outside, turn.settings.cwd)
+            await self.context.gate.start(item, ruling, proposal, call, turn)
             try:
-                await self.context.gate.require(ruling, proposal, call, turn)
                 await trio.to_thread.run_sync(writing.commit, plan)
-            except (Declined, EditError) as error:
-                declined = isinstance(error, Declined)
-                turn.complete_item(attrs.evolve(item, status="declined" if declined else "failed"))
+            except EditError:
+                turn.complete_item(attrs.evolve(item, status="failed"))
                 raise
             turn.complete_item(attrs.evolve(item, status="completed"))
             self._diff.add(plan, diffs, turn)

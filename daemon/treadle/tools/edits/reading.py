@@ -32,6 +32,7 @@ class _Page:
 @attrs.frozen
 class ReadFile:
     _context: ToolContext
+    takes: ClassVar[type] = _Page
     runs_alone: ClassVar[bool] = False
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="read_file",

@@ -53,6 +53,7 @@ class _Patch:
 @attrs.frozen
 class ApplyPatch:
     _editor: Editor
+    takes: ClassVar[type] = _Patch
     runs_alone: ClassVar[bool] = True
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="apply_patch",
@@ -90,6 +91,7 @@ class _WholeFile:
 @attrs.frozen
 class WriteFile:
     _editor: Editor
+    takes: ClassVar[type] = _WholeFile
     runs_alone: ClassVar[bool] = True
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="write_file",
@@ -125,6 +127,7 @@ class _Replacement:
 @attrs.frozen
 class EditFile:
     _editor: Editor
+    takes: ClassVar[type] = _Replacement
     runs_alone: ClassVar[bool] = True
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="edit_file",

@@ -1,0 +1,54 @@
+"""Tells each client, once, of everything in the user's files or its own keys that has no effect."""
+
+from collections.abc import Iterable
+
+import trio
+
+from treadle import safeguards
+from treadle.app_server.methods.registry import Call
+from treadle.rpc import jsonrpc
+from treadle_config.errors import Problem, SettingsError
+from treadle_core.threads.thread import Thread
+
+MAX_REMEMBERED = 1000  # for each connection; after that, one may be told twice
+
+
+async def on_connecting(call: Call) -> None:
+    configuration, client = call.daemon.configuration, call.connection.client
+    _tell(call, map(Problem, configuration.warnings))
+    _tell(call, (problem for each in configuration.requirements for problem in each.problems))
+    try:
+        found = await trio.to_thread.run_sync(
+            safeguards.read,
+            *(configuration, call.cwd, client.config if client else {}),
+            abandon_on_cancel=True,
+        )
+    except SettingsError as error:
+        _tell(call, [Problem(str(error))])
+    else:
+        _tell(call, found.problems)
+
+
+def on_joining(call: Call, thread: Thread) -> None:
+    daemon = call.daemon
+    found = daemon.resources.of(thread.id).safeguards
+    own = found.configuration.warnings_for(thread.settings.config)
+    rejected = [daemon.rejected_settings] if daemon.rejected_settings else []
+    _tell(call, [*map(Problem, (*daemon.configuration.warnings, *rejected, *own)), *found.problems])
+
+
+def _tell(call: Call, problems: Iterable[Problem]) -> None:
+    told = call.connection.config_warnings
+    for problem in problems:
+        if problem.message in told:
+            continue
+        if len(told) == MAX_REMEMBERED:
+            told.clear()
+        told.add(problem.message)
+        params: dict[str, object] = {"summary": problem.message, "details": None}
+        if problem.path:
+            params["path"] = problem.path
+        if problem.line:
+            place = {"line": problem.line, "column": 1}
+            params["range"] = {"start": place, "end": place}
+        call.connection.notify("configWarning", jsonrpc.notification("configWarning", params))

@@ -1,0 +1,188 @@
+"""`treadle trust`: show what a project's files would do, and record the user's answer."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from treadle import safeguards
+from treadle.cli.terminal import Failure, Styled, say, say_json, write
+from treadle.hooks.definitions import Hook
+from treadle.rules import files as rule_files
+from treadle.rules.matching import Rule
+from treadle_config import editing, loader
+from treadle_config.errors import SettingsError
+from treadle_config.folders import Folders
+from treadle_config.loader import Configuration
+from treadle_config.projects import is_trusted, project_folders
+from treadle_config.tables import Table, leaves, lookup, spell_key
+
+_EFFECTS = {
+    "allow": ("runs unasked, outside the sandbox", "yellow"),
+    "prompt": ("needs approval", ""),
+    "forbidden": ("is forbidden", ""),
+}
+
+
+@attrs.frozen(kw_only=True)
+class _Review:
+    root: str
+    entries: Sequence[str]  # of `[projects]`, that have to say "trusted"
+    settings: Mapping[str, Table]  # by file
+    rules: Mapping[str, Sequence[Rule]]
+    hooks: Sequence[Hook]  # the project's, and any others that wait for a yes
+    warnings: Sequence[str]
+
+
+def trust(arguments: argparse.Namespace) -> int:
+    folder = os.path.abspath(arguments.folder)
+    if not os.path.isdir(folder):
+        raise Failure(f"{folder} is not a directory")
+    try:
+        configuration = loader.load(Folders.locate(os.environ), os.environ, arguments.config)
+        if arguments.revoke:
+            return _revoke(configuration, folder, as_json=arguments.json)
+        review = _review(configuration, folder)
+        edits = _edits(configuration, review)
+        if not arguments.json:
+            _show(review)
+        agreed = bool(edits) and (arguments.yes or (not arguments.json and _asked(review)))
+        if agreed:
+            editing.write(configuration, edits)
+    except SettingsError as error:
+        raise Failure(str(error)) from None
+    if arguments.json:
+        say_json(_as_json(review) | {"trusted": agreed or not edits})
+        return 0
+    if agreed:
+        say(
+            f"Trusted, in {configuration.folders.settings_file}.",
+            " It holds for threads loaded from now on.",
+        )
+    else:
+        say("Nothing was trusted." if edits else "All of this is trusted already.")
+    return 0 if agreed or not edits else 1
+
+
+def _review(configuration: Configuration, folder: str) -> _Review:
+    """The files are read just as they would be once the answer is yes."""
+    root, entries = project_folders(folder)[0], _entries(configuration, folder)
+    as_if = {"projects": {name: {"trust_level": "trusted"} for name in entries}}
+    found = safeguards.read(configuration, folder, as_if)
+    paths = [path for each in found.project.folders for path in rule_files.paths_in(each.path)]
+    return _Review(
+        root=root,
+        entries=entries,
+        settings={
+            layer.source.name: {name: v for name, v in layer.values.items() if name != "hooks"}
+            for layer in found.project.layers
+        },
+        rules={str(path): rule_files.read([path])[0].rules for path in paths},
+        hooks=[h for h in found.hooks if h.source == "project" or (h.enabled and not h.runs)],
+        warnings=[
+            p.message for p in found.problems if not p.message.endswith(safeguards.UNTRUSTED)
+        ],
+    )
+
+
+def _entries(configuration: Configuration, folder: str) -> list[str]:
+    """The root, and any folder below it whose own entry would override the root's."""
+    root, *below = project_folders(folder)
+    return [root, *(each for each in below if each in configuration.settings.projects)]
+
+
+def _edits(configuration: Configuration, review: _Review) -> list[editing.Edit]:
+    keys: dict[tuple[str, ...], str] = {
+        ("projects", name, "trust_level"): "trusted"
+        for name in review.entries
+        if not is_trusted(configuration.settings, name)
+    }
+    for hook in review.hooks:
+        if hook.trust != "trusted":
+            keys["hooks", "state", hook.key, "trusted_hash"] = hook.digest
+    return [editing.Edit(spell_key(key), value, merge=False) for key, value in keys.items()]
+
+
+def _revoke(configuration: Configuration, folder: str, *, as_json: bool) -> int:
+    """Said outright, since an entry in Codex's file may still say "trusted"."""
+    entries = _entries(configuration, folder)
+    below = (name for name in configuration.settings.projects if name.startswith(f"{entries[0]}/"))
+    entries += (name for name in below if project_folders(name)[0] == entries[0])
+    keys = [spell_key(("projects", name, "trust_level")) for name in entries]
+    editing.write(configuration, [editing.Edit(key, "untrusted", merge=False) for key in keys])
+    if as_json:
+        say_json({"project": entries[0], "trusted": False})
+    else:
+        say(f"{entries[0]} is not trusted. That holds for threads loaded from now on.")
+    return 0
+
+
+def _show(review: _Review) -> None:
+    say(Styled(f"Project {review.root}", "bold"))
+    for path, values in review.settings.items():
+        say("\nSettings of ", Styled(path, "cyan"))
+        for line in _lines(values):
+            say(f"  {line}")
+    for path, rules in review.rules.items():
+        say("\nRules of ", Styled(path, "cyan"))
+        for rule in rules:
+            say(f"  {_one_line(str(rule))}  ", Styled(*_EFFECTS[rule.decision]))
+    for path in dict.fromkeys(hook.path for hook in review.hooks):
+        say(
+            "\nHooks of ",
+            Styled(path, "cyan"),
+            ", which ",
+            Styled("run outside the sandbox", "yellow"),
+        )
+        for hook in (each for each in review.hooks if each.path == path):
+            when = f"{hook.event} of {hook.matcher}" if hook.matcher else hook.event
+            state = hook.trust if hook.enabled else "switched off"
+            say(f"  {_one_line(when)}: {_one_line(hook.command)}  ", Styled(f"({state})", "dim"))
+    if not (review.settings or review.rules or any(h.source == "project" for h in review.hooks)):
+        say("\nIt has no settings, rules or hooks now.")
+    for warning in review.warnings:
+        say("\n", Styled("Warning: ", "yellow"), warning)
+    say(
+        "\nTrust also covers later changes to the project's settings and rules, those in its other "
+        "folders,\nand its links to files outside it. A new or changed hook needs another yes."
+    )
+
+
+def _lines(values: Table) -> Iterator[str]:
+    for key in leaves(values):
+        line = f"{spell_key(key)} = {json.dumps(lookup(values, key), ensure_ascii=False)}"
+        is_program = key[0] == "mcp_servers" and key[2:] == ("command",)
+        yield f"{line}  (runs outside the sandbox)" if is_program else line
+
+
+def _one_line(text: str) -> str:
+    """A line break could push the rest of a command off the screen, or pose as another entry."""
+    return text.replace("\n", "\\n")
+
+
+def _asked(review: _Review) -> bool:
+    write(f"\nTrust {review.root}{' and these hooks' if review.hooks else ''}? [y/N] ")
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer and sys.stdin.isatty()):
+        say()
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _as_json(review: _Review) -> Table:
+    return {
+        "project": review.root,
+        "settings": review.settings,
+        "rules": [
+            {"path": path, **attrs.asdict(rule)}
+            for path, rules in review.rules.items()
+            for rule in rules
+        ],
+        "hooks": [
+            {"path": h.path, "event": h.event, "matcher": h.matcher, "command": h.command}
+            for h in review.hooks
+        ],
+        "warnings": review.warnings,
+    }
