@@ -13,7 +13,7 @@ import trio
 
 from treadle.models.providers import Providers
 from treadle.processes.launcher import Launch, LaunchError
-from treadle.resources import SharedResources
+from treadle.resources.shared import SharedResources
 from treadle.sandbox import report
 from treadle.store import schema
 from treadle_config import loader

@@ -9,12 +9,13 @@ import structlog
 import trio
 import uuid_utils
 
-from treadle.accounts import Accounts
 from treadle.app import thread_settings
 from treadle.app.login import Login
 from treadle.logs import Logs
 from treadle.models.providers import Providers
-from treadle.resources import SharedResources
+from treadle.resources.accounts import Accounts
+from treadle.resources.loaded import LoadedResources
+from treadle.resources.shared import SharedResources
 from treadle.store.database import Database
 from treadle_config import loader, restrictions
 from treadle_config.errors import SettingsError
@@ -87,6 +88,7 @@ class Daemon:
     providers: Providers
     accounts: Accounts
     resources: SharedResources
+    loaded: LoadedResources
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
     rejected_settings: str | None = attrs.field(default=None, init=False)  # why, at the last reload

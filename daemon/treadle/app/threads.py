@@ -156,7 +156,7 @@ async def revert(
     traceparent: str | None,
 ) -> None:
     """Drop a turn and all after it. `on_reverted` is called before any later event."""
-    terminals = daemon.resources.of(thread.id).context.terminals
+    terminals = daemon.loaded.of(thread.id).context.terminals
     with thread.in_use():
         await thread.submit(ops.Revert(before), lambda _: on_reverted(), traceparent)
         # Nobody would know of a command whose turn is gone, and so nobody would ever end it.

@@ -17,7 +17,7 @@ from treadle.cli.connect import NoDaemon
 from treadle.cli.layout import paragraph
 from treadle.cli.terminal import Failure, Styled, say, say_json
 from treadle.models.providers import open_providers
-from treadle.resources import open_shared_resources
+from treadle.resources.shared import open_shared_resources
 from treadle.service import main as service
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders

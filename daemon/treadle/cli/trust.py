@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from treadle import safeguards
 from treadle.cli.terminal import Failure, Styled, say, say_json, write
 from treadle.hooks.definitions import Hook
+from treadle.resources import safeguards
 from treadle.rules import files as rule_files
 from treadle.rules.matching import Rule
 from treadle_config import editing, loader

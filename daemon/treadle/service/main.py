@@ -1,7 +1,6 @@
 """The daemon's whole task tree, and the order in which it stops: drain, threads, clients, store."""
 
 import contextlib
-import functools
 import os
 import resource
 import signal
@@ -12,14 +11,15 @@ import structlog
 import trio
 
 from treadle import __version__, logs
-from treadle.accounts import open_accounts
 from treadle.app.daemon import Daemon, Setup, SystemClock
 from treadle.app.login import Login
 from treadle.app_server.dispatch import serve_connection
 from treadle.app_server.hub import Hub
 from treadle.models import catalogue
 from treadle.models.providers import open_providers
-from treadle.resources import open_shared_resources
+from treadle.resources.accounts import open_accounts
+from treadle.resources.loaded import LoadedResources
+from treadle.resources.shared import open_shared_resources
 from treadle.rpc.transports import addresses
 from treadle.rpc.transports.lines import Lines, standard_streams
 from treadle.service import recovery, systemd, warm_up
@@ -107,7 +107,7 @@ async def open_daemon(
                 store=database,
                 audience=hub,
                 patched=setup.patched,
-                open_resources=functools.partial(resources.open, accounts),
+                open_resources=(loaded := LoadedResources(resources, accounts)).open,
             ),
             setup.policy,
         ) as manager,
@@ -119,6 +119,7 @@ async def open_daemon(
             providers=providers,
             accounts=accounts,
             resources=resources,
+            loaded=loaded,
             manager=manager,
         )
         yield daemon, hub

@@ -50,7 +50,7 @@ async def terminate(call: Call, params: TerminateParams) -> object:
 
 async def _terminals(call: Call, thread_id: ThreadId) -> Terminals:
     thread = await call.daemon.manager.find(thread_id)
-    return call.daemon.resources.of(thread.id).context.terminals
+    return call.daemon.loaded.of(thread.id).context.terminals
 
 
 def _describe(terminal: Terminal) -> object:

@@ -84,7 +84,7 @@ async def _write(call: Call, params: WriteParams, given: Sequence[Edit]) -> obje
         raise _refusal(str(error), "configValidationError") from None
     await call.daemon.reload()
     if params.reload_user_config:
-        call.daemon.resources.read_safeguards_again()
+        call.daemon.loaded.read_safeguards_again()
     return result
 
 

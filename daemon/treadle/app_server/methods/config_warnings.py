@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import trio
 
-from treadle import safeguards
 from treadle.app_server.methods.registry import Call
+from treadle.resources import safeguards
 from treadle.rpc import jsonrpc
 from treadle_config.errors import Problem, SettingsError
 from treadle_core.threads.thread import Thread
@@ -31,7 +31,7 @@ async def on_connecting(call: Call) -> None:
 
 def on_joining(call: Call, thread: Thread) -> None:
     daemon = call.daemon
-    found = daemon.resources.of(thread.id).safeguards
+    found = daemon.loaded.of(thread.id).safeguards
     own = found.configuration.warnings_for(thread.settings.config)
     rejected = [daemon.rejected_settings] if daemon.rejected_settings else []
     _tell(call, [*map(Problem, (*daemon.configuration.warnings, *rejected, *own)), *found.problems])

@@ -3,9 +3,9 @@
 import attrs
 import trio
 
-from treadle import safeguards
 from treadle.app_server.methods.registry import Call, method
 from treadle.hooks.definitions import Hook
+from treadle.resources import safeguards
 from treadle_config.errors import SettingsError
 from treadle_config.project_settings import read_project
 

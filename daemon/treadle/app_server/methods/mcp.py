@@ -88,7 +88,7 @@ async def reload_servers(call: Call, params: NoParams) -> object:
     for thread in list(call.daemon.manager.threads):
         try:
             found = await resources.read_safeguards(thread.settings)
-            resources.of(thread.id).mcp.change(
+            call.daemon.loaded.of(thread.id).mcp.change(
                 resources.settings_for(thread.settings, found).mcp_servers
             )
         except NotLoaded:
@@ -102,7 +102,7 @@ async def reload_servers(call: Call, params: NoParams) -> object:
 
 def introduce_servers(call: Call, thread: Thread) -> None:
     """Tell a new subscriber how the thread's servers stand."""
-    for status in call.daemon.resources.of(thread.id).mcp.statuses():
+    for status in call.daemon.loaded.of(thread.id).mcp.statuses():
         for name, params in notifications.for_event(thread, status):
             call.connection.notify(name, jsonrpc.notification(name, params))
 
@@ -111,7 +111,7 @@ async def _configured(call: Call, thread_id: ThreadId | None) -> Mapping[str, Mc
     if thread_id is None:
         return call.daemon.configuration.settings.mcp_servers
     thread = await call.daemon.manager.find(thread_id)
-    return call.daemon.resources.of(thread.id).mcp.wanted
+    return call.daemon.loaded.of(thread.id).mcp.wanted
 
 
 def _disabled(name: str, settings: McpServerSettings) -> dict[str, Any]:

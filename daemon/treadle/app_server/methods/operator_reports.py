@@ -221,7 +221,7 @@ def _summary(daemon: Daemon, thread: Thread) -> Report:
 def _background_commands(daemon: Daemon, thread: Thread) -> list[Report]:
     """Those that are running with no turn waiting for them."""
     try:
-        running = daemon.resources.of(thread.id).context.terminals.running()
+        running = daemon.loaded.of(thread.id).context.terminals.running()
     except NotLoaded:  # it is still opening, or is closing
         return []
     awaited = {wait.subject for wait in _waits(thread) if wait.kind == "command"}

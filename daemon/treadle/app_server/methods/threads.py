@@ -186,7 +186,7 @@ def _count_elicitation(thread: Thread, change: int) -> object:
 
 
 async def _notes_of(call: Call, thread: Thread) -> dict[str, object]:
-    return {"instructionSources": await call.daemon.resources.of(thread.id).note_paths()}
+    return {"instructionSources": await call.daemon.loaded.of(thread.id).note_paths()}
 
 
 async def _introduce(call: Call, thread: Thread, turns: list[Turn]) -> None:

@@ -1,0 +1,143 @@
+"""One loaded thread's resources, which follow its settings from turn to turn."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import attrs
+import trio
+
+from treadle.hooks.thread_hooks import ThreadHooks
+from treadle.mcp_servers.lease import Lease
+from treadle.models.memory import ThreadMemory
+from treadle.prompt import inputs, setup
+from treadle.prompt.project_files import ProjectFileReader
+from treadle.resources.accounts import Accounts
+from treadle.resources.safeguards import Safeguards
+from treadle.resources.shared import SharedResources
+from treadle.tools.agents import agent_tools
+from treadle.tools.commands import run_user_shell
+from treadle.tools.context import ToolContext
+from treadle.tools.guarded import guarded
+from treadle.tools.repeats import fingerprint
+from treadle_config import restrictions
+from treadle_core.manager import Manager
+from treadle_core.ports import Model
+from treadle_core.tasks.resources import TurnSetup
+from treadle_core.threads.thread import Thread
+from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.entries import Part
+from treadle_core.values.events import Warned
+from treadle_core.values.items import Json, UserInput
+from treadle_core.values.limits import Limits
+from treadle_core.values.settings import ReadOnly, ThreadSettings
+
+
+@attrs.define(eq=False)
+class ThreadResources:
+    _shared: SharedResources
+    _accounts: Accounts
+    _manager: Manager
+    _thread: Thread
+    context: ToolContext
+    mcp: Lease
+    _config: Mapping[str, Json]  # the thread's own keys, as the context has them
+    safeguards: Safeguards
+    _read_for: tuple[object, ...] = attrs.field(default=(), init=False)
+    _warned: set[str] = attrs.field(factory=set, init=False)
+    _known_problems: Mapping[str, str] = attrs.field(factory=dict, init=False)
+    _memory: ThreadMemory = attrs.field(init=False)
+
+    @_memory.default
+    def _new_memory(self) -> ThreadMemory:
+        return ThreadMemory(cache_key=self._thread.id)
+
+    @property
+    def hooks(self) -> ThreadHooks:
+        return self.context.gate.hooks
+
+    def use(self, found: Safeguards, thread: ThreadSettings) -> None:
+        self.safeguards, self._read_for = found, (thread.cwd, thread.config, thread.sandbox)
+        self._shared.remember(thread.cwd, found.project)
+        self.context.gate.use(found.rules, restrictions.never_asked(found.configuration, thread))
+        self.hooks.use(found.hooks, thread.cwd)
+
+    def forget_safeguards(self) -> None:
+        self._read_for = ()
+        self.hooks.expect_change()
+
+    def model(self, settings: ThreadSettings) -> Model:
+        own = self._context_for(settings).settings
+        return self._shared.providers.model(settings, own, self._memory)
+
+    def limits(self, settings: ThreadSettings) -> Limits:
+        shared, is_current = self._shared, settings.config == self._config
+        return shared.limits_for(
+            self.context.settings if is_current else shared.settings_for(settings, self.safeguards)
+        )
+
+    async def spent_today(self) -> float:
+        return await self._accounts.spent_today()
+
+    async def prepare(self, turn: ActiveTurn) -> TurnSetup:
+        await self._follow(turn)
+        plain, settings = await self._setup_for(turn), self.context.settings
+        watched = attrs.evolve(plain, fingerprint=fingerprint if settings.loop_guard else None)
+        return guarded(watched, settings.features, self.context.gate)
+
+    async def _follow(self, turn: ActiveTurn) -> None:
+        """A thread that has moved to another project must not keep what the last one allowed."""
+        thread = self._thread.settings if turn.kind == "review" else turn.settings
+        if (thread.cwd, thread.config, thread.sandbox) != self._read_for:
+            self.use(await self._shared.read_safeguards(thread), thread)
+            self._take_settings(thread)
+        for problem in self.safeguards.problems:
+            if problem.message not in self._warned:
+                self._warned.add(problem.message)
+                turn.emit(Warned(turn_id=turn.id, message=problem.message))
+
+    async def _setup_for(self, turn: ActiveTurn) -> TurnSetup:
+        settings = self._context_for(turn.settings).settings
+        self.context.gate.begin(turn)
+        if not turn.settings.has_environment:
+            return setup.without_environment(turn)
+        project = await self._shared.read_project_files(
+            turn.settings.cwd, settings, notes_bytes=settings.project_doc_max_bytes
+        )
+        for path, problem in project.problems.items():
+            if self._known_problems.get(path) != problem:
+                turn.emit(Warned(turn_id=turn.id, message=f"{path}: {problem}"))
+        self._known_problems = project.problems
+        if turn.kind == "review":
+            return setup.for_review(turn, self.context, project)
+        agents = agent_tools(self._manager, self._thread, settings.agents)
+        mcp = await self.mcp.offer(turn)
+        return setup.for_work(turn, self.context, project, [*agents, *mcp.tools], mcp.servers)
+
+    async def note_paths(self) -> list[str]:
+        """The AGENTS.md files that a turn would be given."""
+        settings = self._thread.settings
+        if not (settings.has_environment and self.context.settings.project_doc_max_bytes):
+            return []
+        find = ProjectFileReader(self._shared.folders).note_paths
+        return await trio.to_thread.run_sync(find, settings.cwd, abandon_on_cancel=True)
+
+    async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:
+        draw = functools.partial(self.context.boundaries.draw, ReadOnly(), cwd)
+        return await inputs.read_input(content, cwd, draw)
+
+    async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
+        await self._follow(turn)
+        return await run_user_shell(self._context_for(turn.settings), turn, command, timeout_ms)
+
+    def _context_for(self, turn: ThreadSettings) -> ToolContext:
+        """A client may change a loaded thread's `config`. Its servers stay until it unloads."""
+        if turn.config != self._config:
+            self._take_settings(turn)
+        return self.context
+
+    def _take_settings(self, turn: ThreadSettings) -> None:
+        settings = self._shared.settings_for(turn, self.safeguards)
+        settings = attrs.evolve(settings, mcp_servers=self.context.settings.mcp_servers)
+        self.context, self._config = attrs.evolve(self.context, settings=settings), turn.config
+        self.context.boundaries.settings = settings.sandbox
+        self.context.enclosure.settings = settings
