@@ -192,6 +192,7 @@ class Settings:
     agents: AgentSettings = AgentSettings()
     limits: LimitSettings = LimitSettings()
     loop_guard: bool = True
+    notify: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     thread_unload_delay_secs: Delay = 1800
     max_loaded_threads: Positive = 20_000

@@ -23,6 +23,7 @@ from treadle.resources.shared import open_shared_resources
 from treadle.rpc.transports import addresses
 from treadle.rpc.transports.lines import Lines, standard_streams
 from treadle.service import recovery, systemd, warm_up
+from treadle.service.notifier import notifying
 from treadle.store.database import open_database
 from treadle_config import loader
 from treadle_config.errors import SettingsError
@@ -101,6 +102,7 @@ async def open_daemon(
             providers=providers,
             private_paths=private_paths,
         ) as resources,
+        notifying(setup, resources, hub),
         open_manager(
             Ports(
                 clock=clock,

@@ -1,0 +1,1 @@
+"""The `notify` program: what it is told, and how it is run."""
