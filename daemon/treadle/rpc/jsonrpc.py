@@ -89,7 +89,7 @@ def unreadable(start: str, problem: str) -> Junk:
 
 
 def result(message_id: MessageId, value: object) -> bytes:
-    return codec.dumps({"id": message_id, "result": value}).encode()
+    return codec.encode({"id": message_id, "result": value})
 
 
 def error(message_id: MessageId, refusal: Refusal) -> bytes:
@@ -97,15 +97,15 @@ def error(message_id: MessageId, refusal: Refusal) -> bytes:
     body: dict[str, object] = {"code": code, "message": refusal.message}
     if refusal.data is not None:
         body["data"] = refusal.data
-    return codec.dumps({"id": message_id, "error": body}).encode()
+    return codec.encode({"id": message_id, "error": body})
 
 
 def notification(method: str, params: object) -> bytes:
-    return codec.dumps({"method": method, "params": params}).encode()
+    return codec.encode({"method": method, "params": params})
 
 
 def request(message_id: MessageId, method: str, params: object) -> bytes:
-    return codec.dumps({"id": message_id, "method": method, "params": params}).encode()
+    return codec.encode({"id": message_id, "method": method, "params": params})
 
 
 def _too_deep(value: object) -> bool:

@@ -2,6 +2,10 @@
 
 Decoding is strict about types, where cattrs by default would coerce, and ignores unknown fields.
 Encoded text is pure ASCII, so that no string, however broken, can fail to be written.
+
+orjson writes and msgspec reads: only the first lets us name a class's fields, and only the second
+keeps a huge integer exact and can leave a value unparsed. What either refuses, such as half a
+surrogate pair, goes to the standard library, which has the last word.
 """
 
 import collections.abc
@@ -15,6 +19,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import attrs
 import cattrs
+import msgspec
+import orjson
 from cattrs.gen import make_dict_structure_fn, override
 
 from treadle_core.values.items import WIRE_NAME
@@ -25,11 +31,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _Hook = Callable[[Any, Any], Any]
 
+# Ready-made JSON, as `Raw(text_or_bytes)`, which `encode` copies into its output without a look.
+# It must be valid, and have no tab or line break between its tokens.
+Raw = msgspec.Raw
+
 
 class Absent(enum.Enum):
     """The value of a field that was left out, where that differs from null."""
 
-    ABSENT = enum.auto()
+    ABSENT = object()  # orjson writes a member's value, and this one must not be written
 
 
 ABSENT = Absent.ABSENT
@@ -223,14 +233,36 @@ def fields_of(value: Any) -> dict[str, object]:
     return {wire: getattr(value, name) for wire, name in _field_names(value.__class__)}
 
 
+def _spliced(value: object) -> object:
+    return orjson.Fragment(bytes(value)) if type(value) is Raw else fields_of(value)
+
+
+def _parsed(value: object) -> object:
+    return loads(value) if type(value) is Raw else fields_of(value)
+
+
 _encoder = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, check_circular=False, default=fields_of
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_parsed
 )
 
 
+def encode(value: object) -> bytes:
+    """JSON for plain values, attrs instances and `Raw`, nested in any way."""
+    try:
+        data = orjson.dumps(value, _spliced)
+    except orjson.JSONEncodeError:
+        return _encoder.encode(value).encode()
+    return data if data.isascii() and b"\x7f" not in data else _in_ascii(data)
+
+
+def _in_ascii(data: bytes) -> bytes:
+    """Escapes the whole as if it were one string, then restores its quotes and backslashes."""
+    escaped = json.encoder.encode_basestring_ascii(data.decode())[1:-1].encode()
+    return escaped.replace(b"\\\\", b"\0").replace(b'\\"', b'"').replace(b"\0", b"\\")
+
+
 def dumps(value: object) -> str:
-    """JSON text for plain values and attrs instances, nested in any way."""
-    return _encoder.encode(value)
+    return encode(value).decode()
 
 
 def _finite(text: str) -> float:
@@ -240,16 +272,30 @@ def _finite(text: str) -> float:
 
 
 _decoder = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+_read = msgspec.json.Decoder().decode
+_read_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-def loads(text: str) -> Any:
-    """Parse JSON text, or raise DecodeError."""
+def loads(text: str | bytes | bytearray | Raw) -> Any:
+    """Parse JSON, as text or in UTF-8, or raise DecodeError."""
     try:
-        return _decoder.decode(text)
+        return _read(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return _decoder.decode(text if isinstance(text, str) else str(text, "utf-8"))
     except ValueError as error:
         raise DecodeError(f"not valid JSON: {error}") from None
     except RecursionError:
         raise DecodeError("JSON is nested too deeply") from None
+
+
+def members(text: str | bytes | bytearray | Raw) -> dict[str, Raw]:
+    """One level of a JSON object, whose values stay unparsed. Raises DecodeError."""
+    try:
+        return _read_members(text)
+    except (ValueError, RecursionError):
+        return {name: Raw(encode(value)) for name, value in as_object(loads(text)).items()}
 
 
 def as_object(value: object) -> Mapping[str, Any]:
