@@ -19,9 +19,9 @@ LACKING_KEYS = frozenset(
     include_permissions_instructions instructions interrupt_message job_max_runtime_seconds log_dir
     marketplaces mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store
     mcp_optional_startup_grace_ms memories model_auto_compact_token_limit_scope model_catalog_json
-    model_instructions_file model_supports_reasoning_summaries model_verbosity oauth
+    model_supports_reasoning_summaries model_verbosity oauth
     oauth_resource orchestrator oss_provider otel personality plan_mode_reasoning_effort plugins
-    project_doc_fallback_filenames project_root_markers realtime requires_openai_auth scopes skills
+    project_root_markers realtime requires_openai_auth scopes skills
     sqlite_home startup_timeout_ms supports_websockets suppress_unstable_features_warning
     tool_output_token_limit tool_suggest tools web_search windows""".split()  # noqa: SIM905
 )

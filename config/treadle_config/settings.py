@@ -169,7 +169,9 @@ class Settings:
     service_tier: Name | None = None
     review_model: Name | None = None
     developer_instructions: str | None = None
+    model_instructions_file: AbsolutePath | None = None
     project_doc_max_bytes: Count = 32_768
+    project_doc_fallback_filenames: tuple[Name, ...] = ()
 
     approval_policy: ApprovalPolicy = "on-request"
     approvals_reviewer: Reviewer = "user"
@@ -185,6 +187,7 @@ class Settings:
     # Codex's formats, which `permissions` and the daemon's hooks read for themselves.
     permissions: Mapping[str, object] = attrs.field(factory=dict, repr=False)
     hooks: Mapping[str, object] = attrs.field(factory=dict, repr=False)
+    toolset: Literal["auto", "small", "full"] = "auto"
     edit_tools: Literal["auto", "patch", "text"] = "auto"
     background_command_grace_secs: Delay = 7200
 

@@ -5,7 +5,7 @@ import subprocess
 from harness.client import COMMAND_APPROVAL
 from harness.model import escalated, say
 from harness.server import MODEL
-from treadle.app.git_info import read_git_info
+from treadle.prompt.git_info import read_git_info
 from treadle_core.values.settings import GitInfo
 
 

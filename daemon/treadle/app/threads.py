@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from treadle.app.daemon import Daemon
-from treadle.app.git_info import read_git_info
+from treadle.prompt.git_info import read_git_info
 from treadle.store import catalog, editing, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.tools.terminals import end_all

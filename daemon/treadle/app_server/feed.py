@@ -28,6 +28,10 @@ class Feed:
     def position(self) -> str:
         return f"{self._load}.{self._count}"
 
+    @property
+    def attended(self) -> bool:
+        return any(each.client and not each.client.unattended for each in self.subscribers)
+
     def add(self, connection: Connection) -> None:
         self.subscribers[connection] = None
         if self._recent is None and connection.client and connection.client.wants_positions:

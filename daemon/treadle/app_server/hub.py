@@ -73,14 +73,14 @@ class Hub:
             feed = self.feed(thread)
             feed.add(connection)
             connection.subscriptions[thread.id] = None
-            thread.note_subscribers(len(feed.subscribers))
+            thread.note_subscribers(len(feed.subscribers), attended=feed.attended)
 
     def unsubscribe(self, connection: Connection, thread_id: ThreadId) -> bool:
         if thread_id not in connection.subscriptions:
             return False
         thread, feed = self._feeds[thread_id]
         del connection.subscriptions[thread_id], feed.subscribers[connection]
-        thread.note_subscribers(len(feed.subscribers))
+        thread.note_subscribers(len(feed.subscribers), attended=feed.attended)
         return True
 
     def broadcast(self, method: str, params: object) -> None:

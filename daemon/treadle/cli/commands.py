@@ -254,6 +254,13 @@ GROUPS: dict[str, Sequence[Command]] = {
             [_trust, add_json],
         ),
         Command(
+            "prompt",
+            "print the instructions and tools that a new thread here would send",
+            "first_request.prompt",
+            [run_options.add_thread_choices, add_config, add_client],
+            ["treadle prompt -m qwen3:4b -s workspace-write"],
+        ),
+        Command(
             "login",
             "store an OpenAI API key",
             "login.login",

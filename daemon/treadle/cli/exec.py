@@ -31,7 +31,7 @@ def exec_(arguments: argparse.Namespace) -> int:
     _check(arguments)
     method, params = _turn_for(arguments, request)
     _set_flags(arguments)
-    with turns.connected(arguments, private=_private(arguments)) as client:
+    with turns.connected(arguments, private=_private(arguments), may_ask=False) as client:
         opened = _open(client, arguments, request)
         watch = Watch(client, opened["thread"]["id"])
         if method is None:

@@ -15,7 +15,7 @@ from treadle.cli.terminal import Failure, Styled, remark, write
 STDIN = 0
 MAX_TYPED_BYTES = 4096  # all that a terminal lets into one line
 # Settled at the start, so that a terminal which is closed later is not taken for none at all.
-_HAD_TERMINAL = os.isatty(STDIN) and sys.stderr.isatty()
+HAD_TERMINAL = os.isatty(STDIN) and sys.stderr.isatty()
 
 # Is sent each line that is typed, and returns the reply. None is a denial, whatever was asked.
 Interview = Generator[None, str, Object | None]
@@ -40,7 +40,7 @@ class Questions:
         self._client = client
         self._end_line = end_line
         self._turn_id = own_turn_id
-        self._has_terminal = may_ask and _HAD_TERMINAL
+        self._has_terminal = may_ask and HAD_TERMINAL
         self._began_turn = False  # rather than joined one that another client is attending to
         self._open: dict[str, Object] = {}  # the first is on the screen
         self._interview: Interview | None = None

@@ -75,10 +75,15 @@ def add_exec(parser: Parser) -> None:
     add("--title", help="that commit's title")
 
 
-def _add_shared(parser: Parser, schema_help: str) -> None:
+def add_thread_choices(parser: Parser) -> None:
     add = parser.add_argument
     add("-m", "--model", help="use this model")
     add("-C", "--cd", metavar="DIR", help="work in this directory")
     add("-s", "--sandbox", choices=_SANDBOXES, metavar="SANDBOX", help=", ".join(_SANDBOXES))
+
+
+def _add_shared(parser: Parser, schema_help: str) -> None:
+    add_thread_choices(parser)
+    add = parser.add_argument
     add("-i", "--image", action="append", default=[], metavar="FILE", help="attach this image")
     add("--output-schema", metavar="FILE", help=schema_help)

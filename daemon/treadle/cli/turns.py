@@ -11,7 +11,7 @@ from treadle.cli import exit_status
 from treadle.cli.client import Client, Object, own_surroundings
 from treadle.cli.daemons import Private, some_daemon
 from treadle.cli.inputs import absolute
-from treadle.cli.prompts import Questions
+from treadle.cli.prompts import HAD_TERMINAL, Questions
 from treadle.cli.screen import Screen
 from treadle.cli.terminal import Failure, warn_once
 from treadle.cli.watch import Watch
@@ -34,7 +34,9 @@ def set_flags(arguments: argparse.Namespace, **settings: str | None) -> None:
 
 
 @contextlib.contextmanager
-def connected(arguments: argparse.Namespace, *, private: Private | None = None) -> Iterator[Client]:
+def connected(
+    arguments: argparse.Namespace, *, private: Private | None = None, may_ask: bool = True
+) -> Iterator[Client]:
     surroundings = own_surroundings(arguments.config)
     if arguments.cd is not None and _is_missing(arguments, absolute(arguments.cd)):
         raise Failure(f"there is no directory {absolute(arguments.cd)}")
@@ -43,6 +45,7 @@ def connected(arguments: argparse.Namespace, *, private: Private | None = None) 
             daemon,
             experimentalApi=True,
             optOutNotificationMethods=["thread/settings/updated"],
+            treadleUnattended=not (may_ask and HAD_TERMINAL),
             **surroundings,
         )
         if arguments.config:

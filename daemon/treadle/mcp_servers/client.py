@@ -44,6 +44,7 @@ class Link:
     ) -> None:
         """Without `probe`, the server is not asked whether it speaks the stateless protocol."""
         self.tools: list[Object] = []
+        self.instructions = ""
         self._settings = settings
         self._elicitations = elicitations
         self._transport = (
@@ -71,6 +72,7 @@ class Link:
             with self._scope:
                 async with self._client, trio.open_nursery() as nursery:
                     self.info = _plain(self._client.server_info) or None
+                    self.instructions = (self._client.instructions or "").strip()
                     self.capabilities: Object = _plain(self._client.server_capabilities)
                     await self._list_tools()
                     self._scope.deadline = float("inf")

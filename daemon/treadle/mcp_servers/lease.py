@@ -17,6 +17,8 @@ from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import Refusal
 from treadle_core.values.events import McpServerChanged, Warned
 
+MAX_NOTE_CHARS = 8000  # of one server's instructions, which every request carries
+
 
 @contextlib.asynccontextmanager
 async def open_lease(
@@ -51,6 +53,7 @@ class Offer:
 
     tools: Sequence[Tool]
     servers: tuple[str, ...]  # those that have a part in it
+    notes: Mapping[str, str]  # their instructions, by name
 
 
 class Lease:
@@ -85,12 +88,18 @@ class Lease:
         """How each server stands, for a client that has missed the changes so far."""
         return [_status_of(server) for server in self.servers.values()]
 
-    async def offer(self, turn: ActiveTurn) -> Offer:
-        """It is the same in whatever order servers are named, and while one reconnects."""
+    async def offer(self, turn: ActiveTurn | None) -> Offer:
+        """It is the same in whatever order servers are named, and while one reconnects.
+
+        Without a turn to hold up, it waits for every server that is starting.
+        """
         if self._is_stale:
             self._renew()
         for server in self.servers.values():
-            await _wait_for_start(server, turn)
+            if turn:
+                await _wait_for_start(server, turn)
+            elif server.state == "starting":
+                await server.settled()
         known = {name: each for name, each in sorted(self.servers.items()) if each.listing}
         tools: list[Tool] = [
             ServerTool(server, tool, self._gate)
@@ -99,7 +108,16 @@ class Lease:
         ]
         if readable := {name: each for name, each in known.items() if each.has_resources}:
             tools += [ListResources(readable), ReadResource(readable)]
-        return Offer(tools=tools, servers=tuple(known))
+        notes = {
+            name: _shortened(each.listing.instructions)
+            for name, each in known.items()
+            if each.listing and each.listing.instructions
+        }
+        return Offer(tools=tools, servers=tuple(known), notes=notes)
+
+
+def _shortened(note: str) -> str:
+    return note if len(note) <= MAX_NOTE_CHARS else f"{note[:MAX_NOTE_CHARS]}\n[the rest is cut]"
 
 
 async def _wait_for_start(server: Supervisor, turn: ActiveTurn) -> None:

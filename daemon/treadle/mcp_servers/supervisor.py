@@ -37,6 +37,7 @@ class Listing:
 
     tools: Mapping[str, Mapping[str, Any]]
     has_resources: bool
+    instructions: str
 
 
 class Supervisor:
@@ -173,7 +174,11 @@ class Supervisor:
         def on_tools() -> None:
             self.link = link
             tools = {text(tool["name"]): tool for tool in link.tools}
-            listing = Listing(tools=tools, has_resources="resources" in link.capabilities)
+            listing = Listing(
+                tools=tools,
+                has_resources="resources" in link.capabilities,
+                instructions=link.instructions,
+            )
             if listing != self.listing:  # an equal one may have its keys in another order
                 self.listing = listing
             self._report(None)

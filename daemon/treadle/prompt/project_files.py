@@ -3,10 +3,11 @@
 import errno
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from treadle.prompt.git_info import describe_git
 from treadle.prompt.skills import Skill, SkillError, SkillScope, parse_skill
 from treadle.sandbox import files
 from treadle.sandbox.boundary import Boundary
@@ -14,6 +15,7 @@ from treadle.sandbox.paths import is_within
 from treadle_config.folders import Folders
 from treadle_config.projects import is_trusted, project_folders
 from treadle_config.settings import Settings
+from treadle_core.values.errors import Refusal
 
 MAX_FILE_BYTES = 2**20
 MAX_SKILLS = 500
@@ -25,6 +27,8 @@ _NOTE_NAMES = ("AGENTS.override.md", "AGENTS.md")
 @attrs.define(eq=False)
 class ProjectFiles:
     notes: dict[str, str] = attrs.field(factory=dict)  # by path, the most general first
+    personal_note: str | None = None  # the path of the one that is not a repository's
+    git_state: str = ""
     skills: list[Skill] = attrs.field(factory=list)
     problems: dict[str, str] = attrs.field(factory=dict)  # by path
 
@@ -36,7 +40,7 @@ class ProjectFileReader:
 
     def read(self, cwd: str, draw: Callable[[], Boundary], *, notes_bytes: int) -> ProjectFiles:
         """A repository can link to any file, so each is read within the boundary."""
-        project = ProjectFiles()
+        project = ProjectFiles(git_state=describe_git(cwd))
         draw = functools.cache(draw)  # most directories have nothing to read
         if notes_bytes > 0:
             self._read_notes(cwd, draw, notes_bytes, project)
@@ -44,7 +48,8 @@ class ProjectFileReader:
         return project
 
     def note_paths(self, cwd: str) -> list[str]:
-        found = self._personal_note(), *map(_note_in, project_folders(cwd))
+        names = (*_NOTE_NAMES, *self._settings.project_doc_fallback_filenames, "CLAUDE.md")
+        found = self._personal_note(), *(_note_in(each, names) for each in project_folders(cwd))
         return list(dict.fromkeys(filter(None, found)))
 
     def _personal_note(self) -> str | None:
@@ -61,10 +66,11 @@ class ProjectFileReader:
     def _read_notes(
         self, cwd: str, draw: Callable[[], Boundary], room: int, project: ProjectFiles
     ) -> None:
+        project.personal_note = self._personal_note()
         # The nearest file is the most to the point, so it is the last to be cut.
         for path in reversed(self.note_paths(cwd)):
             try:
-                text = self._read_text(path, cwd, draw(), personal=path == self._personal_note())
+                text = self._read_text(path, cwd, draw(), personal=path == project.personal_note)
                 content = text.strip().encode()
             except OSError as error:
                 project.problems[path] = f"it was not read: {error.strerror}"
@@ -103,8 +109,19 @@ class ProjectFileReader:
                 project.problems[path] = str(error)
 
 
-def _note_in(folder: str | os.PathLike[str]) -> str | None:
-    return next(filter(os.path.isfile, (os.path.join(folder, n) for n in _NOTE_NAMES)), None)
+def read_base_instructions(path: str, draw: Callable[[], Boundary]) -> str:
+    """Raises Refusal, as to go on with treadle's own would drop whatever the file forbids."""
+    try:
+        text = files.read_text(path, draw(), MAX_FILE_BYTES).strip()
+    except OSError as error:
+        raise Refusal(f"model_instructions_file: {path}: {error.strerror}") from None
+    if not text:
+        raise Refusal(f"model_instructions_file: {path}: it is empty")
+    return text
+
+
+def _note_in(folder: str | os.PathLike[str], names: Sequence[str] = _NOTE_NAMES) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
 
 
 def _skill_files(folder: str, depth: int) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import ClassVar, TypeAlias
 
 import attrs
 
+from treadle.prompt.sizes import is_small
 from treadle.sandbox.boundary import is_sandboxed
 from treadle.text import codec
 from treadle.tools import client_tools
@@ -30,6 +31,11 @@ from treadle_core.values.settings import ThreadSettings
 
 # Stored in briefings, so these words stay.
 ESCALATION, PLAN = "escalation", "plan"
+# A small model is not offered these. It keeps `update_goal`, by which alone it can end a goal.
+_SPARED = (
+    *("view_image", "update_plan", "request_permissions", "get_goal", "create_goal"),
+    *("spawn_agent", "send_input", "wait_agent", "close_agent", "resume_agent"),
+)
 
 _ByName: TypeAlias = Mapping[tuple[str | None, str], Tool]
 
@@ -75,12 +81,21 @@ def for_work(
         return _by_name([*tools, *guests])
 
     listed, usable = tools_for(listed_for), tools_for(circumstances_of(settings))
+    shown = usable
+    if is_small(settings.model, context.settings):
+        listed, shown = _fewer(listed, settings), _fewer(usable, settings)
     offered: list[Tool] = [_Listed(tool.spec, usable.get(name)) for name, tool in listed.items()]
     if not {ESCALATION, PLAN} <= set(listed_for) and (None, _CallTool.spec.name) not in listed:
         offered.append(_CallTool(usable))
     return Toolset(
-        listed=offered, unlisted=[*unlisted, *usable.values()], note=_differences(listed, usable)
+        listed=offered, unlisted=[*unlisted, *usable.values()], note=_differences(listed, shown)
     )
+
+
+def _fewer(tools: _ByName, settings: ThreadSettings) -> _ByName:
+    spared = {(None, name) for name in _SPARED}
+    spared -= {(None, own.name) for own in settings.dynamic_tools}
+    return {name: tool for name, tool in tools.items() if name not in spared}
 
 
 def _by_name(tools: Iterable[Tool]) -> _ByName:

@@ -13,7 +13,7 @@ from treadle.models.providers import Providers, secret_variables
 from treadle.processes.enclosure import Enclosure
 from treadle.processes.environment import child_environment, excluded, shaped
 from treadle.processes.launcher import Launcher
-from treadle.prompt.project_files import ProjectFileReader, ProjectFiles
+from treadle.prompt.project_files import ProjectFileReader, ProjectFiles, read_base_instructions
 from treadle.prompt.shared_reads import SharedReads
 from treadle.resources import safeguards
 from treadle.resources.safeguards import Safeguards
@@ -115,11 +115,24 @@ class SharedResources:
                 secrets |= {server.bearer_token_env_var or "", *server.env_http_headers.values()}
         return secrets
 
+    async def with_base_instructions(
+        self, thread: ThreadSettings, settings: Settings
+    ) -> ThreadSettings:
+        """Those of `model_instructions_file`, unless the thread has its own. Raises Refusal."""
+        if thread.base_instructions is not None or not (path := settings.model_instructions_file):
+            return thread
+        draw = functools.partial(self.new_boundaries(settings).draw, ReadOnly(), thread.cwd)
+        text = await trio.to_thread.run_sync(
+            read_base_instructions, path, draw, abandon_on_cancel=True
+        )
+        return attrs.evolve(thread, base_instructions=text)
+
     async def read_project_files(
         self, cwd: str, settings: Settings, *, notes_bytes: int
     ) -> ProjectFiles:
         draw = functools.partial(self.new_boundaries(settings).draw, ReadOnly(), cwd)
         reader = ProjectFileReader(self.folders, settings)
         read = functools.partial(reader.read, cwd, draw, notes_bytes=notes_bytes)
-        key = cwd, notes_bytes, settings.sandbox, tuple(settings.projects.items())
+        names = settings.project_doc_fallback_filenames
+        key = cwd, notes_bytes, names, settings.sandbox, tuple(settings.projects.items())
         return await self._readings.get(key, read)

@@ -9,7 +9,7 @@ import trio
 from treadle.hooks.thread_hooks import ThreadHooks
 from treadle.mcp_servers.lease import Lease
 from treadle.models.memory import ThreadMemory
-from treadle.prompt import inputs, setup
+from treadle.prompt import inputs, instructions, setup
 from treadle.prompt.project_files import ProjectFileReader
 from treadle.resources.accounts import Accounts
 from treadle.resources.safeguards import Safeguards
@@ -80,7 +80,7 @@ class ThreadResources:
 
     async def prepare(self, turn: ActiveTurn) -> TurnSetup:
         await self._follow(turn)
-        plain, settings = await self._setup_for(turn), self.context.settings
+        plain, settings = await self._setup_for(turn, turn.settings), self.context.settings
         watched = attrs.evolve(plain, fingerprint=fingerprint if settings.loop_guard else None)
         return guarded(watched, settings.features, self.context.gate)
 
@@ -95,30 +95,49 @@ class ThreadResources:
                 self._warned.add(problem.message)
                 turn.emit(Warned(turn_id=turn.id, message=problem.message))
 
-    async def _setup_for(self, turn: ActiveTurn) -> TurnSetup:
-        settings = self._context_for(turn.settings).settings
-        self.context.gate.begin(turn)
-        if not turn.settings.has_environment:
-            return setup.without_environment(turn)
+    async def preview(self) -> tuple[TurnSetup, list[str]]:
+        """What a first turn would get, and what it would warn of."""
+        plain = await self._setup_for(None, self._thread.settings)
+        warnings = [problem.message for problem in self.safeguards.problems]
+        warnings += (f"{path}: {problem}" for path, problem in self._known_problems.items())
+        warnings += (server.error for server in self.mcp.servers.values() if server.error)
+        return guarded(plain, self.context.settings.features, self.context.gate), warnings
+
+    async def _setup_for(self, turn: ActiveTurn | None, thread: ThreadSettings) -> TurnSetup:
+        context = self._context_for(thread)
+        settings = context.settings
+        if turn:
+            context.gate.begin(turn)
+        thread = await self._shared.with_base_instructions(thread, settings)
+        if not thread.has_environment:
+            return setup.without_environment(turn, thread, instructions.without_environment(thread))
         project = await self._shared.read_project_files(
-            turn.settings.cwd, settings, notes_bytes=settings.project_doc_max_bytes
+            thread.cwd, settings, notes_bytes=settings.project_doc_max_bytes
         )
         for path, problem in project.problems.items():
-            if self._known_problems.get(path) != problem:
+            if turn and self._known_problems.get(path) != problem:
                 turn.emit(Warned(turn_id=turn.id, message=f"{path}: {problem}"))
         self._known_problems = project.problems
-        if turn.kind == "review":
-            return setup.for_review(turn, self.context, project)
+        compose = functools.partial(instructions.compose, thread, context, project, self._audience)
+        if turn and turn.kind == "review":
+            return setup.for_review(context, compose({}))
         agents = agent_tools(self._manager, self._thread, settings.agents)
         mcp = await self.mcp.offer(turn)
-        return setup.for_work(turn, self.context, project, [*agents, *mcp.tools], mcp.servers)
+        others = [*agents, *mcp.tools]
+        return setup.for_work(turn, thread, compose(mcp.notes), context, others, mcp.servers)
+
+    @property
+    def _audience(self) -> instructions.Audience:
+        if self._thread.parent:
+            return "sub_agent"
+        return "watched" if self._thread.attended else "unwatched"
 
     async def note_paths(self) -> list[str]:
         """The AGENTS.md files that a turn would be given."""
         settings = self._thread.settings
         if not (settings.has_environment and self.context.settings.project_doc_max_bytes):
             return []
-        find = ProjectFileReader(self._shared.folders).note_paths
+        find = ProjectFileReader(self._shared.folders, self.context.settings).note_paths
         return await trio.to_thread.run_sync(find, settings.cwd, abandon_on_cancel=True)
 
     async def read_input(self, content: Sequence[UserInput], cwd: str) -> tuple[Part, ...]:

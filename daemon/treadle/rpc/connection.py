@@ -45,6 +45,7 @@ class Client:
     experimental: bool = False
     opted_out: frozenset[str] = frozenset()
     wants_positions: bool = False
+    unattended: bool = False  # no person is there to answer it
     cwd: str | None = None  # where its threads start, if not in the daemon's directory
     search_path: str | None = None  # its terminal's PATH, for the work that it starts
     config: Mapping[str, Json] = attrs.field(factory=dict, repr=False)  # for all its threads

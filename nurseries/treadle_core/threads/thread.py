@@ -64,6 +64,7 @@ class Thread:
         self.terminated = trio.Event()
         self.elicitations = Watch(0)  # those that a client makes outside any turn
         self.subscribers = 0
+        self.attended = False  # whether any of them may have a person behind it
         # A sub-agent is loaded only while its parent is.
         self.parent = parent
         self.children: list[Thread] = []
@@ -191,8 +192,8 @@ class Thread:
 
     # Staying loaded
 
-    def note_subscribers(self, count: int) -> None:
-        self.subscribers = count
+    def note_subscribers(self, count: int, *, attended: bool = False) -> None:
+        self.subscribers, self.attended = count, attended
         with structlog.contextvars.bound_contextvars(**self.state.log_ids()):
             self.idle.note_subscribers(count)
 

@@ -17,7 +17,7 @@ PNG = base64.b64decode(
 )
 READ_ONLY = types.ToolAnnotations(read_only_hint=True)
 
-server = MCPServer("sample", version="1.2", log_level="ERROR")
+server = MCPServer("sample", version="1.2", instructions="Echo before you add.", log_level="ERROR")
 signals = {}
 
 

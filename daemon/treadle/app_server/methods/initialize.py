@@ -24,6 +24,7 @@ class Capabilities:
     experimental_api: bool | None = None
     opt_out_notification_methods: tuple[str, ...] | None = None
     treadle_positions: bool | None = None
+    treadle_unattended: bool | None = None
     treadle_cwd: str | None = None
     treadle_path: str | None = None
     treadle_config: tuple[str, ...] | None = None
@@ -47,6 +48,7 @@ async def initialize(call: Call, params: InitializeParams) -> None:
         experimental=bool(wishes.experimental_api),
         opted_out=opted_out if wishes.experimental_api else opted_out | notifications.EXPERIMENTAL,
         wants_positions=bool(wishes.treadle_positions),
+        unattended=bool(wishes.treadle_unattended),
         cwd=wishes.treadle_cwd,
         search_path=wishes.treadle_path or None,
         config=thread_config(call.daemon.configuration, flags, cwd) if flags else {},
