@@ -268,7 +268,12 @@ class Manager:
         stored = attrs.evolve(stored, info=attrs.evolve(info, session_id=session_id))
         first_settings = self.ports.patched(stored.settings, opening.patch)
         state = ThreadState(
-            stored, opening.store, self.ports.clock, parent.state if parent else None
+            stored,
+            opening.store,
+            self.ports.clock,
+            parent.state if parent else None,
+            draining=lambda: self.draining,
+            continuable=self.policy.continue_after_restart,
         )
         restore(state, stored)
         thread = Thread(

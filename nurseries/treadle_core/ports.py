@@ -5,6 +5,7 @@ from typing import Literal, Protocol, TypeAlias
 
 import attrs
 
+from treadle_core.values.agenda import Agenda
 from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import Entry, Message, Thought, ToolCall
 from treadle_core.values.errors import RetryBudget
@@ -120,6 +121,8 @@ class StoredThread:
     open_work: Sequence[ItemStarted] = ()
     # The ledger's rows for the last turn's budget, if that turn was cut off.
     spent: Sequence[Spent] = ()
+    agenda: Agenda = Agenda()
+    spent_on_goal: Sequence[Spent] = ()
 
 
 @attrs.frozen

@@ -3,7 +3,7 @@ import trio
 
 from core.fakes.resources import call, texts
 from treadle_core.ports import Fragment
-from treadle_core.tasks.sampling import MAX_RETRY_AFTER_SECONDS
+from treadle_core.tasks.retries import MAX_RETRY_AFTER_SECONDS
 from treadle_core.threads import ops
 from treadle_core.threads.status import IDLE, Active, Inactive
 from treadle_core.values.errors import ModelError

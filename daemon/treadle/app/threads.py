@@ -9,7 +9,7 @@ import trio
 
 from treadle.app.daemon import Daemon
 from treadle.prompt.git_info import read_git_info
-from treadle.store import catalog, editing, replay, schema
+from treadle.store import agenda, catalog, editing, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.tools.terminals import end_all
 from treadle_core.ports import StoredThread
@@ -64,6 +64,7 @@ class Fork:
     label: str | None
     kind: str  # the new thread's `source`
     with_turns: bool
+    with_goal: bool  # which then waits for the first turn
 
 
 async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
@@ -100,6 +101,8 @@ async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
         return await manager.start(info, settings, paired(stored.entries), stored.briefing), shown
     await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
     try:
+        if wanted.with_goal:
+            await database.write(info.id, lambda db: agenda.copy_goal(db, source, info.id))
         shown = await database.read(
             lambda db: turns(db, info.id, replay.END_OF_TIME), catch_up=False
         )

@@ -21,7 +21,7 @@ from treadle_core.threads import ops
 from treadle_core.threads.status import ThreadStatus
 from treadle_core.threads.thread import Thread
 from treadle_core.values.errors import Refusal
-from treadle_core.values.events import Asked, Delta, Event, Resolved, ShutdownComplete
+from treadle_core.values.events import Asked, Delta, Event, GoalUpdated, Resolved, ShutdownComplete
 from treadle_core.values.ids import RequestId, ThreadId, TurnId
 from treadle_core.values.records import ItemCompleted, ItemStarted
 from treadle_core.watch import Watch
@@ -136,6 +136,8 @@ class Hub:
                         connection.send(message)
             case Resolved():
                 del self.questions[event.request_id]
+            case GoalUpdated():
+                self.broadcast(*notifications.for_goal(thread.id, event.goal, event.turn_id))
             case ShutdownComplete():
                 self._close_feed(thread.id)
         for method, params in notifications.for_event(thread, event):

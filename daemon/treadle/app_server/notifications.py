@@ -8,17 +8,19 @@ import attrs
 from treadle.models import responses_items
 from treadle.rpc import jsonrpc
 from treadle.text import codec, lenient
+from treadle.text.goals import describe_goal
 from treadle_core.threads.thread import Thread
 from treadle_core.values import events, hook_runs, questions, records
 from treadle_core.values.events import Event
-from treadle_core.values.ids import ThreadId
+from treadle_core.values.goal import Goal
+from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Turn
 from treadle_core.values.settings import ThreadSettings
 
 Notification = tuple[str, object]
 
 # Withheld from a client that did not ask for the experimental API.
-EXPERIMENTAL = frozenset({"thread/settings/updated"})
+EXPERIMENTAL = frozenset({"thread/settings/updated", "thread/queue/changed"})
 
 _AMENDMENT = "acceptWithExecpolicyAmendment"
 
@@ -34,6 +36,7 @@ _PLAIN: dict[type, str] = {
     events.SummaryPartAdded: "item/reasoning/summaryPartAdded",
     events.Resolved: "serverRequest/resolved",
     events.Errored: "error",
+    events.QueueChanged: "thread/queue/changed",
     events.Warned: "warning",
     events.UsageUpdated: "thread/tokenUsage/updated",
     events.PlanUpdated: "turn/plan/updated",
@@ -97,6 +100,13 @@ def for_event(thread: Thread, event: Event) -> list[Notification]:
                 for raw in map(responses_items.to_item, event.entries)
             ]
     return []
+
+
+def for_goal(thread_id: ThreadId, goal: Goal | None, turn_id: TurnId | None = None) -> Notification:
+    if goal is None:
+        return "thread/goal/cleared", {"threadId": thread_id}
+    params = {"threadId": thread_id, "turnId": turn_id, "goal": describe_goal(thread_id, goal)}
+    return "thread/goal/updated", params
 
 
 def for_question(thread_id: ThreadId, asked: events.Asked) -> Notification:

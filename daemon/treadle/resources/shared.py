@@ -13,6 +13,7 @@ from treadle.models.providers import Providers, secret_variables
 from treadle.processes.enclosure import Enclosure
 from treadle.processes.environment import child_environment, excluded, shaped
 from treadle.processes.launcher import Launcher
+from treadle.prompt import inputs
 from treadle.prompt.project_files import ProjectFileReader, ProjectFiles, read_base_instructions
 from treadle.prompt.shared_reads import SharedReads
 from treadle.resources import safeguards
@@ -24,7 +25,9 @@ from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
 from treadle_config.project_settings import Project
 from treadle_config.settings import Settings
+from treadle_core.values.entries import Part
 from treadle_core.values.errors import Refusal
+from treadle_core.values.items import UserInput
 from treadle_core.values.limits import Limits
 from treadle_core.values.settings import ReadOnly, ThreadSettings
 
@@ -126,6 +129,13 @@ class SharedResources:
             read_base_instructions, path, draw, abandon_on_cancel=True
         )
         return attrs.evolve(thread, base_instructions=text)
+
+    async def read_input(
+        self, thread: ThreadSettings, settings: Settings, content: Sequence[UserInput]
+    ) -> tuple[Part, ...]:
+        """For a thread that need not be loaded."""
+        draw = functools.partial(self.new_boundaries(settings).draw, ReadOnly(), thread.cwd)
+        return await inputs.read_input(content, thread.cwd, draw)
 
     async def read_project_files(
         self, cwd: str, settings: Settings, *, notes_bytes: int

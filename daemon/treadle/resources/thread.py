@@ -17,6 +17,7 @@ from treadle.resources.shared import SharedResources
 from treadle.tools.agents import agent_tools
 from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
+from treadle.tools.goals import GOALS_ARE_OFF, goal_tools
 from treadle.tools.guarded import guarded
 from treadle.tools.repeats import fingerprint
 from treadle_config import restrictions
@@ -108,6 +109,8 @@ class ThreadResources:
         settings = context.settings
         if turn:
             context.gate.begin(turn)
+            if turn.state.agenda.active_goal and not settings.features.goals:
+                turn.state.agenda.end_goal("paused", GOALS_ARE_OFF, turn.id)
         thread = await self._shared.with_base_instructions(thread, settings)
         if not thread.has_environment:
             return setup.without_environment(turn, thread, instructions.without_environment(thread))
@@ -123,7 +126,7 @@ class ThreadResources:
             return setup.for_review(context, compose({}))
         agents = agent_tools(self._manager, self._thread, settings.agents)
         mcp = await self.mcp.offer(turn)
-        others = [*agents, *mcp.tools]
+        others = [*goal_tools(), *agents, *mcp.tools]
         return setup.for_work(turn, thread, compose(mcp.notes), context, others, mcp.servers)
 
     @property

@@ -3,13 +3,14 @@
 import sqlite3
 from typing import assert_never
 
-from treadle.store import catalog, ledger
+from treadle.store import agenda, catalog, ledger
 from treadle.store.catalog import KEY
 from treadle.text import codec
 from treadle_core.state.thread_state import preview_of
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import AgentMessage, Item, UserMessage, WorkItem
 from treadle_core.values.records import (
+    AgendaChanged,
     CallHeld,
     CallReleased,
     InputDequeued,
@@ -87,6 +88,8 @@ def write(db: sqlite3.Connection, thread_id: ThreadId, record: Record) -> None:
             catalog.save_settings(db, thread_id, record.settings)
         case Spent():
             ledger.record(db, thread_id, record)
+        case AgendaChanged():
+            agenda.write(db, thread_id, record)
         case _:
             assert_never(record)
 

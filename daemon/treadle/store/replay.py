@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import structlog
 
-from treadle.store import catalog, ledger
+from treadle.store import agenda, catalog, ledger
 from treadle.store.catalog import KEY
 from treadle.text import codec
 from treadle_core.ports import StoredThread
@@ -141,7 +141,12 @@ def stored_thread(
     spent = []
     if start and (ending is None or ending.turn_id != start.turn_id or ending.resumable):
         spent = ledger.of_budget(db, entry.info.session_id, start.budget_terms.id)
+    planned, on_goal = agenda.read(db, thread_id), []
+    if planned.goal and planned.goal.status != "complete":
+        on_goal = ledger.of_budget(db, entry.info.session_id, planned.goal.budget.id)
     return StoredThread(
+        agenda=planned,
+        spent_on_goal=on_goal,
         info=entry.info,
         settings=catalog.settings_of(db, entry),
         entries=[each for remembered in filter(None, context) for each in remembered.entries],

@@ -117,6 +117,21 @@ CREATE TABLE ledger (
 ) WITHOUT ROWID;
 CREATE INDEX ledger_by_tree ON ledger (root_id);
 CREATE INDEX ledger_unpriced ON ledger (provider, model) WHERE cost_usd IS NULL;
+
+CREATE TABLE agendas (
+    thread    INTEGER PRIMARY KEY REFERENCES threads ON DELETE CASCADE,
+    goal      TEXT,
+    continues INTEGER NOT NULL  -- the next daemon is to go on with the goal or the queue
+);
+CREATE INDEX agendas_continuing ON agendas (thread) WHERE continues;
+
+CREATE TABLE queue (
+    thread INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
+    id     TEXT NOT NULL,
+    place  INTEGER,
+    body   TEXT NOT NULL,
+    PRIMARY KEY (thread, id)
+);
 """
 
 # Step n brings a file from format n to format n + 1. A released step is never changed.

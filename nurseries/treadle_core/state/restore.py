@@ -48,6 +48,7 @@ def restore(state: ThreadState, stored: StoredThread) -> None:
             held_calls=stored.held_calls,
             output_schema=start.output_schema,
             budget=state.budget,
+            from_agenda=start.from_agenda,
         )
 
 

@@ -7,7 +7,7 @@ event channel, and `emit` does both where the event is a durable one. None of th
 import contextlib
 import functools
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import attrs
 import structlog
@@ -16,11 +16,13 @@ import trio
 from treadle_core.ports import Clock, Store, StoredThread
 from treadle_core.state.budget import Budget
 from treadle_core.state.conversation import Conversation
+from treadle_core.state.live_agenda import LiveAgenda
 from treadle_core.state.mailbox import Mailbox
 from treadle_core.values import review
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import RecordRejected, Refusal, StoreBusy
 from treadle_core.values.events import Delta, Event, ShutdownComplete
+from treadle_core.values.goal import Goal
 from treadle_core.values.ids import CallId, ItemId, ThreadId, TurnId
 from treadle_core.values.items import (
     AgentMessage,
@@ -68,17 +70,27 @@ class Unfinished:
     held_calls: Sequence[ToolCall]
     output_schema: Json
     budget: Budget
+    from_agenda: bool
 
 
 class ThreadState:
     def __init__(
-        self, stored: StoredThread, store: Store, clock: Clock, parent: "ThreadState | None"
+        self,
+        stored: StoredThread,
+        store: Store,
+        clock: Clock,
+        parent: "ThreadState | None",
+        *,
+        draining: Callable[[], bool],
+        continuable: bool,
     ) -> None:
         self.info: ThreadInfo = stored.info
         self.settings: ThreadSettings = stored.settings  # its own; see `confined`
         self.store = store
         self.clock = clock
         self.parent = parent
+        # Whether work that a restart cuts off is to be taken up again.
+        self.continuable = continuable and not stored.info.ephemeral
         self.agent_status = Watch(AgentStatus(status="pendingInit"))
         self.mailbox = Mailbox()
         self.usage = TokenUsage()
@@ -94,6 +106,21 @@ class ThreadState:
         self._send_event, self.events = trio.open_memory_channel[Event](math.inf)
         remember = functools.partial(_remember, store, stored.info.id, self._send_event)
         self.conversation = Conversation(remember)
+        # Neither is given a method of this object, which would put the thread in a cycle.
+        self.agenda = LiveAgenda(
+            record=functools.partial(store.append, stored.info.id),
+            announce=self._send_event.send_nowait,
+            clock=clock,
+            draining=draining,
+            continuable=self.continuable,
+        )
+        self.agenda.restore(stored)
+
+    def lineage(self) -> Iterator["ThreadState"]:
+        """This thread's state, its parent's, and so on up to the root's."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
 
     def log_ids(self, turn_id: TurnId | None = None) -> dict[str, str | None]:
         """For lines about this thread that are logged from outside its tasks."""
@@ -212,13 +239,26 @@ class ThreadState:
     @property
     def has_work(self) -> bool:
         """Whether a turn is to start as soon as none is running."""
-        return self.continuing or self.mailbox.triggered
+        is_called_for = self.continuing or self.mailbox.triggered
+        return bool(is_called_for or self.agenda.next_entry or self.next_goal)
+
+    @property
+    def next_goal(self) -> Goal | None:
+        return None if self.settings.mode == "plan" else self.agenda.next_goal
 
     def take_up(self) -> None:
         """Go on with what the daemon's end cut off, or raise Refusal."""
         work = self.unfinished
         self.continuing = work is not None and work.continuations < MAX_CONTINUATIONS
         self.mailbox.rearm()
+        if work and not self.continuing:
+            # A fresh turn for the goal or the queue would only begin the count again.
+            if self.agenda.active_goal:
+                reason = f"it was cut off {MAX_CONTINUATIONS + 1} times with no progress"
+                self.agenda.end_goal("blocked", reason, None)
+            self.agenda.disarm(until_restart=False)
+        elif self.agenda.value.continues:
+            self.agenda.arm()
         if self.has_work:
             return
         if work is None:
@@ -228,6 +268,7 @@ class ThreadState:
     def drop_work(self, *, until_restart: bool = False) -> None:
         """Start nothing by itself. Mail is kept for whichever turn comes next."""
         disarmed = self.mailbox.disarm()
+        self.agenda.disarm(until_restart=until_restart)
         if not until_restart:
             for mail in disarmed:
                 self.record(mail)
@@ -259,6 +300,11 @@ class ThreadState:
 
     def describe(self, *, name: str | None, git_info: GitInfo | None) -> None:
         self.info = attrs.evolve(self.info, name=name, git_info=git_info)
+
+    def preview_goal(self) -> None:
+        """A thread that has only a goal so far is listed under its objective."""
+        if (goal := self.agenda.value.goal) and not self.info.preview:
+            self.info = attrs.evolve(self.info, preview=goal.objective[:PREVIEW_CHARACTERS])
 
     def count_tokens(self, tokens: Tokens) -> None:
         self.usage = attrs.evolve(self.usage, total=self.usage.total + tokens)

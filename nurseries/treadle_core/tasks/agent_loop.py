@@ -110,6 +110,9 @@ class AgentLoop:
             if not await turn.inbox.has_more():
                 at_work = await self._hooks.on_answer(turn, answer_in(response))
                 if not (at_work or turn.inbox.is_awaited):
+                    if self._setup.fingerprint and not turn.tool_calls:
+                        # A goal's next turn has the same guard, and may only say this again.
+                        turn.guard.note_step([answer_in(response)])
                     return answer_in(response)
 
     async def run_calls(self, calls: Sequence[ToolCall]) -> None:
@@ -149,6 +152,8 @@ class AgentLoop:
         cut_offs = 0
         while cut_offs < MAX_CUT_OFFS_IN_A_ROW:
             self._setup.catch_up()
+            if not self._private and (notes := self._turn.state.agenda.take_notes()):
+                self._conversation.add(self._turn.id, *notes)
             try:
                 entries, cut_off = await self._ask_model_once()
             except ContextOverflow as overflow:

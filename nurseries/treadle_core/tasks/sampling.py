@@ -1,28 +1,18 @@
 """One model request within a turn: shown as it streams, retried in plain view, and counted."""
 
-import collections
-import random
-
 import attrs
-import structlog
-import trio
 
 from treadle_core.ports import Fragment, Model, ModelOutput, ModelRequest, ModelResponse, Notice
 from treadle_core.state.conversation import CHARACTERS_PER_TOKEN, estimate_tokens
 from treadle_core.tasks import metering
+from treadle_core.tasks.retries import Retries
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Entry, Message, Text, Thought, ToolCall, text_of
-from treadle_core.values.errors import ModelError, RetryBudget
-from treadle_core.values.events import Delta, Errored, SummaryPartAdded, UsageUpdated, Warned
+from treadle_core.values.errors import ModelError
+from treadle_core.values.events import Delta, SummaryPartAdded, UsageUpdated, Warned
 from treadle_core.values.ids import ItemId
 from treadle_core.values.items import AgentMessage, Reasoning, Tokens
 from treadle_core.values.records import Purpose
-
-log = structlog.get_logger()
-
-FIRST_BACKOFF_SECONDS = 0.5
-MAX_BACKOFF_SECONDS = 8
-MAX_RETRY_AFTER_SECONDS = 120
 
 
 @attrs.define(eq=False)
@@ -126,17 +116,16 @@ async def sample(
     turn: ActiveTurn, model: Model, request: ModelRequest, reply: Reply
 ) -> ModelResponse:
     """Fill `reply` with a whole response, or raise the ModelError that retries did not cure."""
-    retries: collections.Counter[RetryBudget] = collections.Counter()
+    retries = Retries(turn, model)
     while True:
         await metering.admit(turn, model)
         try:
             return await _attempt(turn, model, request, reply)
         except ModelError as failure:
-            if failure.retry is None or retries[failure.retry] >= model.max_retries[failure.retry]:
+            if not retries.allows(failure):
                 raise
-            retries[failure.retry] += 1
             reply.start_over()
-            await _back_off(turn, failure, retries.total())
+            await retries.back_off(failure)
 
 
 async def _attempt(
@@ -187,20 +176,3 @@ def report_usage(turn: ActiveTurn, model: Model, last: Tokens) -> None:
     """Tell clients how full the thread's context is."""
     turn.state.note_context(last, model.context_window)
     turn.emit(UsageUpdated(turn_id=turn.id, token_usage=turn.state.usage))
-
-
-async def _back_off(turn: ActiveTurn, failure: ModelError, attempt: int) -> None:
-    if failure.retry_after_seconds is not None:
-        seconds = min(failure.retry_after_seconds, MAX_RETRY_AFTER_SECONDS)
-    else:
-        # Turns that failed together come back apart, and yet a simulation replays exactly.
-        jitter = random.Random(f"{turn.id}/{attempt}").uniform(0.75, 1)
-        seconds = (
-            min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt - 1, 16), MAX_BACKOFF_SECONDS) * jitter
-        )
-    message = failure.error.message
-    log.warning("model.retrying", attempt=attempt, delay_seconds=round(seconds, 2), error=message)
-    notice = attrs.evolve(failure.error, message=f"{message} (retry {attempt} in {seconds:.1f} s)")
-    turn.emit(Errored(turn_id=turn.id, error=notice, will_retry=True))
-    with turn.waiting("retry", f"attempt {attempt}", message):
-        await trio.sleep(seconds)

@@ -14,6 +14,7 @@ from treadle_core.tasks.metering import require_price
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.agenda import Edit
 from treadle_core.values.entries import Message
 from treadle_core.values.errors import ModelError, Refusal, StoreFailure
 from treadle_core.values.ids import TurnId
@@ -54,12 +55,14 @@ async def read(state: ThreadState, resources: Resources, op: ops.SendInput, cwd:
         return Input(id=input_id, entries=op.context, item=op.external_output)
     parts = await resources.read_input(op.content, cwd)
     item = UserMessage(id=input_id, content=op.content, client_id=op.client_id)
-    return Input(
-        id=input_id,
-        entries=(*op.context, Message(role="user", content=parts)),
-        item=item,
-        unchecked_prompt=item.text if resources.hooks.checks_prompts(cwd) else None,
-    )
+    entries = (*op.context, Message(role="user", content=parts))
+    return subject_to_hooks(Input(id=input_id, entries=entries, item=item), resources, cwd)
+
+
+def subject_to_hooks(given: Input, resources: Resources, cwd: str) -> Input:
+    if isinstance(given.item, UserMessage) and resources.hooks.checks_prompts(cwd):
+        return attrs.evolve(given, unchecked_prompt=given.item.text)
+    return given
 
 
 async def check_limits(resources: Resources, op: ops.SendInput, wanted: ThreadSettings) -> None:
@@ -135,6 +138,17 @@ async def change_settings(state: ThreadState, change: SettingsChanged) -> None:
         state.record(attrs.evolve(change, settings=state.settings))
         raise
     state.announce_settings(change)
+
+
+async def edit_agenda(state: ThreadState, edit: Edit) -> None:
+    await state.require_store()
+    state.agenda.edit(edit)
+    try:
+        await state.save()
+    except StoreFailure:
+        state.agenda.undo(edit)
+        raise
+    state.preview_goal()
 
 
 async def remember(state: ThreadState, given: Input) -> None:

@@ -6,6 +6,7 @@
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Regular
 from treadle_core.threads.slot import TurnPlan
+from treadle_core.values import goal_notes
 from treadle_core.values.entries import host_says
 from treadle_core.values.records import Input
 
@@ -13,7 +14,7 @@ _CARRY_ON = host_says("<restart>The host is running again. Carry on with the tas
 
 
 def next_turn(state: ThreadState) -> TurnPlan | None:
-    """Work that was cut off comes first, since it reads the mail too."""
+    """Work that was cut off comes first, since it reads the mail too. The goal comes last."""
     parents = state.parent.budget if state.parent else None
     if state.continuing and (work := state.unfinished):
         return TurnPlan(
@@ -24,7 +25,25 @@ def next_turn(state: ThreadState) -> TurnPlan | None:
             parent_turn_id=work.ending.turn_id,
             continuations=work.continuations + 1,
             budget=parents if parents and parents.terms == work.budget.terms else work.budget,
+            from_agenda=work.from_agenda,
         )
     if state.mailbox.triggered:
         return TurnPlan(task=Regular(), settings=state.settings, budget=parents)
+    if entry := state.agenda.next_entry:
+        return for_entry(state, entry)
+    if goal := state.next_goal:
+        return TurnPlan(
+            task=Regular(),
+            settings=state.settings,
+            opening=[Input(id=state.new_item_id(), entries=(goal_notes.go_on(goal),))],
+            budget=parents,
+            from_agenda=True,
+        )
     return None
+
+
+def for_entry(state: ThreadState, entry: Input) -> TurnPlan:
+    parents = state.parent.budget if state.parent else None
+    return TurnPlan(
+        task=Regular(), settings=state.settings, entry=entry, budget=parents, from_agenda=True
+    )

@@ -12,6 +12,7 @@ from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Compact, Regular, Review, UserShell
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import intake, ops
+from treadle_core.threads.next_turn import for_entry
 from treadle_core.threads.ops import Submission
 from treadle_core.threads.slot import Slot, TurnPlan
 from treadle_core.turns.turn import ActiveTurn
@@ -59,6 +60,13 @@ class OpHandler:
             case ops.Revert():
                 await self._revert(op.before)
                 submission.accept()
+            case ops.EditAgenda():
+                await intake.edit_agenda(self._state, op.edit)
+                self._slot.refresh()
+                submission.accept()
+                self._state.agenda.announce_edit(op.edit, in_a_turn=self._slot.turn is not None)
+            case ops.StartQueued():
+                await self._start_queued(submission, op, is_next)
             case ops.Wake():
                 submission.accept()
             case _:
@@ -128,6 +136,19 @@ class OpHandler:
         opening = [task.opening(self._state.new_item_id())] if isinstance(task, Review) else []
         plan = TurnPlan(task=task, settings=self._state.settings, opening=opening)
         await self._start(submission, plan)
+
+    async def _start_queued(
+        self, submission: Submission, op: ops.StartQueued, is_next: bool
+    ) -> None:
+        agenda, turn = self._state.agenda.value, self._slot.turn
+        if turn and turn.outcome is None:
+            raise Refusal("a turn is running; the queue goes on once that has ended")
+        if turn or not is_next:
+            raise NotYet
+        if not agenda.queue:
+            raise Refusal("the queue is empty")
+        entry = agenda.queued(op.entry_id) if op.entry_id else agenda.queue[0]
+        await self._start(submission, for_entry(self._state, entry))
 
     async def _revert(self, before: TurnId) -> None:
         state, turn = self._state, self._slot.turn

@@ -7,9 +7,10 @@ import attrs
 import trio
 
 from treadle_core.tasks.kinds import Compact, Review, UserShell
+from treadle_core.values.agenda import Edit
 from treadle_core.values.entries import Entry
 from treadle_core.values.errors import Refusal
-from treadle_core.values.ids import RequestId, SubmissionId, TurnId
+from treadle_core.values.ids import ItemId, RequestId, SubmissionId, TurnId
 from treadle_core.values.items import ExternalOutput, Json, UserInput
 from treadle_core.values.limits import Limits
 from treadle_core.values.outcomes import INTERRUPTED, THREAD_CLOSED, Outcome
@@ -47,12 +48,33 @@ class Revert:
 
 
 @attrs.frozen
+class EditAgenda:
+    edit: Edit
+
+
+@attrs.frozen
+class StartQueued:
+    """Start an entry of the queue now, even if an interrupt has held it."""
+
+    entry_id: ItemId | None  # None for the first
+
+
+@attrs.frozen
 class Wake:
     """Only wakes the submission loop, which sees what can start after every op."""
 
 
 QueuedOp: TypeAlias = (
-    SendInput | Compact | Review | UserShell | ChangeSettings | Inject | Revert | Wake
+    SendInput
+    | Compact
+    | Review
+    | UserShell
+    | ChangeSettings
+    | Inject
+    | Revert
+    | EditAgenda
+    | StartQueued
+    | Wake
 )
 
 
@@ -74,13 +96,18 @@ class Continue:
 
 
 @attrs.frozen
+class Resume:
+    """A client has come back to the thread, so its goal and its queue go on."""
+
+
+@attrs.frozen
 class Shutdown:
     outcome: Outcome = THREAD_CLOSED  # of the running turn, if there is one
 
 
 # These take effect at once, so a full channel cannot starve them. Each names its target, so a
 # late one hits nothing.
-UrgentOp: TypeAlias = Interrupt | Answer | Continue | Shutdown
+UrgentOp: TypeAlias = Interrupt | Answer | Continue | Resume | Shutdown
 
 
 @attrs.define(eq=False, kw_only=True)

@@ -13,11 +13,13 @@ from treadle_core.state.loop_guard import LoopGuard
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Regular, Review, Task
 from treadle_core.tasks.resources import Resources
+from treadle_core.threads.intake import subject_to_hooks
 from treadle_core.threads.ops import Submission
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.errors import StoreFailure
+from treadle_core.values.events import QueueChanged
 from treadle_core.values.ids import TurnId
-from treadle_core.values.items import Json
+from treadle_core.values.items import Json, UserMessage
 from treadle_core.values.limits import BudgetTerms, Limits
 from treadle_core.values.records import (
     Input,
@@ -36,19 +38,18 @@ class TurnPlan:
     task: Task
     settings: ThreadSettings  # the thread's own, from this turn on
     opening: Sequence[Input] = ()
+    entry: Input | None = None  # of the queue, which it leaves to open this turn
+    from_agenda: bool = False
     output_schema: Json = None
     parent_turn_id: str | None = None
     continuations: int = 0  # how often this work has been taken up after a restart
-    # Of the work that this turn goes on with. Without them it gets new ones.
-    budget: Budget | None = None
-    guard: LoopGuard | None = None
+    budget: Budget | None = None  # of the work that this turn goes on with
     limits: Limits | None = None  # for a new budget, in place of those in the settings
 
 
 @attrs.define(eq=False)
 class Slot:
     _state: ThreadState
-    continuable: bool  # whether work that a restart cuts off is to be taken up again
     turn: ActiveTurn | None = attrs.field(default=None, init=False)
     # True from before a turn's start is saved, and while the thread is about to start one itself.
     working: Watch[bool] = attrs.field(factory=lambda: Watch(False), init=False)
@@ -82,6 +83,10 @@ class Slot:
             mailbox.keep_for_next_turn()
         triggered, mail = mailbox.triggered, mailbox.take()
         opening = [*(each.input for each in mail), *plan.opening]
+        queue_before = state.agenda.value.queue
+        if plan.entry:
+            state.agenda.take_entry(plan.entry)
+            opening.append(subject_to_hooks(plan.entry, resources, turn.settings.cwd))
         # What hooks have yet to check is stored as steering is, and the agent loop takes it up.
         queued = [
             InputQueued(turn_id=turn.id, input=given)
@@ -107,6 +112,8 @@ class Slot:
         except StoreFailure:
             # What is queued will be written once the store recovers, so queue its undoing too.
             state.retract_start(turn.start)
+            if plan.entry:
+                state.agenda.set_queue(queue_before)
             for each in queued:
                 state.drop_input(each.input)
             if change:
@@ -120,6 +127,10 @@ class Slot:
             raise
         state.note_turn_stored()
         state.budget = turn.budget
+        if isinstance(plan.task, Regular) and turn.outcome is None:
+            state.agenda.arm(lift_hold=True)
+        if plan.entry:
+            state.announce(QueueChanged())
 
         def on_started() -> None:
             for each in queued:
@@ -148,10 +159,12 @@ class Slot:
         assert self.turn is None
         task, clock = plan.task, self._state.clock
         settings = self._state.confined(plan.settings)
-        continuable = isinstance(task, Regular) and (self.continuable or plan.continuations > 0)
+        continuable = isinstance(task, Regular) and (
+            self._state.continuable or plan.continuations > 0
+        )
         now_ms = clock.now_ms()
-        terms = BudgetTerms(id=turn_id, opened_ms=now_ms, overrides=plan.limits)
-        budget = plan.budget or Budget(terms)
+        shared, guard = self._shared_with(plan)
+        budget = shared or Budget(BudgetTerms(id=turn_id, opened_ms=now_ms, overrides=plan.limits))
         budget.apply_settings(resources.limits(settings))
         self.turn = ActiveTurn(
             state=self._state,
@@ -162,17 +175,30 @@ class Slot:
                 parent_turn_id=plan.parent_turn_id,
                 continuations=plan.continuations if continuable else None,
                 output_schema=plan.output_schema,
-                budget=budget.terms if plan.budget or plan.limits else None,
+                budget=budget.terms if shared or plan.limits else None,
+                from_agenda=plan.from_agenda,
             ),
             settings=task.restrict(settings) if isinstance(task, Review) else settings,
             waits=Waits(clock.now_ms),
             inbox=Inbox(on_room),
             budget=budget,
-            guard=plan.guard or LoopGuard(),
+            guard=guard,
             spent_today=resources.spent_today,
         )
         self.refresh()
         return self.turn
+
+    def _shared_with(self, plan: TurnPlan) -> tuple[Budget | None, LoopGuard]:
+        """All turns under an active goal have one budget and one loop guard."""
+        agenda = self._state.agenda
+        goal = agenda.active_goal
+        if not (goal and isinstance(plan.task, Regular)) or plan.limits:
+            return plan.budget, LoopGuard()
+        goals = agenda.budget_of(goal)
+        if plan.entry or any(isinstance(each.item, UserMessage) for each in plan.opening):
+            agenda.guard.note_persons_input()
+        is_parents = plan.budget and self._state.parent and plan.budget.terms != goals.terms
+        return plan.budget if is_parents else goals, agenda.guard
 
     def _vacate(self, turn: ActiveTurn, on_room: Callable[[], None]) -> None:
         self.turn = None

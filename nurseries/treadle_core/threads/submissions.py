@@ -49,14 +49,13 @@ class SubmissionLoop:
         *,
         patched: Patcher,
         draining: Callable[[], bool],
-        continuable: bool,
     ) -> None:
         self._state = state
         self._patched = patched
         self._draining = draining
         self._send, self._receive = trio.open_memory_channel[Submission](SUBMISSION_SLOTS)
         self._postponed: list[Submission] = []
-        self.slot = Slot(state, continuable and not state.info.ephemeral)
+        self.slot = Slot(state)
         self.closing: Outcome | None = None
         self.awaits_store_since_ms: int | None = None  # to start a turn that nobody asked for
 
@@ -89,7 +88,8 @@ class SubmissionLoop:
             raise self._closed()
         if self._state.mailbox.full:
             raise Refusal(f"the agent has {MAILBOX_SLOTS} unread messages, which is the limit")
-        queued = InputQueued(turn_id=None, input=mail, triggers=trigger and self.slot.continuable)
+        triggers = trigger and self._state.continuable
+        queued = InputQueued(turn_id=None, input=mail, triggers=triggers)
         self._state.record(queued)
         self._state.mailbox.put(queued, trigger=trigger)
         self._wake()
@@ -100,6 +100,18 @@ class SubmissionLoop:
             raise Refusal("the thread has a turn running, or mail that is about to start one")
         self._state.take_up()
         self._wake()
+
+    def resume(self) -> None:
+        """Set the goal and the queue going, behind a turn of theirs that a restart cut off."""
+        state = self._state
+        if self.closing:
+            return
+        if state.unfinished and state.agenda.value.continues:
+            with contextlib.suppress(Refusal):
+                self.take_up()
+        else:
+            state.agenda.arm()
+            self._wake()
 
     async def run(self, nursery: trio.Nursery, resources: Resources) -> None:
         self._nursery, self._resources = nursery, resources
@@ -174,6 +186,7 @@ class SubmissionLoop:
             del self._postponed[0]
         if self._state.has_work and not self.slot.turn and self.awaits_store_since_ms is None:
             await self._start_unasked()
+        self.slot.refresh()  # a drain or an edit may have taken away what was about to start
 
     async def _start_unasked(self) -> None:
         """A drain waits for this work, so it needs no admission."""
@@ -186,10 +199,10 @@ class SubmissionLoop:
             self.awaits_store_since_ms = self._state.clock.now_ms()
             self._nursery.start_soon(self._wake_once_saved, name="wait for the store")
         elif refusal := submission.refusal:
-            if self._state.continuing:
-                log.warning("work.not_continued", reason=refusal.message)
-            else:
+            if self._state.mailbox.triggered and not self._state.continuing:
                 log.warning("mail.not_started", error=refusal.message)
+            else:
+                log.warning("work.not_continued", reason=refusal.message)
             self._state.note_start_failed(refusal)
             self.slot.refresh()
         elif plan and plan.continuations:

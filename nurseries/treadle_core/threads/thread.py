@@ -69,12 +69,7 @@ class Thread:
         self.parent = parent
         self.children: list[Thread] = []
         self.closed_children: set[ThreadId] = set()  # those that its model closed
-        self.submissions = SubmissionLoop(
-            state,
-            patched=patched,
-            draining=draining,
-            continuable=policy.continue_after_restart,
-        )
+        self.submissions = SubmissionLoop(state, patched=patched, draining=draining)
         self.pump = Pump(state, tracker)
         self.idle = IdleTimer(policy.unload_delay_seconds, state.clock.now_ms)
         self.task: trio.lowlevel.Task | None = None
@@ -164,6 +159,8 @@ class Thread:
                     raise Refusal(f"request {op.request_id} is no longer open")
             case ops.Continue():
                 self.submissions.take_up()
+            case ops.Resume():
+                self.submissions.resume()
             case ops.Shutdown():
                 self.submissions.close(op.outcome)
                 for child in self.children:

@@ -87,6 +87,11 @@ class ActiveTurn:
     def kind(self) -> TurnKind:
         return self.start.kind
 
+    @property
+    def is_for_agenda(self) -> bool:
+        """Whether a goal or a queue rests on it, so that nobody may be there to start it again."""
+        return self.start.from_agenda or any(each.agenda.has_more for each in self.state.lineage())
+
     # For tasks and tools
 
     def now_ms(self) -> int:
@@ -125,8 +130,19 @@ class ActiveTurn:
         if not spent.estimated:
             self.tokens += spent.tokens
             self.state.count_tokens(spent.tokens)
+        if self.settings.mode != "plan":
+            for state in self.state.lineage():
+                state.agenda.count(spent, self.id if state is self.state else None)
+        if spent.finished and spent.purpose == "turn":
+            self._note_progress()
         if self.cost_usd is not None:
             self.cost_usd = None if spent.cost_usd is None else self.cost_usd + spent.cost_usd
+
+    def _note_progress(self) -> None:
+        """Work for a goal or a queue is taken up again however often, as long as it gets on."""
+        if self.start.continuations and self.is_for_agenda:
+            self.start = attrs.evolve(self.start, continuations=0)
+            self.state.record(self.start)
 
     def waiting(
         self, kind: WaitKind, subject: str = "", detail: str = ""
@@ -245,6 +261,9 @@ class ActiveTurn:
     async def _end(self) -> None:
         assert self.outcome is not None
         self._tidy(self.outcome)
+        if self.kind == "regular":
+            was_empty = not (self.tool_calls or (self.state.last_answer or "").strip())
+            self.state.agenda.note_ending(self.id, self.outcome, was_empty=was_empty)
         ending, result = self._store_ending(self.outcome)
         saved = False
         try:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from treadle_core.values.goal import Goal
 from treadle_core.values.hook_runs import HookCompleted, HookStarted
 from treadle_core.values.ids import ItemId, RequestId, TurnId
 from treadle_core.values.items import Json, TokenUsage, TurnError
@@ -139,6 +140,18 @@ class AutoReviewed:
 
 
 @attrs.frozen(kw_only=True)
+class GoalUpdated:
+    turn_id: TurnId | None
+    goal: Goal | None  # None once it has been cleared
+    status_changed: bool
+
+
+@attrs.frozen(kw_only=True)
+class QueueChanged:
+    pass
+
+
+@attrs.frozen(kw_only=True)
 class ShutdownComplete:
     """The last event of a thread."""
 
@@ -167,5 +180,7 @@ Event: TypeAlias = (
     | Remembered
     | TurnEnded
     | SettingsChanged
+    | GoalUpdated
+    | QueueChanged
     | ShutdownComplete
 )

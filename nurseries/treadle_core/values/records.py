@@ -9,6 +9,7 @@ import attrs
 
 from treadle_core.values.briefing import Briefing
 from treadle_core.values.entries import Entry, ToolCall
+from treadle_core.values.goal import Goal
 from treadle_core.values.ids import CallId, ItemId, SubmissionId, TurnId
 from treadle_core.values.items import (
     ExternalOutput,
@@ -41,6 +42,7 @@ class TurnStarted:
     continuations: int | None = None
     output_schema: Json = None
     budget: BudgetTerms | None = None  # None for a new one, with the limits in the settings
+    from_agenda: bool = False  # it was started for the goal or the queue, or continues such a turn
 
     @property
     def budget_terms(self) -> BudgetTerms:
@@ -160,6 +162,16 @@ class Spent:
     finished: bool = True
 
 
+@attrs.frozen(kw_only=True)
+class AgendaChanged:
+    """The goal and the queue as they now are. Like the ledger, they are no part of history."""
+
+    goal: Goal | None
+    continues: bool
+    order: tuple[ItemId, ...] | None  # of the queue; None if that is unchanged
+    saved: tuple[Input, ...]  # its entries that are new or rewritten
+
+
 Record: TypeAlias = (
     TurnStarted
     | ItemStarted
@@ -173,4 +185,5 @@ Record: TypeAlias = (
     | TurnRetracted
     | SettingsChanged
     | Spent
+    | AgendaChanged
 )

@@ -8,6 +8,7 @@ import trio
 
 from treadle_core.ports import StoredChild, StoredThread
 from treadle_core.values import records
+from treadle_core.values.agenda import Agenda
 from treadle_core.values.entries import Message, ToolResult, text_of
 from treadle_core.values.errors import NotStored, RecordRejected, Refusal, StoreFailure
 from treadle_core.values.history import History
@@ -33,6 +34,7 @@ class Saved:
         self.info, self.settings = info, settings
         self.rows = {}
         self.ledger = []
+        self.agenda = Agenda()
         self.continuations = None
 
     def write(self, record):
@@ -64,6 +66,12 @@ class Saved:
                 self.continuations = record.continuations
             case records.Spent():
                 self.ledger.append(record)
+            case records.AgendaChanged(goal=goal, continues=continues, order=order):
+                queue = self.agenda.queue
+                if order is not None:
+                    known = {each.id: each for each in (*queue, *record.saved)}
+                    queue = tuple(known[each] for each in order)
+                self.agenda = Agenda(goal=goal, queue=queue, continues=continues)
             case records.SettingsChanged():
                 self.settings = record.settings
 
@@ -104,7 +112,10 @@ class Saved:
 
     def stored_thread(self):
         budgets = [start.budget_terms.id for start in self.all(TurnStarted)[-1:]]
+        goal = self.agenda.goal
         return StoredThread(
+            agenda=self.agenda,
+            spent_on_goal=[e for e in self.ledger if goal and e.budget_id == goal.budget.id],
             info=self.info,
             settings=self.settings,
             entries=self.entries(),

@@ -9,7 +9,9 @@ import structlog
 import trio
 
 from treadle import __version__
+from treadle.app import agenda
 from treadle.app.daemon import Daemon
+from treadle.app_server import notifications
 from treadle.app_server.methods.registry import Call, NoParams, method
 from treadle.store import lookup
 from treadle_core.threads import ops
@@ -66,14 +68,23 @@ async def resolve_thread(call: Call, params: Target) -> object:
 
 @method("treadle/interrupt")
 async def interrupt(call: Call, params: Target) -> object:
-    thread = await _loaded(call.daemon, params.thread)
-    if not (turns := thread.turns_of_tree()):
-        raise Refusal(f"thread {thread.id} is running no turn")
-    ids = thread.state.log_ids(thread.turn.id if thread.turn else None)
-    log.info("operator.interrupted", **ids)
-    thread.halt(outcomes.INTERRUPTED)
-    await thread.wait_for_turns_of_tree()
-    return {"threadId": thread.id, "turnIds": [turn.id for turn in turns]}
+    """It also pauses a goal, which the next client to resume the thread would else set going."""
+    thread_id = await resolve(call.daemon, params.thread)
+    thread = call.daemon.manager.peek(thread_id)
+    turns = thread.turns_of_tree() if thread else []
+    if was_working := bool(thread and (turns or thread.working.value)):
+        assert thread is not None
+        ids = thread.state.log_ids(thread.turn.id if thread.turn else None)
+        log.info("operator.interrupted", **ids)
+        thread.halt(outcomes.INTERRUPTED)
+        await thread.wait_for_turns_of_tree()
+    paused = await agenda.pause_goal(call.daemon, thread_id)
+    if not (was_working or paused):
+        raise Refusal(f"thread {thread_id} is {'running no turn' if thread else 'not loaded'}")
+    if paused and not paused.was_loaded:
+        call.hub.broadcast(*notifications.for_goal(thread_id, paused.after.goal))
+    ended = [turn.id for turn in turns]
+    return {"threadId": thread_id, "turnIds": ended, "goalPaused": paused is not None}
 
 
 @method("treadle/unload")

@@ -18,12 +18,14 @@ from treadle.app_server.methods import history
 from treadle.app_server.methods.operator import Target, resolve
 from treadle.app_server.methods.registry import Call, NoParams, method, page_size
 from treadle.rpc.connection import Connection
-from treadle.store import catalog, ledger, listing, replay, schema
+from treadle.store import agenda, catalog, ledger, listing, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.store.paging import Page, Window, with_data
 from treadle.text import codec
+from treadle.text.goals import describe_goal
 from treadle_core.shown_status import shown_status
 from treadle_core.threads.thread import Thread
+from treadle_core.values.agenda import Agenda
 from treadle_core.values.errors import NotLoaded
 from treadle_core.values.events import Asked
 from treadle_core.values.ids import ThreadId
@@ -76,6 +78,7 @@ async def explain(call: Call, params: ExplainParams) -> Report:
             "archived": entry.archived,
             "ownerPid": daemon.database.owners.other_pid(entry.owner),
             "lastEnding": replay.last_ending(db, thread_id),
+            **_agenda(thread_id, agenda.read(db, thread_id)),
         }
 
     stored = await daemon.database.read(read)
@@ -212,10 +215,17 @@ def _summary(daemon: Daemon, thread: Thread) -> Report:
         "turnStartedAt": thread.turn and thread.turn.start.at_ms / 1000,
         "waitingOn": waiting_on(thread),
         "backgroundCommands": _background_commands(daemon, thread),
+        **_agenda(thread.id, thread.state.agenda.value),
+        "queueHeld": thread.state.agenda.queue_is_held,
         "subscribers": thread.subscribers,
         "loadedBecause": _why_loaded(thread),
         "unloadAt": unload_ms and unload_ms / 1000,
     }
+
+
+def _agenda(thread_id: ThreadId, planned: Agenda) -> Report:
+    goal = planned.goal and describe_goal(thread_id, planned.goal)
+    return {"goal": goal, "queued": len(planned.queue)}
 
 
 def _background_commands(daemon: Daemon, thread: Thread) -> list[Report]:

@@ -115,6 +115,9 @@ async def resume(call: Call, params: ResumeParams) -> None:
             usage = UsageUpdated(turn_id=last_turn, token_usage=thread.state.usage)
             for name, body in notifications.for_event(thread, usage):
                 call.connection.notify(name, jsonrpc.notification(name, body))
+        name, body = notifications.for_goal(thread.id, thread.state.agenda.value.goal)
+        call.connection.notify(name, jsonrpc.notification(name, body))
+        thread.apply(ops.Resume())
 
 
 @attrs.frozen(kw_only=True)
@@ -122,6 +125,7 @@ class ForkParams:
     thread_id: ThreadId
     last_turn_id: TurnId | None = None
     before_turn_id: TurnId | None = None
+    defer_goal_continuation: bool | None = None
     ephemeral: bool | None = None
     exclude_turns: bool | None = None
     thread_source: str | None = None
@@ -141,6 +145,7 @@ async def fork(call: Call, params: ForkParams) -> None:
         label=params.thread_source,
         kind=params.treadle_source,
         with_turns=not params.exclude_turns,
+        with_goal=bool(params.defer_goal_continuation),
     )
     await _introduce(call, *await threads.fork(call.daemon, wanted))
 

@@ -5,21 +5,16 @@ from typing import Literal
 
 import attrs
 
-from treadle.app_server.methods import overrides
+from treadle.app_server.methods import inputs, overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method
 from treadle.models import responses_items
-from treadle.rpc.jsonrpc import INVALID_PARAMS, CodedRefusal
-from treadle.rpc.limits import MAX_INPUT_CHARACTERS
-from treadle.text import codec
-from treadle_config.errors import SettingsError
 from treadle_core.tasks.kinds import Compact, Review, UserShell
 from treadle_core.threads import ops
 from treadle_core.values import review
 from treadle_core.values.entries import Entry, Message, Text, host_says
 from treadle_core.values.errors import NotLoaded, Refusal
 from treadle_core.values.ids import ItemId, ThreadId, TurnId
-from treadle_core.values.items import ExternalOutput, Json, TextInput, Turn, UserInput
-from treadle_core.values.limits import Limits
+from treadle_core.values.items import ExternalOutput, Json, UserInput
 from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
 
@@ -56,7 +51,7 @@ class InputParams:
 )
 async def start(call: Call, params: InputParams) -> None:
     op = _input(call, params, None, overrides.patch_of(call))
-    await call.submit(params.thread_id, op, lambda turn_id: {"turn": _accepted(turn_id)})
+    await call.submit(params.thread_id, op, lambda turn_id: {"turn": inputs.accepted(turn_id)})
 
 
 @attrs.frozen(kw_only=True)
@@ -111,11 +106,11 @@ async def start_review(call: Call, params: ReviewParams) -> None:
         raise Refusal("a detached review is not offered; fork the thread and review in the fork")
     if not (subject := review.subject_of(params.target)).strip():
         raise Refusal("Invalid request: `target.instructions` must not be empty")
-    _check_size(len(subject))
+    inputs.check_size(len(subject))
     await call.submit(
         params.thread_id,
         Review(params.target, call.daemon.configuration.settings.review_model),
-        lambda turn_id: {"turn": _accepted(turn_id), "reviewThreadId": params.thread_id},
+        lambda turn_id: {"turn": inputs.accepted(turn_id), "reviewThreadId": params.thread_id},
     )
 
 
@@ -132,7 +127,7 @@ async def shell_command(call: Call, params: ShellParams) -> object:
         raise Refusal("Invalid request: `command` must not be empty")
     if params.timeout_ms is not None and params.timeout_ms < 0:
         raise Refusal("Invalid request: `timeoutMs` must not be negative")
-    _check_size(len(params.command))
+    inputs.check_size(len(params.command))
     thread = await call.daemon.manager.find(params.thread_id)
     await thread.submit(
         UserShell(params.command, params.timeout_ms), None, call.request.traceparent
@@ -141,16 +136,11 @@ async def shell_command(call: Call, params: ShellParams) -> object:
     return {}
 
 
-def _accepted(turn_id: TurnId) -> Turn:
-    return Turn(id=turn_id, items_view="notLoaded")
-
-
 def _input(
     call: Call, params: InputParams, into: TurnId | None, patch: SettingsPatch
 ) -> ops.SendInput:
-    if not params.input and not params.tool_output:
-        raise Refusal("Invalid request: `input` must not be empty")
-    _check_size(sum(len(part.text) for part in params.input if isinstance(part, TextInput)))
+    if params.input or not params.tool_output:
+        inputs.check_content(params.input)
     context: list[Entry] = [
         host_says(f"<context source={source!r}>\n{extra.value}\n</context>")
         for source, extra in (params.additional_context or {}).items()
@@ -171,35 +161,5 @@ def _input(
         patch=patch,
         output_schema=params.output_schema,
         parent_turn_id=params.parent_turn_id,
-        limits=_limits(call, params.treadle_limits or {}),
+        limits=inputs.limits(call, params.treadle_limits or {}),
     )
-
-
-def _limits(call: Call, given: Mapping[str, Json]) -> Limits | None:
-    """A limit that is misspelt must not be ignored, as other unknown fields are."""
-    names = {codec.camel_case(name): name for name in attrs.fields_dict(Limits)}
-    del names["dailyCostUsd"]
-    if unknown := sorted(given.keys() - names.keys()):
-        raise Refusal(
-            f"Invalid request: `treadleLimits` takes {', '.join(names)}, and not {unknown[0]!r:.60}"
-        )
-    table = {names[name]: value for name, value in given.items() if value is not None}
-    try:
-        checked = call.daemon.configuration.for_thread({"limits": table} if table else {}).limits
-    except SettingsError as error:
-        problem = str(error).removeprefix("config: ")
-        raise Refusal(f"Invalid request: `treadleLimits`: {problem}") from None
-    return Limits(**{name: getattr(checked, name) for name in table}) if table else None
-
-
-def _check_size(characters: int) -> None:
-    if characters > MAX_INPUT_CHARACTERS:
-        raise CodedRefusal(
-            INVALID_PARAMS,
-            f"input has {characters} characters, and the limit is {MAX_INPUT_CHARACTERS}",
-            {
-                "input_error_code": "input_too_large",
-                "max_chars": MAX_INPUT_CHARACTERS,
-                "actual_chars": characters,
-            },
-        )

@@ -1,0 +1,74 @@
+"""The `agendas` and `queue` tables. They lie outside history, so no fork or revert touches them."""
+
+import sqlite3
+from typing import TypeVar
+
+import structlog
+
+from treadle.store.catalog import KEY
+from treadle.text import codec
+from treadle_core.state.thread_state import PREVIEW_CHARACTERS
+from treadle_core.values.agenda import Agenda
+from treadle_core.values.goal import Goal
+from treadle_core.values.ids import ThreadId
+from treadle_core.values.records import AgendaChanged, Input
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+
+def write(db: sqlite3.Connection, thread_id: ThreadId, change: AgendaChanged) -> None:
+    def run(statement: str, **values: object) -> None:
+        db.execute(statement, {"id": thread_id, **values})
+
+    goal = change.goal and codec.dumps(change.goal)
+    run(f"REPLACE INTO agendas VALUES ({KEY}, :goal, :on)", goal=goal, on=change.continues)
+    if change.goal:
+        run(
+            "UPDATE threads SET listed = 1, preview = :text WHERE id = :id AND preview = ''",
+            text=change.goal.objective[:PREVIEW_CHARACTERS],
+        )
+    if change.order is None:
+        return
+    run(f"UPDATE queue SET place = NULL WHERE thread = {KEY}")
+    for entry in change.saved:
+        body = codec.dumps(entry)
+        run(f"REPLACE INTO queue VALUES ({KEY}, :entry, NULL, :body)", entry=entry.id, body=body)
+    for place, entry_id in enumerate(change.order):
+        run(
+            f"UPDATE queue SET place = :n WHERE thread = {KEY} AND id = :entry",
+            n=place,
+            entry=entry_id,
+        )
+    run(f"DELETE FROM queue WHERE thread = {KEY} AND place IS NULL")
+
+
+def read(db: sqlite3.Connection, thread_id: ThreadId) -> Agenda:
+    """A row that cannot be decoded is reported and passed over."""
+    named = {"id": thread_id}
+    found = db.execute(
+        f"SELECT goal, continues FROM agendas WHERE thread = {KEY}", named
+    ).fetchone()
+    if found is None:
+        return Agenda()
+    entries = db.execute(f"SELECT body FROM queue WHERE thread = {KEY} ORDER BY place", named)
+    queue = (_decoded(body, Input, thread_id, "queue") for (body,) in entries)
+    return Agenda(
+        goal=found[0] and _decoded(found[0], Goal, thread_id, "agendas"),
+        queue=tuple(filter(None, queue)),
+        continues=bool(found[1]),
+    )
+
+
+def copy_goal(db: sqlite3.Connection, source: ThreadId, fork: ThreadId) -> None:
+    if goal := read(db, source).goal:
+        write(db, fork, Agenda(goal=goal).change_from(Agenda()))
+
+
+def _decoded(body: str, kind: type[T], thread_id: ThreadId, table: str) -> T | None:
+    try:
+        return codec.structure(codec.loads(body), kind)
+    except codec.DecodeError:
+        log.error("store.row_unreadable", thread_id=thread_id, table=table)
+        return None

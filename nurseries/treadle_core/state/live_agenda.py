@@ -1,0 +1,206 @@
+"""A loaded thread's goal and queue: whether each may start a turn, and what turns do to them.
+
+Loading a thread starts nothing. The agenda is armed by a resume, an edit, any turn, or the daemon's
+start, and disarmed by an interrupt. After an interrupt the queue is also held, which only a turn
+lifts.
+"""
+
+from collections.abc import Callable
+
+import attrs
+import structlog
+
+from treadle_core.ports import Clock, StoredThread
+from treadle_core.state.budget import Budget
+from treadle_core.state.loop_guard import LoopGuard
+from treadle_core.values import goal_notes
+from treadle_core.values.agenda import Agenda, Edit, Enqueue, GoalEdit, SetGoal, advanced, edited
+from treadle_core.values.entries import Message
+from treadle_core.values.events import Event, GoalUpdated, QueueChanged
+from treadle_core.values.goal import Goal, GoalStatus
+from treadle_core.values.ids import TurnId
+from treadle_core.values.outcomes import Outcome
+from treadle_core.values.records import Input, Record, Spent
+
+log = structlog.get_logger()
+
+MAX_EMPTY_TURNS = 3
+
+
+@attrs.define(eq=False, kw_only=True)
+class LiveAgenda:
+    _record: Callable[[Record], None]
+    _announce: Callable[[Event], None]
+    _clock: Clock
+    _draining: Callable[[], bool]
+    _continuable: bool  # whether it is to go on by itself after a restart
+    value: Agenda = attrs.field(default=Agenda(), init=False)
+    before_edit: Agenda = attrs.field(default=Agenda(), init=False)  # of a client's latest
+    guard: LoopGuard = attrs.field(factory=LoopGuard, init=False)  # shared by the goal's turns
+    _budget: Budget | None = attrs.field(default=None, init=False)
+    _armed: bool = attrs.field(default=False, init=False)
+    _was_armed: bool = attrs.field(default=False, init=False)  # before that edit
+    _queue_held: bool = attrs.field(default=False, init=False)
+    _notes: list[Message] = attrs.field(factory=list, init=False)
+    _empty_turns: int = attrs.field(default=0, init=False)
+
+    def restore(self, stored: StoredThread) -> None:
+        self.value, start, ending = stored.agenda, stored.last_start, stored.last_ending
+        if goal := self.value.goal:
+            self._budget = Budget.restored(goal.budget, stored.spent_on_goal)
+        if start and ending and ending.turn_id == start.turn_id and ending.status == "interrupted":
+            crashed = ending.at_ms is None
+            self._queue_held = not (crashed or (ending.resumable and self.value.continues))
+
+    # What may start
+
+    @property
+    def active_goal(self) -> Goal | None:
+        goal = self.value.goal
+        return goal if goal and goal.status == "active" else None
+
+    @property
+    def next_entry(self) -> Input | None:
+        may_go = self._armed and not self._queue_held and self.value.queue
+        return self.value.queue[0] if may_go and not self._draining() else None
+
+    @property
+    def next_goal(self) -> Goal | None:
+        return self.active_goal if self._armed and not self._draining() else None
+
+    @property
+    def has_more(self) -> bool:
+        """Whether more is to follow the running turn, sooner or later."""
+        return self.active_goal is not None or bool(self.value.queue)
+
+    @property
+    def queue_is_held(self) -> bool:
+        return self._queue_held and bool(self.value.queue)
+
+    def budget_of(self, goal: Goal) -> Budget:
+        if self._budget is None or self._budget.terms != goal.budget:
+            self._budget, self.guard, self._empty_turns = Budget(goal.budget), LoopGuard(), 0
+        return self._budget
+
+    def arm(self, *, lift_hold: bool = False) -> None:
+        self._armed = True
+        self._queue_held &= not lift_hold
+        if self.value.goal or self.value.queue or self.value.continues:
+            self.replace(self.value)
+
+    def disarm(self, *, until_restart: bool) -> None:
+        self._armed, self._queue_held = False, True
+        if self.value.continues and not until_restart:
+            self.replace(attrs.evolve(self.value, continues=False))
+
+    # Changes
+
+    def replace(self, new: Agenda) -> None:
+        has_goal = new.goal is not None and new.goal.status == "active"
+        has_more = has_goal or (new.queue and not self._queue_held)
+        if self._armed or not has_more:
+            new = attrs.evolve(new, continues=self._continuable and bool(has_more))
+        old, self.value = self.value, new
+        if new != old:
+            self._record(new.change_from(old))
+
+    def edit(self, edit: Edit) -> None:
+        """Raises Refusal. The edit holds at once, since a running turn changes the goal too."""
+        new = edited(self.value, edit, now_ms=self._clock.now_ms(), new_id=self._clock.new_id())
+        self.before_edit = self.value
+        self._was_armed = self._armed
+        if isinstance(edit, SetGoal) or (isinstance(edit, Enqueue) and not self._queue_held):
+            self._armed = True
+        self.replace(new)
+
+    def undo(self, edit: Edit) -> None:
+        self._armed &= self._was_armed
+        if isinstance(edit, GoalEdit):
+            self.replace(attrs.evolve(self.value, goal=self.before_edit.goal))
+        else:
+            self.set_queue(self.before_edit.queue)
+
+    def announce_edit(self, edit: Edit, *, in_a_turn: bool) -> None:
+        old, new = self.before_edit.goal, self.value.goal
+        if not isinstance(edit, GoalEdit):
+            self._announce(QueueChanged())
+        elif old or new:
+            self._announce_goal(old, None)
+        if isinstance(edit, SetGoal) and new:
+            has_new_aim = in_a_turn and old is not None and old.objective != new.objective
+            if edit.tells_model or has_new_aim:
+                self.tell_model(goal_notes.changed(new))
+
+    def take_entry(self, entry: Input) -> None:
+        """Call in the step that records its turn's start, so that it runs exactly once."""
+        self.set_queue(tuple(each for each in self.value.queue if each.id != entry.id))
+
+    def set_queue(self, queue: tuple[Input, ...]) -> None:
+        self.replace(attrs.evolve(self.value, queue=queue))
+
+    def adopt_goal(self, goal: Goal, budget: Budget, turn_id: TurnId) -> None:
+        """A goal that the model made goes on with its turn's budget, and so escapes no limit."""
+        self._budget = budget
+        self._change_goal(attrs.evolve(goal, budget=budget.terms), turn_id)
+
+    def end_goal(self, status: GoalStatus, reason: str | None, turn_id: TurnId | None) -> None:
+        if goal := self.value.goal:
+            goal = advanced(goal, self._clock.now_ms())
+            self._change_goal(attrs.evolve(goal, status=status, reason=reason), turn_id)
+
+    def _change_goal(self, goal: Goal, turn_id: TurnId | None) -> None:
+        old = self.value.goal
+        self.replace(attrs.evolve(self.value, goal=goal))
+        self._announce_goal(old, turn_id)
+
+    def _announce_goal(self, old: Goal | None, turn_id: TurnId | None) -> None:
+        goal = self.value.goal
+        status, before = goal and goal.status, old and old.status
+        if status != before:
+            log.info("goal.changed", status=status or "cleared", tokens=goal and goal.tokens_used)
+        self._announce(GoalUpdated(turn_id=turn_id, goal=goal, status_changed=status != before))
+
+    # Turns
+
+    def count(self, spent: Spent, turn_id: TurnId | None) -> None:
+        """A spent token budget cuts no turn short, so the rest of that turn counts too."""
+        goal, tokens = self.value.goal, spent.tokens
+        if goal is None or goal.status not in ("active", "budgetLimited"):
+            return
+        if goal.status != "active" and spent.budget_id != goal.budget.id:
+            return
+        uncached = tokens.input_tokens - tokens.cached_input_tokens + tokens.output_tokens
+        counted = advanced(goal, self._clock.now_ms(), tokens=uncached)
+        if counted.status != goal.status:
+            self.tell_model(goal_notes.WRAP_UP)
+        self._change_goal(counted, turn_id)
+
+    def tell_model(self, note: Message) -> None:
+        """For the running turn's next request, if it makes one."""
+        self._notes = [*self._notes[-1:], note]
+
+    def take_notes(self) -> list[Message]:
+        taken, self._notes = self._notes, []
+        return taken
+
+    def note_ending(self, turn_id: TurnId, outcome: Outcome, *, was_empty: bool) -> None:
+        """Of a turn that worked on the goal."""
+        self._notes.clear()
+        self._empty_turns = self._empty_turns + 1 if was_empty else 0
+        if self.active_goal is None or outcome.resumable or outcome.status == "interrupted":
+            return
+        if error := outcome.error:
+            self.end_goal(_status_after(outcome), error.message, turn_id)
+        elif self._empty_turns >= MAX_EMPTY_TURNS:
+            self.end_goal("blocked", f"{MAX_EMPTY_TURNS} turns in a row gave nothing", turn_id)
+        elif (verdict := self.guard.verdict()) == "stop":
+            self.end_goal("blocked", "the loop guard stopped it: its turns kept repeating", turn_id)
+        elif verdict == "warn":
+            self.tell_model(goal_notes.REPEATING)
+
+
+def _status_after(failure: Outcome) -> GoalStatus:
+    if failure.reason.startswith("limits."):
+        return "budgetLimited"
+    is_quota = failure.error and failure.error.codex_error_info == "usageLimitExceeded"
+    return "usageLimited" if is_quota else "blocked"
