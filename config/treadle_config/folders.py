@@ -46,6 +46,16 @@ class Folders(NamedTuple):
         return self.data / "api-key"
 
     @property
+    def snapshots(self) -> Path:
+        return self.data / "snapshots"
+
+    @property
+    def worktrees(self) -> Path:
+        """Beside the data if it can be: a sandbox cannot hide a folder that holds its workspace."""
+        is_one_home = self.data == self.runtime
+        return self.data / "worktrees" if is_one_home else self.data.with_name("treadle-worktrees")
+
+    @property
     def socket(self) -> Path:
         return self.runtime / "treadle.sock"
 

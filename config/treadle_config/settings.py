@@ -119,6 +119,13 @@ class SandboxSettings:
 
 
 @attrs.frozen(kw_only=True)
+class SnapshotSettings:
+    enabled: bool = True
+    max_files: Count = 100_000
+    max_bytes: MemoryBytes = 2**30
+
+
+@attrs.frozen(kw_only=True)
 class EnvironmentPolicy:
     inherit: Literal["all", "core", "none"] = "all"
     ignore_default_excludes: bool = True
@@ -195,6 +202,7 @@ class Settings:
     agents: AgentSettings = AgentSettings()
     limits: LimitSettings = LimitSettings()
     loop_guard: bool = True
+    snapshots: SnapshotSettings = SnapshotSettings()
     notify: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     thread_unload_delay_secs: Delay = 1800

@@ -52,7 +52,7 @@ def add_exec(parser: Parser) -> None:
     add("--thread-source", metavar="LABEL", help="label a new thread")
     add("--cyber-access-program", help=argparse.SUPPRESS)
     add("--ignore-user-config", action="store_true", help="do not read your config.toml")
-    for name in ("--ignore-rules", "--dangerously-bypass-hook-trust", "--worktree"):
+    for name in ("--ignore-rules", "--dangerously-bypass-hook-trust"):
         add(name, action="store_const", dest="lacking", const=name, help=argparse.SUPPRESS)
     access = parser.add_mutually_exclusive_group()
     access.add_argument("--approve-for-me", action="store_true", help="let a model judge approvals")
@@ -79,6 +79,7 @@ def add_thread_choices(parser: Parser) -> None:
     add = parser.add_argument
     add("-m", "--model", help="use this model")
     add("-C", "--cd", metavar="DIR", help="work in this directory")
+    add("--worktree", action="store_true", help="work in a new Git worktree, on its own branch")
     add("-s", "--sandbox", choices=_SANDBOXES, metavar="SANDBOX", help=", ".join(_SANDBOXES))
 
 

@@ -78,6 +78,12 @@ def open_thread(
     """Start one, or resume or fork the one that is named. Returns the protocol's result."""
     if arguments.cd is not None:
         params["cwd"] = absolute(arguments.cd)
+    if arguments.worktree:
+        if thread is not None:
+            raise Failure("--worktree is for a new thread; one that has a worktree stays in it")
+        from treadle.cli import new_worktree  # slow to import
+
+        return new_worktree.start_thread(client, arguments, params)
     if thread is None:
         return client.call("thread/start", **params)
     params["threadId"] = client.call("treadle/resolve", thread=thread)["threadId"]

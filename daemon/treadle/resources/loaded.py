@@ -34,7 +34,10 @@ class LoadedResources:
         settings = shared.settings_for(first, found)
         runner = Runner(shared.launcher, functools.partial(shared.without_secrets, settings))
         hooks = ThreadHooks(thread, runner)
-        gate = Gate(thread.halt, lambda turn: self.of(thread.id).model(turn), hooks, shared.folders)
+        changes = shared.recorder_for(thread.info)
+        gate = Gate(
+            thread.halt, lambda turn: self.of(thread.id).model(turn), hooks, shared.folders, changes
+        )
         context = ToolContext(
             settings=settings,
             launcher=shared.launcher,
@@ -44,6 +47,7 @@ class LoadedResources:
             enclosure=await shared.new_enclosure(settings),
             terminals=Terminals(thread, settings.background_command_grace_secs),
             gate=gate,
+            changes=changes,
         )
         async with (
             contextlib.aclosing(context.enclosure),

@@ -4,10 +4,12 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping, Sequence
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import attrs
 import trio
 
+from treadle.changes.recorder import Recorder
 from treadle.mcp_servers.pool import Pool, open_pool
 from treadle.models.providers import Providers, secret_variables
 from treadle.processes.enclosure import Enclosure
@@ -29,7 +31,7 @@ from treadle_core.values.entries import Part
 from treadle_core.values.errors import Refusal
 from treadle_core.values.items import UserInput
 from treadle_core.values.limits import Limits
-from treadle_core.values.settings import ReadOnly, ThreadSettings
+from treadle_core.values.settings import ReadOnly, ThreadInfo, ThreadSettings
 
 
 @contextlib.asynccontextmanager
@@ -44,10 +46,16 @@ async def open_shared_resources(
 ) -> AsyncIterator["SharedResources"]:
     """`private_paths` are hidden from sandboxes, as are the store and the settings."""
     launcher = Launcher(environ)
-    async with contextlib.aclosing(launcher.spawner), open_pool(environ, launcher.spawner) as pool:
+    async with (
+        contextlib.aclosing(launcher.spawner),
+        open_pool(environ, launcher.spawner) as pool,
+        trio.open_nursery() as snapshots,
+    ):
         yield SharedResources(
-            configuration, projects, folders, environ, providers, private_paths, launcher, pool
+            *(configuration, projects, folders, environ, providers, private_paths),
+            *(launcher, pool, snapshots),
         )
+        snapshots.cancel_scope.cancel()
 
 
 @attrs.define(eq=False)
@@ -60,6 +68,10 @@ class SharedResources:
     _private_paths: Sequence[Path]
     launcher: Launcher
     mcp_pool: Pool
+    _snapshots: trio.Nursery
+    _recorders: WeakValueDictionary[str, Recorder] = attrs.field(
+        factory=WeakValueDictionary, init=False
+    )
     _readings: SharedReads[ProjectFiles] = attrs.field(factory=SharedReads, init=False)
 
     async def read_safeguards(self, thread: ThreadSettings) -> Safeguards:
@@ -88,6 +100,11 @@ class SharedResources:
 
     def new_boundaries(self, settings: Settings) -> Boundaries:
         return Boundaries(self.folders, self._private_paths, self._environ, settings.sandbox)
+
+    def recorder_for(self, thread: ThreadInfo) -> Recorder:
+        root_id = thread.session_id if thread.parent_id else thread.id
+        new = Recorder(root_id, self.folders, self._private_paths, self._snapshots)
+        return self._recorders.setdefault(root_id, new)
 
     async def new_enclosure(self, settings: Settings) -> Enclosure:
         """Refuses limits that cannot be enforced here."""

@@ -19,6 +19,7 @@ from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
 from treadle.tools.goals import GOALS_ARE_OFF, goal_tools
 from treadle.tools.guarded import guarded
+from treadle.tools.recorded import recorded
 from treadle.tools.repeats import fingerprint
 from treadle_config import restrictions
 from treadle_core.manager import Manager
@@ -81,9 +82,10 @@ class ThreadResources:
 
     async def prepare(self, turn: ActiveTurn) -> TurnSetup:
         await self._follow(turn)
+        await self.context.changes.catch_up(turn)
         plain, settings = await self._setup_for(turn, turn.settings), self.context.settings
         watched = attrs.evolve(plain, fingerprint=fingerprint if settings.loop_guard else None)
-        return guarded(watched, settings.features, self.context.gate)
+        return recorded(guarded(watched, settings.features, self.context.gate), self.context)
 
     async def _follow(self, turn: ActiveTurn) -> None:
         """A thread that has moved to another project must not keep what the last one allowed."""
@@ -149,7 +151,9 @@ class ThreadResources:
 
     async def run_shell(self, turn: ActiveTurn, command: str, timeout_ms: int | None) -> str:
         await self._follow(turn)
-        return await run_user_shell(self._context_for(turn.settings), turn, command, timeout_ms)
+        context = self._context_for(turn.settings)
+        async with context.changing_files(turn, "user"):
+            return await run_user_shell(context, turn, command, timeout_ms)
 
     def _context_for(self, turn: ThreadSettings) -> ToolContext:
         """A client may change a loaded thread's `config`. Its servers stay until it unloads."""

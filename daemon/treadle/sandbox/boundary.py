@@ -172,10 +172,16 @@ class Boundaries:
     def _denied(self, cwd: str, roots: Sequence[str]) -> DenyList:
         if not (patterns := self.settings.deny_read):
             return DenyList()
-        return deny_list(patterns, tuple(sorted({cwd, git.repository_of(cwd) or cwd, *roots})))
+        top = git.repository_of(cwd) or cwd
+        workspaces = {cwd, top, *roots}
+        # Or working in a worktree would uncover the same files in the checkout that it came from.
+        if main := git.main_checkout_of(top):
+            workspaces |= {main, main + cwd.removeprefix(top)}
+        return deny_list(patterns, tuple(sorted(workspaces)))
 
     def _private_folders(self) -> set[str]:
         folders = {str(self._folders.config), str(self._folders.data), str(self._folders.runtime)}
+        folders.add(str(self._folders.snapshots))  # for when the data's folder holds a worktree
         return folders | {self._environ.get("CREDENTIALS_DIRECTORY", "")} - {""}
 
     def _private_files(self) -> list[os.PathLike[str] | str]:

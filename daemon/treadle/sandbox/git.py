@@ -30,6 +30,12 @@ def git_folders(root: str) -> list[str]:
     return found
 
 
+def main_checkout_of(root: str) -> str | None:
+    """If `root` is a linked worktree."""
+    _, *named = git_folders(root)
+    return os.path.dirname(named[1]) if named[1:] and named[1].endswith("/.git") else None
+
+
 class GitSettings(NamedTuple):
     files: list[str]  # that they were read from, included ones too
     hook_folders: list[str]

@@ -1,10 +1,12 @@
 """What the tools of one loaded thread work with."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Set
 
 import attrs
 
+from treadle.changes.recorder import Recorder
 from treadle.processes.enclosure import Enclosure
 from treadle.processes.environment import with_search_path
 from treadle.processes.launcher import Launcher
@@ -25,6 +27,12 @@ class ToolContext:
     enclosure: Enclosure
     terminals: Terminals
     gate: Gate
+    changes: Recorder
+
+    def changing_files(
+        self, turn: ActiveTurn, call_id: str
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        return self.changes.acting(turn, call_id, self.settings, self.terminals.running)
 
     def environment_for(self, turn: ActiveTurn) -> Mapping[str, str]:
         info = turn.state.info

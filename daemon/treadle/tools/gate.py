@@ -13,6 +13,7 @@ import attrs
 import structlog
 import trio
 
+from treadle.changes.recorder import Recorder
 from treadle.hooks.thread_hooks import ThreadHooks, ToolUse
 from treadle.rules import files as rule_files
 from treadle.rules.matching import Rule, Rules
@@ -76,6 +77,7 @@ class Gate:
     _model_for: Callable[[ThreadSettings], Model]
     hooks: ThreadHooks
     _folders: Folders
+    _changes: Recorder
     rules: Rules = attrs.field(default=Rules(), init=False)
     _never_asked: Set[str] = attrs.field(default=frozenset(), init=False)
     _in_progress: dict[CallId, tuple[ToolCall, Sequence[ToolUse]]] = attrs.field(
@@ -189,7 +191,8 @@ class Gate:
             return
         if await self._allowed_by_reviewer(proposal.action, proposal.item_id, call, turn):
             return
-        verdict = await _ask_user(proposal.question, self._as_made(call), turn)
+        async with self._changes.waiting(turn, call.call_id):
+            verdict = await _ask_user(proposal.question, self._as_made(call), turn)
         if verdict.decision == "cancel":
             self._halt(outcomes.CANCELLED)
         if verdict.decision in ("decline", "cancel"):

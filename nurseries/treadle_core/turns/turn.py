@@ -46,6 +46,8 @@ log = structlog.get_logger()
 
 ReplyT = TypeVar("ReplyT")
 
+LAST_STEPS_SECONDS = 10
+
 
 @attrs.define(eq=False, kw_only=True)
 class ActiveTurn:
@@ -61,6 +63,8 @@ class ActiveTurn:
     outcome: Outcome | None = attrs.field(default=None, init=False)
     stopped: trio.Event = attrs.field(factory=trio.Event, init=False)
     ended: trio.Event = attrs.field(factory=trio.Event, init=False)
+    # Awaited once its work has stopped, however that came about. They must not raise.
+    before_ending: list[Callable[[], Awaitable[None]]] = attrs.field(factory=list, init=False)
     # Called between the saving of its ending and the announcement, which a reply can so precede.
     when_stored: list[Callable[[], None]] = attrs.field(factory=list, init=False)
     granted: list[Permissions] = attrs.field(factory=list, init=False)
@@ -260,6 +264,9 @@ class ActiveTurn:
 
     async def _end(self) -> None:
         assert self.outcome is not None
+        for step in self.before_ending:
+            with trio.move_on_after(LAST_STEPS_SECONDS, shield=True):
+                await step()
         self._tidy(self.outcome)
         if self.kind == "regular":
             was_empty = not (self.tool_calls or (self.state.last_answer or "").strip())

@@ -49,6 +49,7 @@ class Editor:
             ruling = decide(turn.settings.approval_policy, leaves_sandbox=bool(outside))
             proposal = _proposal(item, plan, outside, turn.settings.cwd)
             await self.context.gate.start(item, ruling, proposal, call, turn)
+            await self.context.changes.before_patch(turn, list(plan.after))
             try:
                 await trio.to_thread.run_sync(writing.commit, plan)
             except EditError:

@@ -1,0 +1,136 @@
+"""Runs Git outside the sandbox, and so never with a program that a repository has configured."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+
+import attrs
+
+from treadle.changes import records
+from treadle.changes.errors import ChangeError
+from treadle.sandbox.paths import system_program
+
+_NO_PROGRAMS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "submodule.recurse": "false",
+    "core.splitIndex": "false",  # or a copy of an index would depend on other files
+}
+_USERS_SETTINGS = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
+_OWN_SETTINGS = {"core.looseCompression": "1", "core.fsync": "objects", "core.fsyncMethod": "batch"}
+# These outrank a project's .gitattributes, so that a snapshot holds each file's very bytes.
+_OWN_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
+_UNSAFE_NAME = re.compile(r"(^|/)(|\.|\.\.|\.git)(/|$)", re.IGNORECASE)
+
+
+@attrs.frozen
+class Git:
+    _folder: str
+    _environ: Mapping[str, str]
+    _settings: Mapping[str, str]
+    _seconds: float | None = None
+
+    def using(self, **environ: str | Path) -> "Git":
+        added = {name: str(value) for name, value in environ.items()}
+        return attrs.evolve(self, environ={**self._environ, **added})
+
+    def run(self, *words: str, input: bytes = b"") -> bytes:
+        done = self.attempt(*words, input=input)
+        if done.returncode:
+            complaint = done.stderr.decode(errors="replace").strip()[-500:]
+            raise ChangeError(f"git {words[0]} failed: {complaint}")
+        return done.stdout
+
+    def line(self, *words: str) -> str:
+        return os.fsdecode(self.run(*words)).removesuffix("\n")
+
+    def names(self, command: str, *words: str) -> list[str]:
+        return os.fsdecode(self.run(command, "-z", *words)).split("\0")[:-1]
+
+    def attempt(self, *words: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        if not (program := system_program("git")):
+            raise ChangeError("Git is not installed; install it with: sudo apt install git")
+        # With no protocol allowed, a partial clone cannot start a program to fetch what it lacks.
+        env = {**self._environ, "PATH": os.defpath, "GIT_ALLOW_PROTOCOL": "", "LC_ALL": "C"}
+        env["GIT_CONFIG_COUNT"] = str(len(self._settings))
+        for number, (key, value) in enumerate(self._settings.items()):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        try:
+            return subprocess.run(
+                [program, *words],
+                cwd=self._folder,
+                env=env,
+                input=input,
+                capture_output=True,
+                timeout=self._seconds,
+            )
+        except subprocess.TimeoutExpired:
+            raise ChangeError(f"git {words[0]} took more than {self._seconds:g} seconds") from None
+
+    def filters(self) -> set[str]:
+        keys = self.names("config", "--list", "--name-only")
+        return {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
+
+    def without_filters(self) -> "Git":
+        """Needed for every command that reads or writes the content of a checkout's files."""
+        off = {"clean": "", "smudge": "", "process": "", "required": "false"}
+        added = {f"{name}.{key}": value for name in self.filters() for key, value in off.items()}
+        return attrs.evolve(self, settings={**self._settings, **added})
+
+
+def in_checkout(top: str, seconds: float | None = None) -> Git:
+    """Git in a user's repository, with their settings."""
+    environ = {name: os.environ[name] for name in _USERS_SETTINGS if name in os.environ}
+    return Git(top, environ, _NO_PROGRAMS, seconds).using(GIT_DIR=f"{top}/.git", GIT_WORK_TREE=top)
+
+
+def in_own_store(store: Path, top: str | None = None, seconds: float | None = None) -> Git:
+    """Git in a repository of treadle's, with nobody's settings. `top` is what it looks at."""
+    environ = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_DIR": str(store)}
+    folder = top or str(store / "refs")  # which stays empty
+    return Git(folder, environ, _OWN_SETTINGS, seconds).using(GIT_WORK_TREE=folder)
+
+
+def make_own_store(store: Path) -> None:
+    if not (store / "HEAD").exists():
+        for name in ("objects", "refs", "info"):
+            records.make_folder(store / name)
+        (store / "info/attributes").write_text(_OWN_ATTRIBUTES)
+        (store / "HEAD").write_text("ref: refs/heads/unused\n")
+
+
+def joined(names: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\0" for name in names))
+
+
+def files_in(top: str, known: Set[str], seconds: float | None = None) -> set[str]:
+    """The names that are tracked or not ignored, with those in submodules and inner repositories.
+
+    Those that are `known` to be files are not looked at.
+    """
+    listed = set(in_checkout(top, seconds).names("ls-files", "-c", "-o", "--exclude-standard"))
+    for entry in listed - known:
+        name = entry.removesuffix("/")
+        # An index is a file like any other, and a command may have written it.
+        if _UNSAFE_NAME.search(name):
+            listed.remove(entry)
+        elif is_inner_repository(f"{top}/{name}"):
+            listed.remove(entry)
+            start = f"{name}/"
+            inside = {each.removeprefix(start) for each in known if each.startswith(start)}
+            listed.update(start + each for each in files_in(f"{top}/{name}", inside, seconds))
+    return listed
+
+
+def is_inner_repository(path: str) -> bool:
+    return os.access(f"{path}/.git", os.F_OK) and not os.path.islink(path)
+
+
+def ignored_in(top: str, seconds: float | None = None) -> set[str]:
+    """The files and whole folders that Git ignores."""
+    words = "ls-files", "-o", "-i", "--exclude-standard", "--directory"
+    names = {name.removesuffix("/") for name in in_checkout(top, seconds).names(*words)}
+    # Git also lists a folder that merely has nothing else in it, but then with what it holds.
+    return names - set(map(os.path.dirname, names))

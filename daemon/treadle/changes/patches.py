@@ -1,0 +1,124 @@
+"""Showing changes as a patch, counting their lines, and carrying one over to another version."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import attrs
+
+from treadle.changes import git
+from treadle.changes.versions import LINK, Change, Objects, Version
+
+MAX_MERGED_BYTES = 64 * 2**20  # as stored
+
+
+@attrs.frozen
+class FileCount:
+    name: str
+    added: int
+    removed: int
+    binary: bool
+
+
+@attrs.frozen
+class Summary:
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+
+    @classmethod
+    def of(cls, counts: Sequence[FileCount]) -> "Summary":
+        return cls(len(counts), sum(c.added for c in counts), sum(c.removed for c in counts))
+
+    def __str__(self) -> str:
+        return f"{self.files:,} file{'s' * (self.files != 1)} +{self.added:,} -{self.removed:,}"
+
+
+@attrs.frozen
+class Diff:
+    objects: Objects
+    root: str  # which holds every one of the files
+    changes: Sequence[Change]
+    notes: Sequence[str] = ()  # what it leaves out, and why
+
+    def name_of(self, path: str) -> str:
+        return path.removeprefix(self.root).lstrip("/")
+
+    def patch(self) -> bytes:
+        return self._compare("--binary")
+
+    def counts(self) -> list[FileCount]:
+        lines = os.fsdecode(self._compare("--numstat", "-z")).split("\0")[:-1]
+        return [
+            FileCount(name, 0, 0, True)
+            if added == "-"
+            else FileCount(name, int(added), int(removed), False)
+            for added, removed, name in (line.split("\t", 2) for line in lines)
+        ]
+
+    def _compare(self, *options: str) -> bytes:
+        if not self.changes:
+            return b""
+        with tempfile.TemporaryDirectory(dir=self.objects.folder) as scratch:
+            ours = git.in_own_store(self.objects.folder).using(
+                GIT_OBJECT_DIRECTORY=scratch,
+                GIT_ALTERNATE_OBJECT_DIRECTORIES="../objects",
+            )
+            old, new = (ours.using(GIT_INDEX_FILE=f"{scratch}/{side}") for side in ("old", "new"))
+            self._fill(old, [change.old for change in self.changes])
+            self._fill(new, [change.new for change in self.changes])
+            return new.run("diff-index", "--cached", *options, old.line("write-tree"))
+
+    def _fill(self, index: git.Git, versions: Sequence[Version | None]) -> None:
+        entries = (
+            f"{version.mode} {version.id}\t{self.name_of(change.path)}"
+            for change, version in zip(self.changes, versions, strict=True)
+            if version
+        )
+        index.run("update-index", "-z", "--index-info", input=git.joined(entries))
+
+
+def carried_over(objects: Objects, change: Change, onto: Version | None) -> Change | None:
+    """The same change, made to another version of its file. None if the two conflict."""
+    old, new = change.old, change.new
+    if onto in (old, new):
+        return Change(change.path, onto, new)
+    if not (old and new and onto) or LINK in (old.mode, new.mode, onto.mode):
+        return None
+    mode = onto.mode if new.mode == old.mode else new.mode
+    if onto.id in (old.id, new.id) or new.id == old.id:
+        content: str | None = onto.id if new.id == old.id else new.id
+    else:
+        content = _merged(objects, onto.id, old.id, new.id)
+    return Change(change.path, onto, Version(mode, content)) if content else None
+
+
+def _merged(objects: Objects, *ids: str) -> str | None:
+    if max(map(objects.size_of, ids)) > MAX_MERGED_BYTES:
+        return None
+    with tempfile.TemporaryDirectory(dir=objects.folder) as scratch:
+        for each in ids:
+            Path(scratch, each).write_bytes(objects.read(each))
+        paths = (f"{scratch}/{each}" for each in ids)
+        done = git.in_own_store(objects.folder).attempt("merge-file", "--stdout", *paths)
+    return None if done.returncode else objects.add(io.BytesIO(done.stdout))
+
+
+def combined(
+    objects: Objects, earlier: Iterable[Change], later: Iterable[Change]
+) -> tuple[list[Change], list[str]]:
+    """The net effect of both, without whatever someone else did to the files in between.
+
+    Also the paths at which the later change builds on that, so that it cannot be left out.
+    """
+    net, mixed = {change.path: change for change in earlier}, []
+    for change in later:
+        if first := net.get(change.path):
+            if not (carried := carried_over(objects, change, first.new)):
+                mixed.append(change.path)
+            net[change.path] = Change(change.path, first.old, (carried or change).new)
+        else:
+            net[change.path] = change
+    return [net[path] for path in sorted(net) if net[path].old != net[path].new], mixed

@@ -1,0 +1,178 @@
+"""Snapshots of a whole checkout, in a cache that all threads of one repository share.
+
+The cache is a Git repository with an index for each checkout, so that a snapshot reads only the
+files that have changed since the last. A thread takes the versions that it needs out of it as its
+turn ends. Between turns the cache can therefore be thrown away, which is all the pruning it gets.
+"""
+
+import contextlib
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterator, Set
+from pathlib import Path
+
+import attrs
+
+from treadle.changes import git, records
+from treadle.changes.errors import ChangeError
+from treadle.changes.scope import Scope
+from treadle.changes.versions import Change, Objects, Version
+from treadle.sandbox.git import git_folders
+from treadle.sandbox.paths import lineage
+
+MAX_FILE_BYTES = 16 * 2**20
+GIT_SECONDS = 60
+ATTEMPTS = 3  # Git gives up on a file that is written while it reads it
+
+
+class PastCap(ChangeError):
+    pass
+
+
+@attrs.frozen(kw_only=True)
+class Snapshot:
+    tree: str
+    # The names of files and folders that may be there, and are not in the tree.
+    ignored: tuple[str, ...]
+    unread: dict[str, str]  # with the size and time of each, to tell whether it changes
+
+
+@attrs.frozen
+class Cache:
+    folder: Path
+    _top: str
+
+    @classmethod
+    def of(cls, caches: Path, top: str) -> "Cache":
+        return cls(caches / _digest(git_folders(top)[-1]), top)
+
+    @property
+    def objects(self) -> Objects:
+        return Objects(self.folder)
+
+    def take(self, scope: Scope, is_hidden: Callable[[str], bool]) -> Snapshot:
+        ignored = git.ignored_in(self._top, GIT_SECONDS)
+        if not ignored.isdisjoint(_lineage(os.path.relpath(scope.cwd, self._top))):
+            raise ChangeError(f"Git ignores {scope.cwd}")
+        tree, unread = self._write_tree(scope, is_hidden)
+        return Snapshot(tree=tree, ignored=tuple(ignored), unread=unread)
+
+    def changes_since(
+        self, before: Snapshot, scope: Scope, is_hidden: Callable[[str], bool]
+    ) -> tuple[list[Change], Snapshot]:
+        tree, unread = self._write_tree(scope, is_hidden)
+        absent = {*before.ignored, *before.unread}
+        changes = []
+        for name, change in self._compare(before.tree, tree):
+            # A file that has only come into view, or gone out of it, was not made or deleted.
+            came = not change.old and not absent.isdisjoint(_lineage(name))
+            went = not change.new and _file_status(change.path)
+            if not (came or went or is_hidden(change.path)):
+                changes.append(change)
+        return changes, attrs.evolve(before, tree=tree, unread=unread)
+
+    def has(self, snapshot: Snapshot) -> bool:
+        return self.objects.size_of(snapshot.tree) > 0
+
+    def note_user(self, thread_id: str) -> None:
+        self._index.with_suffix(".user").write_text(thread_id)
+
+    def last_user(self) -> str | None:
+        """The thread that last began to work in this checkout."""
+        with contextlib.suppress(FileNotFoundError):
+            return self._index.with_suffix(".user").read_text()
+        return None
+
+    def _compare(self, old: str, new: str) -> Iterator[tuple[str, Change]]:
+        fields = [] if old == new else self._git.names("diff-tree", "-r", old, new)
+        for header, name in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, kind = header[1:].split()
+            was = None if kind == "A" else Version(old_mode, old_id)
+            now = None if kind == "D" else Version(new_mode, new_id)
+            yield name, Change(os.path.join(self._top, name), was, now)
+
+    @property
+    def _index(self) -> Path:
+        return self.folder / f"index-{_digest(self._top)}"
+
+    @property
+    def _git(self) -> git.Git:
+        ours = git.in_own_store(self.folder, self._top, GIT_SECONDS)
+        return ours.using(GIT_INDEX_FILE=self._index)
+
+    def _write_tree(
+        self, scope: Scope, is_hidden: Callable[[str], bool]
+    ) -> tuple[str, dict[str, str]]:
+        git.make_own_store(self.folder)
+        with records.locked(self._index.with_suffix(".turn")):
+            self._index.with_suffix(".lock").unlink(missing_ok=True)  # of a Git that was killed
+            for _ in range(ATTEMPTS):
+                wanted, unwanted, unread = self._survey(scope, is_hidden)
+                if unwanted:
+                    self._git.run(*_UPDATE, "--force-remove", "--stdin", input=git.joined(unwanted))
+                adding = *_UPDATE, "--add", "--remove", "--replace", "--stdin"
+                if (
+                    not wanted
+                    or not self._git.attempt(*adding, input=git.joined(wanted)).returncode
+                ):
+                    break
+            else:
+                self._git.run(*adding, input=git.joined(wanted))
+            return self._git.line("write-tree"), unread
+
+    def _survey(
+        self, scope: Scope, is_hidden: Callable[[str], bool]
+    ) -> tuple[list[str], Set[str], dict[str, str]]:
+        """The names to read into the index, those to take out of it, and those to do without."""
+        indexed = set(self._git.names("ls-files"))
+        listed = git.files_in(self._top, indexed, GIT_SECONDS)
+        if len(listed) > scope.max_files:
+            raise PastCap(f"{self._top} has more files than `snapshots.max_files` allows")
+        stale = listed - indexed | listed.intersection(self._git.names("diff-files", "--name-only"))
+        wanted, unread, size = [], {}, 0
+        for name in sorted(stale):
+            path = os.path.join(self._top, name)
+            if not (status := _file_status(path)) or is_hidden(path):
+                continue
+            is_readable = stat.S_ISLNK(status.st_mode) or os.access(path, os.R_OK)
+            if status.st_size > MAX_FILE_BYTES or not is_readable:
+                unread[name] = f"{status.st_size} {status.st_mtime_ns}"
+            else:
+                wanted.append(name)
+                size += status.st_size
+        if size > scope.max_bytes:
+            raise PastCap(f"{self._top} has more new data than `snapshots.max_bytes` allows")
+        with open(self.folder / _TALLY, "a") as tally:
+            tally.write(f"{size}\n" if size else "")
+        os.utime(self.folder / _TALLY)
+        return wanted, indexed - listed | indexed & stale.difference(wanted), unread
+
+
+_UPDATE = "update-index", "-z"
+_TALLY = "tally"  # a line for each snapshot, with the bytes that it read
+
+
+def use_of(folder: Path) -> tuple[int, float]:
+    """How many bytes have gone into a cache at most, and when it was last used."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        tally = folder / _TALLY
+        return sum(map(int, tally.read_text().split())), tally.stat().st_mtime
+    return 0, 0
+
+
+def _file_status(path: str) -> os.stat_result | None:
+    """Of a file or a link that has no link above it."""
+    with contextlib.suppress(OSError):
+        status, folder = os.lstat(path), os.path.dirname(path)
+        if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            return status if os.path.realpath(folder) == folder else None
+    return None
+
+
+def _lineage(name: str) -> list[str]:
+    return [each[1:] for each in lineage(f"/{name}")]
+
+
+def _digest(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

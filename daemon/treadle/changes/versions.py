@@ -1,0 +1,146 @@
+"""Versions of files, kept as loose Git objects, and the changes from one to another."""
+
+import contextlib
+import errno
+import hashlib
+import io
+import os
+import stat
+import tempfile
+import zlib
+from collections.abc import Iterator, Set
+from pathlib import Path
+from typing import BinaryIO
+
+import attrs
+
+from treadle.changes import git
+from treadle.changes.errors import ChangeError
+from treadle.sandbox import files
+
+FILE, PROGRAM, LINK = "100644", "100755", "120000"
+_CHUNK_BYTES = 2**20
+
+
+@attrs.frozen
+class Version:
+    mode: str
+    id: str
+
+
+@attrs.frozen
+class Change:
+    """None means that there is no such file."""
+
+    path: str  # absolute, with no link above it
+    old: Version | None
+    new: Version | None
+
+    def reversed(self) -> "Change":
+        return Change(self.path, self.new, self.old)
+
+
+def version_at(path: str) -> Version | None:
+    """Of the file or link that is there now, without keeping it. Raises OSError."""
+    with _opened(path) as found:
+        return Version(found[0], _copy(found[1], None)) if found else None
+
+
+@attrs.frozen
+class Objects:
+    """A Git repository with no references, in which whatever a record names is kept."""
+
+    folder: Path
+
+    def keep(self, path: str) -> Version | None:
+        """Like `version_at`, but its content can be had again."""
+        with _opened(path) as found:
+            return Version(found[0], self.add(found[1])) if found else None
+
+    def add(self, content: BinaryIO) -> str:
+        git.make_own_store(self.folder)
+        with tempfile.TemporaryDirectory(dir=self.folder / "objects") as scratch:
+            with open(f"{scratch}/object", "wb") as draft:
+                object_id = _copy(content, draft)
+                if self._path(object_id).exists():
+                    return object_id
+                draft.flush()
+                os.fsync(draft.fileno())
+            self._link(Path(draft.name), object_id)
+        return object_id
+
+    def take(self, other: "Objects", object_id: str) -> None:
+        git.make_own_store(self.folder)
+        self._link(other._path(object_id), object_id)
+
+    def chunks(self, object_id: str) -> Iterator[bytes]:
+        inflater, digest, in_header = zlib.decompressobj(), hashlib.sha1(), True
+        with contextlib.suppress(FileNotFoundError, zlib.error):
+            with open(self._path(object_id), "rb") as file:
+                while packed := file.read(_CHUNK_BYTES // 64):
+                    digest.update(chunk := inflater.decompress(packed))
+                    yield chunk.partition(b"\0")[2] if in_header else chunk
+                    in_header = False
+            if digest.hexdigest() == object_id:
+                return
+        raise ChangeError(f"a snapshot is missing or damaged: {self._path(object_id)}")
+
+    def read(self, object_id: str) -> bytes:
+        return b"".join(self.chunks(object_id))
+
+    def size_of(self, object_id: str) -> int:
+        try:
+            return self._path(object_id).stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def drop_all_but(self, object_ids: Set[str]) -> None:
+        for path in self.folder.glob("objects/??/*"):
+            if path.parent.name + path.name not in object_ids:
+                path.unlink()
+
+    def _path(self, object_id: str) -> Path:
+        return self.folder / "objects" / object_id[:2] / object_id[2:]
+
+    def _link(self, source: Path, object_id: str) -> None:
+        (target := self._path(object_id)).parent.mkdir(exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.link(source, target)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[tuple[str, BinaryIO] | None]:
+    """A mode and the content. As in Git, what lies beyond a link is not there."""
+    name = os.path.basename(path)
+    found: tuple[str, BinaryIO] | None = None
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = stack.enter_context(files.opened(os.path.dirname(path)))
+            mode = os.lstat(name, dir_fd=folder).st_mode
+            if stat.S_ISLNK(mode):
+                found = LINK, io.BytesIO(os.readlink(os.fsencode(name), dir_fd=folder))
+            elif stat.S_ISREG(mode):
+                flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                file = stack.enter_context(open(os.open(name, flags, dir_fd=folder), "rb"))
+                found = PROGRAM if mode & stat.S_IXUSR else FILE, file
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                raise OSError(error.errno, error.strerror, path) from None
+        yield found
+
+
+def _copy(content: BinaryIO, to: BinaryIO | None) -> str:
+    """Returns the id that Git gives this content, and writes it as Git would."""
+    left = content.seek(0, os.SEEK_END)
+    content.seek(0)
+    digest, deflater, chunk = hashlib.sha1(), zlib.compressobj(1), b"blob %d\0" % left
+    while chunk:
+        digest.update(chunk)
+        if to:
+            to.write(deflater.compress(chunk))
+        left -= len(chunk := content.read(min(left, _CHUNK_BYTES)))
+    if left:
+        raise OSError(errno.ESTALE, "a file shrank while it was being read")
+    if to:
+        to.write(deflater.flush())
+    return digest.hexdigest()
