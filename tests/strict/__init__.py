@@ -5,6 +5,16 @@ The rules are from the vendors' documentation and SDK types. None was tried on a
 
 from .anthropic import Anthropic
 from .chat import DeepSeek, Gemini, Mistral, Ollama, OpenAIChat, OpenRouter
-from .responses import OpenAIResponses
+from .responses import OpenAIResponses, OpenRouterResponses
 
-SERVICES = [Anthropic, OpenAIResponses, OpenAIChat, OpenRouter, Gemini, DeepSeek, Mistral, Ollama]
+SERVICES = [
+    Anthropic,
+    OpenAIResponses,
+    OpenAIChat,
+    OpenRouter,
+    OpenRouterResponses,
+    Gemini,
+    DeepSeek,
+    Mistral,
+    Ollama,
+]

@@ -3,6 +3,7 @@
 import json
 import re
 
+from . import anthropic
 from .service import Block, Prompt, Refused, Service, digest, require, schemas_within
 
 _BUILT_IN = ("web", "browser", "python", "image_gen", "functions")
@@ -41,6 +42,7 @@ def check_arguments(arguments):
 class OpenAIResponses(Service):
     name, model, wire_api = "gpt", "gpt-5.6", "responses"
     needs_key, write_price = True, 1.25
+    has_phases = True
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -96,7 +98,8 @@ class OpenAIResponses(Service):
         if "reasoning.encrypted_content" in body.get("include", ()):
             items[0]["encrypted_content"] = digest(self.url, summary)
         if reply.text:
-            phase = self._phases[reply.text] = "commentary" if reply.calls else "final_answer"
+            phase = "commentary" if reply.calls else "final_answer"
+            phase = self._phases[reply.text] = phase if self.has_phases else None
             content = [{"type": "output_text", "text": reply.text}]
             items.append({"type": "message", "id": "msg_1", "phase": phase, "content": content})
         for name, arguments in reply.calls:
@@ -107,3 +110,20 @@ class OpenAIResponses(Service):
         details = {"cached_tokens": usage.read, "cache_write_tokens": usage.written}
         counts = {"input_tokens": usage.total, "input_tokens_details": details, "output_tokens": 20}
         yield {"type": "response.completed", "response": {"status": "completed", "usage": counts}}
+
+
+class OpenRouterResponses(OpenAIResponses):
+    """With Claude behind it. Settings that were written for Codex reach it in this format."""
+
+    name, model = "router", "anthropic/claude-fable-5.1"
+    needs_markers, needs_key, has_phases = True, False, False
+
+    def read(self, body):
+        for position, tool in enumerate(body.get("tools", [])):
+            require(tool["type"] == "function", "The 'type' of tool must be 'function'.")
+            anthropic.check_tool(position, tool["name"], tool["parameters"])
+        anthropic.check_output_schema(body.get("text", {}).get("format", {}).get("schema"))
+        prompt = super().read(body)
+        prompt.blocks.insert(len(prompt.tools), Block("system", body.get("instructions", "")))
+        prompt.blocks[-1].marked = "cache_control" in body
+        return prompt

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FORMATS: Mapping[str, Format] = {"responses": responses, "chat": chat, "anthropic": anthropic}
 
 _ANTHROPIC_TIERS = {"auto": "auto", "standard_only": "standard_only", "default": "standard_only"}
+_OPENAI_TIERS = {"fast": "priority"}  # Codex's settings have a name of their own for it
 
 
 class Attempt:
@@ -60,16 +61,24 @@ class Attempt:
         effort = quirks.effort_for(options.effort)
         if "effort_with_tools" in self._lacks and self.toolbox.by_flat_name:
             effort = quirks.effort_for("none")
+        options = attrs.evolve(options, effort=effort, service_tier=self._tier(quirks))
         if self._wire is not anthropic:
-            return options if effort == options.effort else attrs.evolve(options, effort=effort)
+            return options
         limit = quirks.max_output_tokens or anthropic.DEFAULT_MAX_OUTPUT_TOKENS
         return attrs.evolve(
             options,
-            effort=effort,
             summary=options.summary or ("auto" if quirks.thinks_unasked else None),
             max_output_tokens=options.max_output_tokens or limit,
-            service_tier=_ANTHROPIC_TIERS.get(options.service_tier or ""),
         )
+
+    def _tier(self, quirks: Quirks) -> str | None:
+        if not (wanted := self._wanted.service_tier):
+            return None
+        if self._wire is anthropic:
+            tier = _ANTHROPIC_TIERS.get(wanted)
+        else:
+            tier = _OPENAI_TIERS.get(wanted, wanted)
+        return None if tier in quirks.refused_tiers else tier
 
     def losses(self) -> Iterator[str]:
         """What the user asked for and does not get, in words."""
@@ -90,7 +99,9 @@ class Attempt:
                 yield f"{model} does not take the effort `{wanted.effort}`, so it uses {instead}."
         if "summaries" in lacks and wanted.summary not in (None, "none"):
             yield f"{model} gives no summaries of its reasoning."
-        if wanted.service_tier and not sent.service_tier:
+        if "cache_markers" in lacks and "claude" in wanted.model.lower():
+            yield f"{model} does not take cache markers, so it may charge the full price for input."
+        if wanted.service_tier not in (None, "default") and not sent.service_tier:
             yield f"{model} has no service tier `{wanted.service_tier}`, so none is asked for."
 
     async def send(self, http: "Http", emit: Emit) -> tuple[ModelResponse, Ending]:

@@ -38,6 +38,8 @@ _BAD_THOUGHT = (
     r"invalid_encrypted_content|invalid `signature`|(corrupted|invalid) thought.signature"
     r"|thinking` blocks .*cannot be modified"
 )
+# llama-server answers 500 when a model's chat template objects to a history.
+_BAD_FOR_TEMPLATE = r"jinja exception|roles must alternate"
 _DELAY = r"(?:try again|retry) (?:in|after) ((?:\d{1,6}(?:\.\d+)? ?(?:ms|[hms])[a-z]* ?)+)"
 _SECONDS_IN = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60, "s": 1}
 
@@ -72,7 +74,7 @@ class Rejection(Exception):
         """Whether the server found fault with what was sent, and would again."""
         if self.should_retry or self.says(f"{_NO_CREDIT}|{_NO_ACCESS}|{_RATE_LIMIT}|api.key"):
             return False
-        if self.blames_an_image or self.blames_a_thought:
+        if self.blames_an_image or self.blames_a_thought or self.says(_BAD_FOR_TEMPLATE):
             return True
         return self.status in (400, 422) if self.status else bool(self.says(_OUR_FAULT))
 

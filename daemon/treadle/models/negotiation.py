@@ -21,7 +21,7 @@ from treadle.models.failures import Rejection, explain
 from treadle.models.images import fit_images
 from treadle.models.memory import Fitting, StandIns
 from treadle.models.quirks import Quirks
-from treadle.models.step_down import Step, steps
+from treadle.models.step_down import BARE_REQUEST, Step, steps
 from treadle.models.transcript import is_answer
 from treadle.models.wire import Emit, Ending, Options
 from treadle.text import codec
@@ -35,6 +35,11 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _ASK_FOR_JSON = "\n\nEnd this turn with only JSON that fits this JSON Schema:\n"
+
+
+def _may_step_down(rejection: Rejection) -> bool:
+    """Not for a fault in the user's output schema, since to do without it would hide that."""
+    return rejection.is_refusal and not rejection.says(r"response_format\b")
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -113,17 +118,19 @@ class Negotiation:
         for _ in self._changes(refused, rejection, error):
             if hash((attempt := self._attempt()).body) not in self._refused_bodies:
                 return attempt
-        if self._may_step_down(rejection):
-            raise self._failure(error) from None
+        if _may_step_down(rejection):
+            raise self._failure(rejection, error) from None
         raise error from None
 
     def _changes(self, refused: Attempt, rejection: Rejection, error: ModelError) -> Iterator[None]:
         """Makes one more change each time it is resumed."""
         limit = None if self._options.max_output_tokens else refused.options.max_output_tokens
-        while (more := self.quirks.after(rejection, refused.options.effort, limit)) != self.quirks:
+        while (more := self.quirks.after(rejection, refused.options, limit)) != self.quirks:
             self.quirks = more
             yield
-        if not self._may_step_down(rejection):
+        if not _may_step_down(rejection):
+            return
+        if self._names_a_setting(rejection) and not self._fitting.was_refused:
             return
         if tool := refused.tool_blamed_by(rejection):
             self._refused_tools[tool] = error.error.message
@@ -134,14 +141,14 @@ class Negotiation:
             self._step = step
             yield
 
-    def _may_step_down(self, rejection: Rejection) -> bool:
-        """Not for a fault in what the user set, which no other history would cure."""
-        set_by_user = ["service_tier", "response_format", "effort", *self._options.extra_body]
+    def _names_a_setting(self, rejection: Rejection) -> bool:
+        """Then the fault is likely the user's to mend, though "user" may just be a role's name."""
+        set_by_user = ["service_tier", "effort", *self._options.extra_body]
         if self._options.max_output_tokens:
             set_by_user += ["max_tokens", "max_output_tokens", "max_completion_tokens"]
         named = "|".join(map(re.escape, set_by_user))
         blames_history = rejection.blames_a_thought or rejection.blames_an_image
-        return rejection.is_refusal and (blames_history or not rejection.says(f"({named})\\b"))
+        return not blames_history and bool(rejection.says(rf"(?<![a-z])({named})\b"))
 
     def _steps_for(self, rejection: Rejection) -> Iterator[Step]:
         blamed = {"thoughts": rejection.blames_a_thought, "images": rejection.blames_an_image}
@@ -149,11 +156,14 @@ class Negotiation:
         yield from (step for step in possible if blamed.get(step.subject))
         if self._fitting.was_refused or self._fitting.has_stepped_down:
             yield from (step for step in possible if not blamed.get(step.subject))
+            yield BARE_REQUEST
 
-    def _failure(self, error: ModelError) -> ModelError:
+    def _failure(self, rejection: Rejection, error: ModelError) -> ModelError:
         fitting, request = self._fitting, self._fitted
         again = fitting.was_refused or fitting.has_stepped_down
         fitting.was_refused = True
+        if self._names_a_setting(rejection):
+            return error
         has_history = any(map(is_answer, request.entries))
         if again and has_history:
             self._tell(f"The history is refused in every form, so it is compacted: {self._cause}")

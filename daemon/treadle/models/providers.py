@@ -15,6 +15,7 @@ from treadle.models.endpoint import Endpoint, resolve
 from treadle.models.facts import Facts
 from treadle.models.memory import ThreadMemory
 from treadle.models.model import ProviderModel
+from treadle.models.quirks import DEFAULT_EFFORT, EFFORTS, known_quirks
 from treadle.models.server import Server
 from treadle.models.wire import Options
 from treadle_config.presets import token_variable
@@ -52,6 +53,14 @@ def secret_variables(settings: Settings) -> frozenset[str]:
     )
 
 
+def _keyless(name: str, provider: ProviderSettings) -> Endpoint:
+    """For what is known of a provider without asking it."""
+    public = ProviderSettings(
+        base_url=provider.base_url, wire_api=provider.wire_api, models=provider.models
+    )
+    return resolve(name, public, {})
+
+
 @contextlib.asynccontextmanager
 async def open_providers(
     environ: Mapping[str, str], prices_folder: Path | None = None
@@ -82,7 +91,7 @@ class Providers:
         endpoint = self._endpoint(thread.model_provider, thread.model, settings)
         options = Options(
             model=thread.model,
-            effort=thread.effort,
+            effort=None if thread.effort == DEFAULT_EFFORT else thread.effort,
             summary=thread.summary,
             max_output_tokens=settings.model_max_output_tokens,
             service_tier=settings.service_tier,
@@ -94,11 +103,18 @@ class Providers:
         """For responses in the ledger. It needs no key, and asks no server."""
         facts = self._facts.get((provider, model))
         if facts is None and (known := settings.model_providers.get(provider)):
-            keyless = ProviderSettings(base_url=known.base_url, models=known.models)
-            facts = self._facts_of(resolve(provider, keyless, {}), model, settings)
+            facts = self._facts_of(_keyless(provider, known), model, settings)
         if facts and facts.prices is None:
             await facts.wait_for_catalogue()
         return facts.prices if facts else None
+
+    def efforts(self, provider: str, model: str, settings: Settings) -> list[str]:
+        """All but those that the model is known to refuse."""
+        if (known := settings.model_providers.get(provider)) is None:
+            return list(EFFORTS)
+        endpoint = _keyless(provider, known)
+        learnt = self._servers[endpoint.address].quirks.get(endpoint.origin_of(model))
+        return (learnt or known_quirks(endpoint, model)).efforts
 
     async def list_models(self, settings: Settings) -> list[str]:
         """The configured model, then whichever others the default provider tells of."""

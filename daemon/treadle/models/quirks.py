@@ -13,8 +13,10 @@ import attrs
 from treadle.models.dialect import Feature
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection
+from treadle.models.wire import Options
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+DEFAULT_EFFORT = "default"  # for clients that must name one: none is sent, and the model decides
 
 _CLAUDE_VERSION = re.compile(
     r"(?:claude|opus|sonnet|haiku|fable|mythos)-(\d\d?)(?!\d)(?:[.-](\d)(?!\d))?"
@@ -61,6 +63,7 @@ _LACKS: dict[Feature, str] = {
 class Quirks:
     lacks: frozenset[Feature] = frozenset()
     refused_efforts: frozenset[str] = frozenset()
+    refused_tiers: frozenset[str] = frozenset()
     max_output_tokens: int | None = None  # sent where the format demands a figure
     max_images: int = 100
     thinks_unasked: bool = False
@@ -80,8 +83,11 @@ class Quirks:
         others.sort(key=lambda other: (abs(other - at), abs(other - middle)))
         return EFFORTS[others[0]] if others else None
 
-    def after(self, rejection: Rejection, effort: str | None, limit: int | None) -> "Quirks":
-        """What is learnt from a refusal of a request with that effort and that default limit."""
+    def after(self, rejection: Rejection, sent: Options, limit: int | None) -> "Quirks":
+        """What is learnt from a refusal. `limit` is the output limit, if it was our own choice."""
+        effort, tier = sent.effort, sent.service_tier
+        if tier and tier not in self.refused_tiers and rejection.says("service.?tier"):
+            return attrs.evolve(self, refused_tiers=self.refused_tiers | {tier})
         for feature, pattern in _LACKS.items():
             if feature not in self.lacks and rejection.says(pattern):
                 return attrs.evolve(self, lacks=self.lacks | {feature})
@@ -101,8 +107,7 @@ def known_quirks(endpoint: Endpoint, model: str) -> Quirks:
     if wire_api == "anthropic":
         return _of_claude(model)
     if wire_api == "responses":
-        # Other vendors' servers may pass over a namespace of tools without a word.
-        return Quirks(lacks=frozenset(["extensions"] if _OTHER_MODEL.search(model) else []))
+        return Quirks(lacks=frozenset(_lacking_in_responses(model)))
     lacks = frozenset(_lacking_in_chat(endpoint, model))
     return Quirks(lacks=lacks, max_images=8 if "long_call_ids" in lacks else 100)
 
@@ -133,6 +138,19 @@ def _claude_version(model: str) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2] or 0)) if found else None
 
 
+def _lacking_behind_a_gateway(claude: str) -> frozenset[Feature]:
+    return _of_claude(claude).lacks - {"adaptive_thinking"}
+
+
+def _lacking_in_responses(model: str) -> Iterator[Feature]:
+    if _OTHER_MODEL.search(model):
+        yield "extensions"  # its server may pass over a namespace of tools without a word
+    if "claude" in model:
+        yield from _lacking_behind_a_gateway(model)
+    else:
+        yield "cache_markers"
+
+
 def _lacking_in_chat(endpoint: Endpoint, model: str) -> Iterator[Feature]:
     host = urlsplit(endpoint.address).hostname or ""
 
@@ -147,7 +165,7 @@ def _lacking_in_chat(endpoint: Endpoint, model: str) -> Iterator[Feature]:
     if not (is_openai or served_by("openrouter") or host == "api.mistral.ai"):
         yield "cache_key"  # many servers refuse a field that they do not know
     if "claude" in model:
-        yield from _of_claude(model).lacks - {"adaptive_thinking"}
+        yield from _lacking_behind_a_gateway(model)
     elif not (model.startswith("qwen/") and served_by("openrouter")):
         yield "cache_markers"
     if "gemini" in model or served_by("generativelanguage"):

@@ -40,6 +40,8 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
         "max_output_tokens": limit and max(limit, MIN_OUTPUT_TOKENS),
         "service_tier": options.service_tier,
         "prompt_cache_key": None if "cache_key" in lacks else options.cache_key,
+        # Here a gateway to Claude takes one marker, which it puts at the end of the input.
+        "cache_control": None if "cache_markers" in lacks else {"type": "ephemeral"},
     }
     if "reasoning" not in lacks:
         no_summary = options.summary == "none" or "summaries" in lacks
@@ -48,22 +50,29 @@ def encode(request: ModelRequest, toolbox: Toolbox, options: Options, dialect: D
         if "encrypted_reasoning" not in lacks:
             fields["include"] = ["reasoning.encrypted_content"]
     if (schema := request.output_schema) is not None and "output_schemas" not in lacks:
+        if "open_schemas" in lacks:
+            schema = schemas.closed(schema)
         described = {"name": "output", "strict": schemas.is_strict(schema), "schema": schema}
         fields["text"] = {"format": {"type": "json_schema", **described}}
     if "extensions" in lacks:
         instructions, entries = split_preamble(request)
         fields["instructions"] = instructions or None
         tools = [_function(name, offer) for name, offer in toolbox.by_flat_name.items()]
-        items = _transcriber.pieces(entries, dialect)
     else:
+        instructions, entries = request.instructions, request.entries
         tools = _extended_tools(toolbox)
-        items = _transcriber.pieces(request.entries, dialect)
-        if request.instructions:
-            opening = Message(role="developer", content=(Text(text=request.instructions),))
-            items.insert(0, codec.dumps(to_item(opening)))
+    prefix = None
+    if "moved_thoughts" in lacks:
+        opening = "".join([*tools, instructions])
+        items, prefix = _transcriber.pieces_and_prefix(entries, dialect, opening)
+    else:
+        items = _transcriber.pieces(entries, dialect)
+    if instructions and "extensions" not in lacks:
+        first = Message(role="developer", content=(Text(text=instructions),))
+        items.insert(0, codec.dumps(to_item(first)))
     if tools and "parallel_tool_calls" not in lacks:
         fields["parallel_tool_calls"] = True
-    return Encoded(body_of(fields, options, tools=tools or None, input=items))
+    return Encoded(body_of(fields, options, tools=tools or None, input=items), prefix)
 
 
 @functools.lru_cache(KEPT_ENCODINGS)

@@ -33,6 +33,13 @@ class Step:
     stand_ins: Sequence[StandIn] = ()  # for what has come so far
 
 
+# For a server that refuses a field that it does not know, without saying which.
+BARE_REQUEST = Step(
+    loss="requests have no optional fields, which may cost their caching",
+    lacks=frozenset({"cache_key", "cache_markers", "parallel_tool_calls", "stream_options"}),
+)
+
+
 def steps(request: ModelRequest) -> Iterator[Step]:
     """Those that have something to give up. Some may still leave the request as it was."""
     entries = request.entries

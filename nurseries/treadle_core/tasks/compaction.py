@@ -40,6 +40,8 @@ MAX_COMPACTIONS_IN_VAIN = 2
 SMALLEST_WINDOW_TOKENS = 4000
 # A context this long may be near a window or a price step that has not been looked up yet.
 LONG_CONTEXT_TOKENS = 100_000
+# To shorten a task that is smaller than this would make no room worth having.
+LONG_TASK_TOKENS = 100
 
 _INSTRUCTIONS = "You write handover notes for a coding agent that is about to lose its memory."
 _REQUEST = host_says(
@@ -175,19 +177,25 @@ class Compactor:
 
     def _cannot_help(self, cause: str) -> ContextOverflow:
         fixed, task = estimate_request(self._prefix), estimate_tokens(self._turns_input)
+        sizes, shorten = f"the instructions and tools take about {fixed:,} tokens", "AGENTS.md"
+        if task >= LONG_TASK_TOKENS:
+            sizes, shorten = f"{sizes} and the task about {task:,}", f"the task or {shorten}"
         return ContextOverflow(
-            f"{cause}. Compacting cannot help, since the instructions and tools take about "
-            f"{fixed:,} tokens and the task about {task:,}. Shorten the task or AGENTS.md, offer "
-            "fewer tools, or give the model a larger window"
+            f"{cause.rstrip('.!?')}. Compacting cannot help, since {sizes}. Shorten {shorten}, "
+            "offer fewer tools, or give the model a larger window"
         )
 
     async def _summarize(self, past: Sequence[Entry]) -> str:
         request = attrs.evolve(self._prefix, entries=(*past, _REQUEST))
         characters = sum(len(_as_text(entry)) + 1 for entry in past)
+        is_transcript = False
         while True:
             reply = Reply(self._turn, "compaction")
             try:
-                await sample(self._turn, self._model, request, reply)
+                response = await sample(self._turn, self._model, request, reply)
+            except HistoryRefused:
+                if is_transcript:
+                    raise
             except ContextOverflow:
                 if characters <= SMALLEST_TRANSCRIPT_CHARACTERS and not request.tools:
                     raise
@@ -195,11 +203,15 @@ class Compactor:
                 log.info("context.cut_down", characters=characters)
             else:
                 went_on_working = any(isinstance(entry, ToolCall) for entry in reply.entries)
-                if (summary := answer_in(reply.entries)).strip() and not went_on_working:
+                if response.cut_off and not is_transcript:
+                    # A window that is nearly full leaves a summary no room to end in.
+                    characters = max(characters // 2, SMALLEST_TRANSCRIPT_CHARACTERS)
+                    log.info("context.cut_down", characters=characters)
+                elif (summary := answer_in(reply.entries)).strip() and not went_on_working:
                     return summary
-                if not (went_on_working and request.tools):
+                elif not (went_on_working and request.tools):
                     raise ModelError("the model gave an empty summary, so nothing was compacted")
-            transcript = host_says(_transcript(past, characters))
+            transcript, is_transcript = host_says(_transcript(past, characters)), True
             request = ModelRequest(instructions=_INSTRUCTIONS, entries=(transcript, _REQUEST))
 
 

@@ -222,3 +222,25 @@ async def test_settings_add_fields_to_the_body_and_win(caller, remote, wire_api)
     (body,) = remote.bodies
     assert (body["top_k"], body["reasoning"]["mode"], body["service_tier"]) == (3, "pro", "scale")
     assert "low" in json.dumps(body)
+
+
+async def test_the_default_effort_leaves_the_choice_to_the_model(caller, remote, wire_api):
+    remote.script(stream(*saying(wire_api)))
+    await (model := caller(wire_api).set_thread(effort="default")).ask()
+    assert not remote.bodies[0].keys() & {"reasoning", "reasoning_effort", "thinking"}
+    assert not warnings(model)
+
+
+async def test_a_tier_that_is_refused_is_left_out_with_a_warning_and_others_are_not(caller, remote):
+    remote.script(refusal(400, 'Unknown name "service_tier"'), *[stream(*saying("chat"))] * 2)
+    await (model := caller("chat").set(service_tier="fast")).ask()
+    assert "no service tier `fast`" in warnings(model)
+    await model.set(service_tier="flex").ask()
+    assert [body.get("service_tier") for body in remote.bodies] == ["priority", None, "flex"]
+
+
+async def test_a_claude_that_cannot_be_cached_is_warned_of(caller, remote, wire_api):
+    remote.script(refusal(400, "Unknown field: cache_control"), stream(*saying(wire_api)))
+    await (model := caller(wire_api).set_thread(model="claude-opus-5")).ask()
+    assert ["cache_control" in json.dumps(body) for body in remote.bodies] == [True, False]
+    assert "full price" in warnings(model)

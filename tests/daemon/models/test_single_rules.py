@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.model import HttpError, say, shell
+from harness.model import HttpError, failed, patch, say, shell
 from support import (
     Refuse,
     answers,
@@ -14,6 +14,20 @@ from support import (
     mcp,
     outcome,
 )
+
+
+def test_the_same_failing_call_is_not_repeated_for_ever(client, thread, model):
+    broken = "*** Update File: absent.txt\n@@\n-a\n+b"
+    model.script(*(patch(broken, f"try{number}") for number in range(150)))
+    assert outcome(client, thread)["status"] == "failed"
+    assert len(model.requests) < 10 and complaints(client)
+
+
+def test_an_empty_reply_does_not_end_the_turn_as_a_success(launch, chat):
+    client = launch(config=chat.config).connect()
+    chat.script += [[chat_shell("true")], [{"role": "assistant", "content": ""}]]
+    outcome(client, client.start_thread())
+    assert any(answers(client))
 
 
 def test_think_tags_are_not_part_of_the_answer(launch, chat):
@@ -160,3 +174,24 @@ def test_each_thread_has_a_cache_key_that_outlasts_a_restart(client, model, rest
     client.run_turn(first)
     keys = [request["prompt_cache_key"] for request in model.requests]
     assert keys[0] == keys[2] != keys[1]
+
+
+def test_a_summary_that_the_window_cuts_off_is_asked_for_with_more_room(client, thread, model):
+    no_room = {"type": "response.incomplete", "response": {"status": "incomplete"}}
+    no_room["response"]["incomplete_details"] = {"reason": "max_output_tokens"}
+    model.script(say("word " * 4000), [*say("HALF A NO"), no_room], say("THE WHOLE NOTE"))
+    client.run_turn(thread)
+    client.call("thread/compact/start", threadId=thread)
+    client.finish(client.wait("item/completed", item={"type": "contextCompaction"})["turnId"])
+    assert len(json.dumps(model.last)) < len(json.dumps(model.requests[1])) / 2
+    client.run_turn(thread)
+    assert model.last.mentions("THE WHOLE NOTE") and not model.last.mentions("HALF A NO")
+
+
+@pytest.mark.parametrize(("task", "blamed"), [("hi", False), ("word " * 4000, True)], ids=[0, 1])
+def test_an_overflow_blames_the_task_only_if_it_is_long(client, thread, model, task, blamed):
+    overflow = failed("context_length_exceeded")
+    overflow[-1]["response"]["error"]["message"] = "Too long."
+    model.script(overflow)
+    message = outcome(client, thread, task)["error"]["message"]
+    assert "Too long. Compacting cannot help" in message and ("task" in message) == blamed

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from treadle_core.ports import Notice
-from treadle_core.values.entries import Thought, ToolCall, result_of, user_says
+from treadle_core.values.entries import Message, Thought, ToolCall, result_of, user_says
 from treadle_core.values.errors import ContextOverflow, ModelError
 
-from .scripted import refusal, saying, stream
+from .scripted import item_done, refusal, saying, stream
 from .test_fitting import picture, tool, warnings
 from .test_requests import message
 
@@ -27,10 +27,10 @@ def history():
     ]
 
 
-def refusing(remote, *signs, words="Nein."):
+def refusing(remote, *signs, words="Nein.", status=400):
     def reply(body):
         picky = any(sign in json.dumps(body) for sign in signs)
-        return refusal(400, words) if picky else stream(*saying("responses"))
+        return refusal(status, words) if picky else stream(*saying("responses"))
 
     remote.script(*[reply] * 30)
 
@@ -90,7 +90,45 @@ async def test_nothing_is_given_up_for_a_fault_in_the_users_own_field(caller, re
     for _ in range(3):
         with pytest.raises(ModelError, match="top_q") as failure:
             await model.ask(*history(), tools=TOOLS)
-    assert (failure.value.retry, len(remote.bodies)) == (None, 3)
+        assert (type(failure.value), failure.value.retry) == (ModelError, None)
+        assert not model.got(Notice)
+    assert kept(remote.bodies[1]) == set(SIGNS), "the first refusal is reported at once"
+
+
+@pytest.mark.parametrize(
+    ("field", "status", "words"),
+    [
+        ("user", 400, "Unexpected role 'user' here."),
+        ("n", 400, "Nein."),
+        ("seed", 500, "Jinja Exception: Conversation roles must alternate"),
+    ],
+)
+async def test_no_wording_makes_a_history_a_dead_end(caller, remote, field, status, words):
+    refusing(remote, SIGNS["call"], words=words, status=status)
+    model, entries = caller(extra_body={field: 1}), history()
+    with pytest.raises(ModelError):
+        await model.ask(*entries, tools=TOOLS)
+    await model.ask(*entries, tools=TOOLS)
+    assert "in words" in warnings(model)
+
+
+async def test_a_field_that_is_refused_without_being_named_is_left_out(caller, remote):
+    refusing(remote, "prompt_cache_key")
+    model, entries = caller(), history()
+    with pytest.raises(ModelError):
+        await model.ask(*entries, tools=TOOLS)
+    await model.ask(*entries, tools=TOOLS)
+    assert "caching" in warnings(model) and kept(remote.bodies[-1]) == set(SIGNS)
+
+
+async def test_reasoning_that_comes_after_a_bad_signature_is_still_sent_back(caller, remote):
+    fresh = item_done(type="reasoning", encrypted_content="FRESH")
+    remote.script(refusal(400, code="invalid_encrypted_content"))
+    remote.script(*[stream(fresh, *saying("responses"))] * 2)
+    model, entries = caller(), history()
+    await model.ask(*entries, tools=TOOLS)
+    await model.ask(*entries, *model.got(Thought | Message), user_says("more"), tools=TOOLS)
+    assert "FRESH" in json.dumps(remote.bodies[-1]) and "thought" not in kept(remote.bodies[-1])
 
 
 async def test_an_image_that_is_refused_within_the_stream_is_left_out(caller, remote):
