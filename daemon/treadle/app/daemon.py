@@ -91,6 +91,7 @@ class Daemon:
     loaded: LoadedResources
     manager: Manager
     drain_deadline: float | None = None  # on Trio's clock, once a drain has begun
+    recovering: bool = False  # whether an earlier daemon's work has yet to be taken up
     rejected_settings: str | None = attrs.field(default=None, init=False)  # why, at the last reload
     _stamps: loader.Stamps | None = attrs.field(default=None, init=False)  # of those rejected
     _edit_locks: WeakValueDictionary[ThreadId, trio.StrictFIFOLock] = attrs.field(

@@ -1,4 +1,4 @@
-"""The commands that answer requests and stop threads."""
+"""The commands that answer requests, stop threads and reload the settings."""
 
 import argparse
 import time
@@ -7,7 +7,7 @@ from treadle.cli import format_items
 from treadle.cli.client import Object, connect
 from treadle.cli.format_items import short
 from treadle.cli.layout import counted, duration
-from treadle.cli.terminal import Styled, say, say_json
+from treadle.cli.terminal import Styled, say, say_json, warn_once
 
 
 def approvals(arguments: argparse.Namespace) -> None:
@@ -43,12 +43,20 @@ def deny(arguments: argparse.Namespace) -> None:
 def interrupt(arguments: argparse.Namespace) -> None:
     if done := _call(arguments, "treadle/interrupt", thread=arguments.thread):
         turns = counted(len(done["turnIds"]), "turn")
-        say(f"Interrupted {turns} in thread {short(done['threadId'])}.")
+        paused = ", and paused its goal" if done.get("goalPaused") else ""
+        say(f"Interrupted {turns} in thread {short(done['threadId'])}{paused}.")
 
 
 def unload(arguments: argparse.Namespace) -> None:
     if done := _call(arguments, "treadle/unload", thread=arguments.thread):
         say(f"Unloaded thread {short(done['threadId'])}.")
+
+
+def reload(arguments: argparse.Namespace) -> None:
+    if done := _call(arguments, "treadle/reload"):
+        for warning in done["warnings"]:
+            warn_once(warning)
+        say("The daemon has read its settings again.")
 
 
 def _call(arguments: argparse.Namespace, method: str, **params: object) -> Object | None:

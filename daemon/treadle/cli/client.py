@@ -20,10 +20,13 @@ Object = dict[str, Any]
 
 # The settings of the environment that shape a thread. A running daemon has an environment of its
 # own, so a client passes these on as it does `--config`.
-_THREAD_SETTINGS = (
-    *("profile", "model", "model_provider", "model_reasoning_effort"),
-    *("approval_policy", "approvals_reviewer", "sandbox_mode"),
-)
+THREAD_VARIABLES = {
+    key: f"TREADLE_{key.upper()}"
+    for key in (
+        *("profile", "model", "model_provider", "model_reasoning_effort"),
+        *("approval_policy", "approvals_reviewer", "sandbox_mode"),
+    )
+}
 
 
 class Client:
@@ -98,7 +101,7 @@ def connect(arguments: argparse.Namespace) -> Iterator[Client]:
 
 def own_surroundings(flags: Sequence[str]) -> Object:
     """The capabilities that make a shared daemon act as one started here, with these flags."""
-    variables = {key: os.environ.get(f"TREADLE_{key.upper()}", "") for key in _THREAD_SETTINGS}
+    variables = {key: os.environ.get(name, "") for key, name in THREAD_VARIABLES.items()}
     inherited = [f"{key}={value}" for key, value in variables.items() if value.strip()]
     try:
         where = {"treadleCwd": os.getcwd(), "treadlePath": os.environ.get("PATH")}

@@ -46,6 +46,10 @@ def _how_many(parser: Parser) -> None:
     )
 
 
+def _which_threads(parser: Parser) -> None:
+    parser.add_argument("--here", action="store_true", help="only those of this directory")
+
+
 def _logs(parser: Parser) -> None:
     parser.add_argument("--thread", metavar="THREAD", help="only this thread's lines")
     parser.add_argument("-f", "--follow", action="store_true", help="go on with new lines")
@@ -102,7 +106,7 @@ def _name(parser: Parser) -> None:
     parser.add_argument("name", metavar="NAME")
 
 
-def _cost(parser: Parser) -> None:
+def _since(parser: Parser) -> None:
     parser.add_argument("--since", type=quantities.age, metavar="AGE", help="such as 7d or 12h")
 
 
@@ -140,19 +144,21 @@ EXAMPLES = (
     'treadle run "Why does the build fail?"',
     'treadle run --last -s workspace-write --max-cost 2 "Fix it"',
     'git diff | treadle run --stdin "Review this"',
-    "treadle status --watch",
+    'treadle run --detach -s workspace-write --max-cost 5 --goal "Make the tests pass"',
+    "treadle threads --here --since 12h",
 )
 
 GROUPS: dict[str, Sequence[Command]] = {
     "Give an agent work": (
         Command(
             "run",
-            "run one turn, and stream its answer",
+            "run a prompt or a goal, and stream the answer",
             "run.run",
             [run_options.add_run, add_config, add_client],
             [
                 'treadle run --name tax -s workspace-write --timeout 30m "Fix the tax tests"',
                 'treadle run --thread tax "Now add a test for refunds"',
+                'treadle run --detach --max-cost 5 --goal "Make the tax tests pass"',
                 'git diff | treadle run --stdin --output-schema verdict.json "Review this"',
             ],
         ),
@@ -165,6 +171,17 @@ GROUPS: dict[str, Sequence[Command]] = {
                 'treadle exec --json -s workspace-write "Fix the build"',
                 'treadle exec resume --last "Now run the tests"',
                 "treadle exec review --base main",
+            ],
+        ),
+        Command(
+            "schedule",
+            "have systemd start a detached run at set times",
+            "schedule.schedule",
+            [run_options.add_schedule, add_config, add_client],
+            [
+                'treadle schedule add deps --calendar "Mon..Fri 02:00" "Look for old packages"',
+                "treadle schedule list",
+                "treadle schedule remove deps",
             ],
         ),
     ),
@@ -204,7 +221,7 @@ GROUPS: dict[str, Sequence[Command]] = {
         Command("deny", "refuse one request", "actions.deny", [_request, add_client]),
         Command(
             "interrupt",
-            "stop a thread's turn, and its sub-agents'",
+            "stop a thread and its sub-agents, and pause its goal",
             "actions.interrupt",
             [add_thread, add_client],
         ),
@@ -212,9 +229,10 @@ GROUPS: dict[str, Sequence[Command]] = {
     "Find and arrange threads": (
         Command(
             "threads",
-            "list stored threads, the latest first",
-            "history.threads",
-            [_how_many, add_client],
+            "list threads, with their outcomes, changes and costs",
+            "overview.threads",
+            [_which_threads, _since, _how_many, add_client],
+            ["treadle threads --here --since 12h"],
         ),
         Command(
             "show",
@@ -233,7 +251,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "cost",
             "add up tokens and cost, by day, model and thread",
             "cost.cost",
-            [_cost, add_client],
+            [_since, add_client],
             ["treadle cost --since 7d"],
         ),
         Command("rename", "name a thread", "editing.rename", [add_thread, _name, add_client]),
@@ -268,6 +286,9 @@ GROUPS: dict[str, Sequence[Command]] = {
             ["printenv OPENAI_API_KEY | treadle login --with-api-key", "treadle login status"],
         ),
         Command("logout", "remove the stored key", "login.logout", [add_config, add_connection]),
+        Command(
+            "reload", "have the daemon read its settings again", "actions.reload", [add_client]
+        ),
         Command(
             "completion",
             "print a shell's completion script",

@@ -1,8 +1,8 @@
 """`treadle cost`: the ledger, by day, model and thread."""
 
 import argparse
-import time
 
+from treadle.cli import quantities
 from treadle.cli.client import Object
 from treadle.cli.daemons import connect_or_embed
 from treadle.cli.format_cost import cost_of
@@ -14,8 +14,8 @@ _HEADINGS = ("COST", "RESPONSES", "INPUT", "CACHED", "OUTPUT")
 
 
 def cost(arguments: argparse.Namespace) -> None:
-    since_ms = max(round((time.time() - arguments.since) * 1000), 0) if arguments.since else 0
-    with connect_or_embed(arguments) as client:
+    since_ms = quantities.ms_before_now(arguments.since)
+    with connect_or_embed(arguments, only_reads=True) as client:
         report = client.call("treadle/cost", sinceMs=since_ms)
     total = report["total"]
     if arguments.json:

@@ -3,11 +3,16 @@
 import argparse
 import contextlib
 import socket
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from treadle.cli.client import Client
-from treadle.cli.connect import NoDaemon, dial
+from treadle.cli.connect import Lost, NoDaemon, dial
+from treadle.cli.terminal import Failure
+
+RESTART_SECONDS = 30
+RETRY_SECONDS = 0.25
 
 
 class Private(NamedTuple):
@@ -47,3 +52,22 @@ def connect_or_embed(
 ) -> Iterator[Client]:
     with some_daemon(arguments, only_reads=only_reads) as daemon:
         yield Client(daemon)
+
+
+@contextlib.contextmanager
+def reconnect(arguments: argparse.Namespace) -> Iterator[Client]:
+    """To the daemon that follows a lost one. Raises Lost if none comes."""
+    deadline = time.monotonic() + RESTART_SECONDS
+    with contextlib.ExitStack() as stack:
+        while True:
+            try:
+                client = Client(
+                    stack.enter_context(dial(arguments.connect, arguments.ws_token_file))
+                )
+                break
+            except Failure:  # a daemon that is on its way out may still accept, and then hang up
+                stack.close()
+                if time.monotonic() > deadline:
+                    raise Lost() from None
+                time.sleep(RETRY_SECONDS)
+        yield client

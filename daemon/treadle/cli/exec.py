@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle.cli import exit_status, inputs, terminal, turns
+from treadle.cli import endings, inputs, terminal, turns
 from treadle.cli.client import Client, Object
 from treadle.cli.daemons import Private
 from treadle.cli.exec_events import Events
@@ -124,7 +124,7 @@ def _review_target(arguments: argparse.Namespace, prompt: str | None) -> Object:
     if len(targets) != 1:
         raise Failure(
             "a review needs exactly one of --uncommitted, --base, --commit and a PROMPT",
-            BAD_USAGE if targets else exit_status.FAILED,
+            BAD_USAGE if targets else endings.FAILED,
         )
     return targets[0]
 

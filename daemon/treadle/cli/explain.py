@@ -39,6 +39,7 @@ def draw(report: Object) -> None:
         return
     for question, answer in (
         ("What is it waiting for?", _waiting),
+        ("Has it a goal or a queue?", _agenda),
         ("Is a flag lingering?", _flags),
         ("Is there an error?", _error),
         ("Do its statuses agree?", _agreement),
@@ -46,8 +47,9 @@ def draw(report: Object) -> None:
         ("Why is it still loaded?", _loading),
         ("Is the daemon stopping?", _stopping),
     ):
-        say("\n", Styled(question, "bold"))
-        for sentence in answer(report):
+        if sentences := list(answer(report)):
+            say("\n", Styled(question, "bold"))
+        for sentence in sentences:
             paragraph(sentence)
     say("\n", Styled("Recent transitions", "bold"))
     table((), [_transition(each) for each in report["transitions"]], indent="  ")
@@ -65,6 +67,7 @@ def _while_not_loaded(report: Object) -> Iterator[str]:
     if ending := report["lastEnding"]:
         error = f": {ending['error']['message']}" if ending["error"] else "."
         yield f"Its last turn, {short(ending['turnId'])}, ended as {ending['status']}{error}"
+    yield from _agenda(report)
     if report["drain"]:
         yield drain_sentence(report["drain"])
 
@@ -97,6 +100,23 @@ def _waiting(report: Object) -> Iterator[Piece]:
         yield f"Queued behind it: {counted(queued, 'submission')}."
     if report["storeFailure"]:
         yield Styled(f"History cannot be saved: {report['storeFailure']}", "red")
+
+
+def _agenda(report: Object) -> Iterator[str]:
+    thread = short(report["id"])
+    if goal := report.get("goal"):  # a daemon may be older than this command
+        yield f"Its goal is {goal['status']}: {goal['objective']}"
+        if goal["treadleReason"]:
+            yield f"The reason: {goal['treadleReason']}"
+        budget = f" of {goal['tokenBudget']:,}" if goal["tokenBudget"] else ""
+        spent = f"{goal['tokensUsed']:,}{budget} uncached tokens"
+        yield f"The goal has taken {spent} and {duration(goal['timeUsedSeconds'])}."
+        if goal["status"] not in ("active", "complete"):
+            yield f"`treadle run --thread {thread} --goal` sets it going again."
+    if queued := report.get("queued"):
+        yield f"Its queue has {counted(queued, 'prompt')}."
+        if report.get("queueHeld"):
+            yield "An interrupt has held the queue, until the thread is given another prompt."
 
 
 def _flags(report: Object) -> Iterator[str]:

@@ -4,15 +4,16 @@ import argparse
 import time
 from collections.abc import Sequence
 
-from treadle.cli import exit_status, format_items, terminal
+from treadle.cli import endings, format_items, streaming, terminal
 from treadle.cli.client import Client, Object
-from treadle.cli.daemons import connect_or_embed
+from treadle.cli.connect import Lost
+from treadle.cli.daemons import connect_or_embed, reconnect
 from treadle.cli.format_items import short
 from treadle.cli.layout import one_line
 from treadle.cli.prompts import Questions
 from treadle.cli.screen import Screen
 from treadle.cli.terminal import Styled, remark, say, say_json
-from treadle.cli.watch import TICK, TICK_SECONDS, Watch, show_wait
+from treadle.cli.watch import TICK_SECONDS, Watch, show_wait
 
 _STATUS_CHANGED = "thread/status/changed"
 
@@ -34,7 +35,7 @@ def follow(arguments: argparse.Namespace) -> int:
             # Only a thread at work is resumed, since resuming another can set it going.
             if outcome["working"] and not outcome["ownerPid"]:
                 catch_up("thread/resume")
-                outcome = _stream(watch, screen)
+                outcome = streaming.to_the_end(watch, screen, Questions(client, screen.end_line))
             else:
                 catch_up("thread/read", includeTurns=True)
                 if outcome["working"]:
@@ -44,31 +45,49 @@ def follow(arguments: argparse.Namespace) -> int:
                     catch_up("thread/read", includeTurns=True)
         finally:
             screen.end_line()
-    return exit_status.report(outcome["turn"], outcome["shellCommand"])
+    return endings.of_thread(outcome).report()
 
 
 def wait(arguments: argparse.Namespace) -> int:
-    with connect_or_embed(arguments, only_reads=True) as client:
-        outcomes = _until_done(client, [_outcome(client, each) for each in arguments.threads])
-    endings = [
-        {
-            "id": each["threadId"],
-            "status": each["turn"] and each["turn"]["status"],
-            "error": each["turn"] and each["turn"]["error"],
-            "exitStatus": exit_status.of_turn(each["turn"], each["shellCommand"]),
-        }
-        for each in outcomes
-    ]
+    outcomes = _outcomes_across_restarts(arguments)
+    ended = [(each, endings.of_thread(each)) for each in outcomes]
     if arguments.json:
-        say_json({"threads": endings})
+        say_json({"threads": [_as_json(outcome, ending) for outcome, ending in ended]})
     else:
-        for ending in endings:
-            style = "red" if ending["exitStatus"] else "green"
-            status = Styled(ending["status"] or "has no turn", style)
-            say(Styled(short(ending["id"]), "cyan"), " ", status)
-            if ending["error"]:
-                remark(f"treadle: {ending['error']['message']}")
-    return next((int(ending["exitStatus"]) for ending in endings if ending["exitStatus"]), 0)
+        for outcome, ending in ended:
+            say(Styled(short(outcome["threadId"]), "cyan"), " ", ending.shown)
+            if ending.problem:
+                remark(f"treadle: {ending.problem}")
+    return next((ending.status for _, ending in ended if ending.status), 0)
+
+
+def _outcomes_across_restarts(arguments: argparse.Namespace) -> list[Object]:
+    """The work may go on in the next daemon, so the end of this one is not the end of the wait."""
+    threads = arguments.threads
+    connecting = connect_or_embed(arguments, only_reads=True)
+    while True:
+        outcomes = None
+        try:
+            with connecting as client:
+                outcomes = [_outcome(client, each) for each in threads]
+                threads = [each["threadId"] for each in outcomes]
+                return _until_done(client, outcomes)
+        except Lost:
+            if outcomes is None:
+                raise
+            remark(Styled("The daemon has gone; waiting for the next one.", "yellow"))
+            connecting = reconnect(arguments)
+
+
+def _as_json(outcome: Object, ending: endings.Ending) -> Object:
+    turn = outcome["turn"]
+    return {
+        "id": outcome["threadId"],
+        "outcome": ending.word,
+        "status": turn and turn["status"],
+        "error": turn and turn["error"],
+        "exitStatus": ending.status,
+    }
 
 
 def _outcome(client: Client, thread: str) -> Object:
@@ -83,41 +102,11 @@ def _replay(turns: Sequence[Object], screen: Screen, shown: set[str]) -> None:
                 continue
             shown.add(item["id"])
             screen.begin(item)
-            if item["type"] == "userMessage":
-                _show_prompt(item, screen)
-            elif item["type"] == "agentMessage" and is_running:
+            if item["type"] == "agentMessage" and is_running:
                 screen.stream(item["id"], item["text"])  # more of it may follow
             elif item.get("status") != "inProgress":
                 screen.end(item)
-                _show_shell_output(item, screen)
-
-
-def _stream(watch: Watch, screen: Screen) -> Object:
-    """Returns the thread's outcome."""
-    client = watch.client
-    notifications = watch.notifications(Questions(client, screen.end_line))
-    outcome = _outcome(client, watch.thread_id)
-    while outcome["working"] or client.has_unread:
-        method, params = next(notifications)
-        screen.hear(method, params)
-        screen.show(method, params)
-        if method == "item/completed" and not watch.speaker(params):
-            if params["item"]["type"] == "userMessage":
-                _show_prompt(params["item"], screen)
-            _show_shell_output(params["item"], screen)
-        if method in (TICK, "turn/started", "turn/completed"):
-            outcome = _outcome(client, watch.thread_id)
-    return outcome
-
-
-def _show_prompt(item: Object, screen: Screen) -> None:
-    for line in format_items.said_in(item).split("\n"):
-        screen.remark(f"> {line}", "bold")
-
-
-def _show_shell_output(item: Object, screen: Screen) -> None:
-    if item.get("source") == "userShell":
-        screen.put(item["aggregatedOutput"] or "")
+                streaming.show_users_part(item, screen)
 
 
 def _until_done(client: Client, outcomes: list[Object]) -> list[Object]:

@@ -8,7 +8,7 @@ def cost_of(total: Object) -> str:
     if total["unpricedResponses"] == total["responses"]:
         return "unknown"
     known = total["pricedCostUsd"]
-    amount = f"${known:,.4f}" if 0 < known < 1 else f"${known:,.2f}"
+    amount = f"${known:,.4f}" if 0 < known <= 0.1 else f"${known:,.2f}"
     if 0 < known < 0.0001:  # which must not look free
         amount = "under $0.0001"
     return f"{amount} + unknown" if total["unpricedResponses"] else amount

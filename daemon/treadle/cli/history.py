@@ -1,14 +1,12 @@
-"""`treadle threads`, `search` and `show`: what is stored. None needs a running daemon."""
+"""`treadle search` and `show`: what was said and done. Neither needs a running daemon."""
 
 import argparse
 import collections
 import math
 import re
 import sys
-import time
-from pathlib import Path
 
-from treadle.cli import format_cost, format_items
+from treadle.cli import format_cost, format_items, overview
 from treadle.cli.client import Object
 from treadle.cli.daemons import connect_or_embed
 from treadle.cli.format_items import short
@@ -20,28 +18,17 @@ TIMELINE_COLUMNS = 40
 _TURN_STYLES = {"completed": "green", "failed": "red"}
 
 
-def threads(arguments: argparse.Namespace) -> None:
-    found, more = _pages(arguments, "treadle/threads")
-    if arguments.json:
-        say_json({"threads": found, "more": more})
-    elif not (found or more):
-        say('No thread is stored yet. Start one with `treadle run "PROMPT"`.')
-    else:
-        headings = ("THREAD", "STATUS", "UPDATED", "DIRECTORY", "TITLE")
-        table(headings, [_row(thread) for thread in found])
-        if more:
-            say(Styled("There are older ones; -n lists more.", "dim"))
-
-
 def search(arguments: argparse.Namespace) -> None:
     words = arguments.terms
-    found, more = _pages(arguments, "treadle/search", words=words, archived=arguments.archived)
+    found, more = overview.pages(
+        arguments, "treadle/search", words=words, archived=arguments.archived
+    )
     if arguments.json:
         say_json({"threads": found, "more": more})
         return
     pattern = re.compile(f"({'|'.join(re.escape(word.strip()) for word in words)})", re.IGNORECASE)
     for thread in found:
-        table((), [_row(thread)])
+        overview.heading_of(thread)
         for line in thread["matches"]:
             # Splitting on a group leaves the hits at the odd places.
             parts = enumerate(pattern.split(line["text"]))
@@ -54,33 +41,8 @@ def search(arguments: argparse.Namespace) -> None:
         remark("No thread has all of those words.")
 
 
-def _pages(
-    arguments: argparse.Namespace, method: str, **params: object
-) -> tuple[list[Object], bool]:
-    """As many threads as were asked for, and whether there are more."""
-    found: list[Object] = []
-    cursor, more = None, True
-    with connect_or_embed(arguments) as client:
-        while more and len(found) < arguments.limit:
-            page = client.call(method, limit=arguments.limit - len(found), cursor=cursor, **params)
-            found += page["threads"]
-            more = (cursor := page["nextCursor"]) is not None
-    return found, more
-
-
-def _row(thread: Object) -> list[Piece]:
-    cwd, parent = Path(thread["cwd"]), thread["parentThreadId"]
-    return [
-        Styled(short(thread["id"]), "cyan"),
-        format_items.status_of(thread["status"]),
-        f"{duration(time.time() - thread['updatedAt'])} ago",
-        str("~" / cwd.relative_to(Path.home()) if cwd.is_relative_to(Path.home()) else cwd),
-        (f"(agent of {short(parent)}) " if parent else "") + (thread["name"] or thread["preview"]),
-    ]
-
-
 def show(arguments: argparse.Namespace) -> None:
-    with connect_or_embed(arguments) as client:
+    with connect_or_embed(arguments, only_reads=True) as client:
         report = client.call("treadle/show", thread=arguments.thread)
     if arguments.json:
         say_json(report)

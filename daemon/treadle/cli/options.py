@@ -1,9 +1,11 @@
 """The options that several commands take, and how their values are read."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 Parser = argparse.ArgumentParser
+Adder = Callable[[Parser], object]
 
 
 def add_json(parser: Parser) -> None:

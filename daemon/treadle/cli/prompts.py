@@ -41,13 +41,17 @@ class Questions:
         self._end_line = end_line
         self._turn_id = own_turn_id
         self._has_terminal = may_ask and HAD_TERMINAL
-        self._began_turn = False  # rather than joined one that another client is attending to
+        self._attends = False  # rather than has joined work that another client is attending to
         self._open: dict[str, Object] = {}  # the first is on the screen
         self._interview: Interview | None = None
 
     @property
     def awaits_typing(self) -> bool:
         return self._interview is not None
+
+    def attend(self) -> None:
+        """From here on, the work is the client's own."""
+        self._attends = True
 
     def take(self, request: Object) -> None:
         if request["method"] == "item/tool/call":
@@ -63,7 +67,7 @@ class Questions:
         if self._has_terminal:
             self._open[request["id"]] = question
             self._ask_next()
-        elif self._began_turn:
+        elif self._attends:
             remark(Styled(f"declined, as there is nobody to ask: {gist(question)}", "yellow"))
             self._deny(request["id"], unattended=True)
         else:
@@ -71,7 +75,7 @@ class Questions:
 
     def notice(self, method: str, params: Object) -> None:
         if method == "turn/started" and params["turn"]["id"] == self._turn_id:
-            self._began_turn = True
+            self.attend()
         elif method == "serverRequest/resolved":
             self._withdraw(params["requestId"])
 

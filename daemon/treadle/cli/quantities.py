@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import time
 
 _AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}) ?([a-z]*) ?")
 _GROUPED = re.compile(r"[0-9]{1,3}(?:[,_][0-9]{3})+")
@@ -44,6 +45,11 @@ def age(text: str) -> float:
     else:
         cause = "is not an age; write a number and one of s, min, h, d and w, such as 90d"
     raise argparse.ArgumentTypeError(f"{text!r} {cause}")
+
+
+def ms_before_now(seconds: float | None) -> int:
+    """In Unix milliseconds. With no age, the earliest time."""
+    return 0 if seconds is None else max(round((time.time() - seconds) * 1000), 0)
 
 
 def whole_number(text: str) -> int:

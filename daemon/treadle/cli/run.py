@@ -1,136 +1,128 @@
-"""`treadle run`: one turn, with its answer on standard output and all else on standard error."""
+"""`treadle run`: gives a thread work. Answers go to standard output, and all else to stderr."""
 
 import argparse
 import contextlib
-import json
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
 
-from treadle.cli import exit_status, inputs, terminal, turns
-from treadle.cli.client import Object
+from treadle.cli import endings, inputs, streaming, task, terminal, turns
+from treadle.cli.client import Client, Object
+from treadle.cli.format_items import short
+from treadle.cli.prompts import Questions
 from treadle.cli.screen import Screen
-from treadle.cli.terminal import Failure, Styled, remark, say
-from treadle.cli.watch import Watch
-
-SCHEMA_ATTEMPTS = 3
-_LIMITS = {
-    "timeout": "turnSecs",
-    "max_steps": "turnSteps",
-    "max_tokens": "turnTokens",
-    "max_cost": "turnCostUsd",
-}
-_NEED_A_MODEL = ("stdin", "image", "output_schema", "max_steps", "max_tokens", "max_cost")
+from treadle.cli.task import Task
+from treadle.cli.terminal import Failure, Styled, remark, say, say_json
+from treadle.cli.watch import TICK, Watch
 
 
 def run(arguments: argparse.Namespace) -> int:
-    work = _work_for(arguments)
-    if arguments.name is not None and not arguments.name.strip():
-        raise Failure("--name needs a name that is not blank")
+    if arguments.detach:
+        with _warning_of_unread_input(arguments):
+            thread_id = detach(arguments)
+        say_json({"threadId": thread_id}) if arguments.json else say(thread_id)
+        return 0
+    work = task.read(arguments)
+    attend = _ATTEND[work.kind]
+    if arguments.output_schema is not None:
+        from treadle.cli.structured import Asking  # slow to import
+
+        attend = Asking(arguments.output_schema, prints=not arguments.json).attend
+    with _opened(arguments) as (client, thread_id):
+        remark(Styled(f"thread {thread_id}", "dim"))
+        watch = Watch(client, thread_id)
+        screen = Screen(watch, as_json=arguments.json, answers=not arguments.output_schema)
+        with _warning_of_unread_input(arguments):
+            if work.kind == "queue":
+                return attend(watch, screen, work)
+            with watch.interrupting_on(signal.SIGINT):
+                return attend(watch, screen, work)
+
+
+def detach(
+    arguments: argparse.Namespace, claim: Callable[[str], None] = lambda thread_id: None
+) -> str:
+    """Returns the thread's id once the work is on disk. `claim` is given it before work begins."""
+    work = task.read(arguments)
+    with _opened(arguments) as (client, thread_id):
+        claim(thread_id)
+        task.submit(client, thread_id, work)
+    return thread_id
+
+
+@contextlib.contextmanager
+def _opened(arguments: argparse.Namespace) -> Iterator[tuple[Client, str]]:
     turns.set_flags(arguments, model=arguments.model, sandbox_mode=arguments.sandbox)
-    with turns.connected(arguments) as client:
+    leaves = arguments.detach
+    with turns.connected(arguments, may_ask=not leaves, must_outlive=leaves) as client:
         thread = arguments.thread
         if arguments.last:
             thread = turns.latest_thread(client, arguments.cd or ".")
         thread_id = turns.open_thread(client, arguments, thread)["thread"]["id"]
         if arguments.name is not None:
-            client.call("thread/name/set", threadId=thread_id, name=arguments.name)
-        remark(Styled(f"thread {thread_id}", "dim"))
-        watch = Watch(client, thread_id)
-        screen = Screen(watch, as_json=arguments.json, answers=not arguments.output_schema)
-        with _warning_of_unread_input(arguments), watch.interrupting_on(signal.SIGINT):
-            return work(watch, screen)
+            turns.name_thread(client, thread_id, arguments.name)
+        yield client, thread_id
 
 
-def _work_for(arguments: argparse.Namespace) -> Callable[[Watch, Screen], int]:
-    """All that can be wrong with the input is found here, before there is a thread."""
-    prompt, command = arguments.prompt, arguments.shell
-    if (prompt is None and not arguments.stdin) == (command is None):
-        raise Failure("give either a PROMPT or --shell CMD")
-    if command is not None:
-        if not command.strip():
-            raise Failure("there is nothing to run: the text is empty")
-        if needless := [name for name in _NEED_A_MODEL if getattr(arguments, name)]:
-            raise Failure(f"{_option(needless[0])} is for a PROMPT, and cannot go with --shell")
-        return lambda watch, screen: _run_shell(watch, screen, command, arguments.timeout)
-    if prompt == "-" or arguments.stdin:
-        prompt = inputs.prompt_with_input(prompt)
-    said = inputs.turn_input(prompt, arguments.image)
-    limits = {name: value for name in _LIMITS if (value := getattr(arguments, name))}
-    if arguments.output_schema is not None:
-        return _asking_for_json(arguments, said, limits)
-    return lambda watch, screen: exit_status.report(_take_turn(watch, screen, said, limits).turn)
+def _run_prompt(watch: Watch, screen: Screen, work: Task) -> int:
+    turn_id = task.submit(watch.client, watch.thread_id, work)
+    assert turn_id is not None
+    if status := endings.of_turn(turns.see_through(watch, turn_id, screen).turn).report():
+        return status
+    return _stay(watch, screen) if watch.has_goal or watch.has_queue else 0
 
 
-def _take_turn(
-    watch: Watch, screen: Screen, said: list[Object], limits: dict[str, float], **params: object
-) -> turns.Ended:
-    if limits:
-        params["treadleLimits"] = {_LIMITS[name]: value for name, value in limits.items()}
-    started = watch.client.call("turn/start", threadId=watch.thread_id, input=said, **params)
-    return turns.see_through(watch, started["turn"]["id"], screen)
+def _run_goal(watch: Watch, screen: Screen, work: Task) -> int:
+    task.submit(watch.client, watch.thread_id, work)
+    return _stay(watch, screen, attends=True)
 
 
-def _asking_for_json(
-    arguments: argparse.Namespace, first_said: list[Object], first_limits: dict[str, float]
-) -> Callable[[Watch, Screen], int]:
-    from treadle.cli.structured import Checker, Misfit  # slow to import
-
-    schema = inputs.read_schema(arguments.output_schema)
-    checker = Checker(schema, arguments.output_schema)
-
-    def ask(watch: Watch, screen: Screen) -> int:
-        said, limits, attempts = first_said, first_limits, 0
-        while True:
-            began, attempts = time.monotonic(), attempts + 1
-            turn, answer = _take_turn(watch, screen, said, limits, outputSchema=schema)
-            if status := exit_status.report(turn):
-                return status
-            try:
-                text = checker.fitting(answer)
-            except Misfit as misfit:
-                problem = f"does not fit the schema: {misfit}"
-            else:
-                if not arguments.json:
-                    say(terminal.harmless_json(text))
-                return 0
-            if attempts == SCHEMA_ATTEMPTS:
-                raise Failure(f"after {attempts} attempts, the answer still {problem}")
-            screen.remark(f"the answer {problem}; asking again", "yellow")
-            limits = _left_after(watch, turn["id"], time.monotonic() - began, limits)
-            again = f"Your answer {problem}\nAnswer again, with only JSON that fits this schema:"
-            said = [{"type": "text", "text": f"{again}\n{json.dumps(schema)}"}]
-
-    return ask
+def _stay(watch: Watch, screen: Screen, *, attends: bool = False) -> int:
+    leftovers = turns.Leftovers(watch)
+    questions = Questions(watch.client, screen.end_line)
+    if attends:
+        questions.attend()
+    ending = endings.of_thread(streaming.to_the_end(watch, screen, questions, leftovers.observe))
+    if ending.status == endings.LIMIT_MET:
+        leftovers.stop()
+    return ending.report()
 
 
-def _left_after(
-    watch: Watch, turn_id: str, seconds: float, limits: dict[str, float]
-) -> dict[str, float]:
-    """The limits are the run's, however many turns it takes."""
-    if not limits:
-        return {}
-    spent = watch.client.call("treadle/turnCost", threadId=watch.thread_id, turnId=turn_id)
-    used = {
-        "timeout": seconds,
-        "max_steps": spent["responses"],
-        "max_tokens": spent["tokens"]["totalTokens"],
-        "max_cost": spent["pricedCostUsd"],
-    }
-    left = {name: limit - used[name] for name, limit in limits.items()}
-    if met := [name for name in left if left[name] <= 0]:
-        raise Failure(f"the run has met its limit, {_option(met[0])}", exit_status.LIMIT_MET)
-    return left
+def _run_queued(watch: Watch, screen: Screen, work: Task) -> int:
+    """Until its own turn begins, the thread's work is others', and Ctrl-C leaves that alone."""
+    client, thread_id = watch.client, watch.thread_id
+    mark = task.submit(client, thread_id, work)
+    try:
+        turn_id = _turn_of_queued(watch, screen, mark)
+    except KeyboardInterrupt:
+        remark(f"The prompt stays queued; see `treadle follow {short(thread_id)}`.")
+        raise
+    with watch.interrupting_on(signal.SIGINT):
+        ended = turns.see_through(watch, turn_id, screen, has_begun=True)
+        if status := endings.of_turn(ended.turn).report():
+            return status
+        return _stay(watch, screen) if watch.has_goal else 0
 
 
-def _run_shell(watch: Watch, screen: Screen, command: str, seconds: float | None) -> int:
+def _turn_of_queued(watch: Watch, screen: Screen, mark: str | None) -> str:
+    if watch.outcome()["queued"]:
+        screen.remark("queued, behind the work that the thread has", "dim")
+    notifications = watch.notifications(Questions(watch.client, screen.end_line))
+    while True:
+        method, params = next(notifications)
+        screen.hear(method, params)
+        if method == "item/started" and params["item"].get("clientId") == mark:
+            return str(params["turnId"])
+        if method == TICK and not (watch.outcome()["working"] or watch.client.has_unread):
+            problem = "the thread stopped before this prompt's turn came"
+            raise Failure(f"{problem}; see `treadle explain {short(watch.thread_id)}`")
+
+
+def _run_shell(watch: Watch, screen: Screen, work: Task) -> int:
     """On a busy thread the command runs beside the turn, whose doings are not its business."""
-    timeout_ms = seconds and max(round(seconds * 1000), 1)
     began = time.monotonic()
-    watch.client.call(
-        "thread/shellCommand", threadId=watch.thread_id, command=command, timeoutMs=timeout_ms
-    )
+    task.submit(watch.client, watch.thread_id, work)
     own_turn_id, turn, ours, streamed = None, None, Object(), False
     for method, params in watch.notifications():
         screen.hear(method, params)
@@ -155,10 +147,18 @@ def _run_shell(watch: Watch, screen: Screen, command: str, seconds: float | None
             break
     if sys.stdout.isatty():
         screen.end_line()
-    status = exit_status.report(turn, ours)
+    status, seconds = endings.of_turn(turn, ours).report(), work.limits.get("timeout")
     if status and seconds and time.monotonic() - began >= seconds:
-        raise Failure("the run has met its limit, --timeout", exit_status.LIMIT_MET)
+        raise Failure("the run has met its limit, --timeout", endings.LIMIT_MET)
     return status
+
+
+_ATTEND: dict[str, Callable[[Watch, Screen, Task], int]] = {
+    "prompt": _run_prompt,
+    "goal": _run_goal,
+    "queue": _run_queued,
+    "shell": _run_shell,
+}
 
 
 @contextlib.contextmanager
@@ -171,7 +171,3 @@ def _warning_of_unread_input(arguments: argparse.Namespace) -> Iterator[None]:
     warn()
     yield
     warn()  # whatever writes to the pipe may have been slow to start
-
-
-def _option(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

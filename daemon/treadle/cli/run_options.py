@@ -10,6 +10,28 @@ _SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
 
 def add_run(parser: Parser) -> None:
     parser.add_argument("prompt", nargs="?", metavar="PROMPT", help="or -, for standard input")
+    parser.add_argument(
+        "--detach", action="store_true", help="print the thread's id, and leave it to the daemon"
+    )
+    add_work(parser)
+
+
+def add_schedule(parser: Parser) -> None:
+    parser.add_argument(
+        "words",
+        nargs="*",
+        default=[],
+        metavar="WORD",
+        help="add NAME --calendar WHEN PROMPT, list, or remove NAME",
+    )
+    parser.add_argument("--calendar", metavar="WHEN", help='such as "daily" or "Mon..Fri 02:00"')
+    parser.add_argument("--from", dest="origin", help=argparse.SUPPRESS)  # for a timer's own use
+    add_work(parser)
+
+
+def add_work(parser: Parser) -> None:
+    """What `run` takes, and a schedule passes on to it."""
+    parser.add_argument("--goal", action="store_true", help="run turns until PROMPT is achieved")
     parser.add_argument("--stdin", action="store_true", help="add standard input to the prompt")
     parser.add_argument("--shell", metavar="CMD", help="run a shell command in place of a prompt")
     _add_shared(parser, "print only the last answer, as JSON that fits this schema")
@@ -18,6 +40,7 @@ def add_run(parser: Parser) -> None:
     earlier = thread.add_mutually_exclusive_group()
     earlier.add_argument("--thread", metavar="THREAD", help="go on with this thread")
     earlier.add_argument("--last", action="store_true", help="go on with this directory's latest")
+    thread.add_argument("--queue", action="store_true", help="run PROMPT after its other work")
     thread.add_argument("--name", help="give the thread this name")
 
     limits = parser.add_argument_group("limits (a run that meets one exits with 3)")

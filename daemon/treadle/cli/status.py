@@ -73,10 +73,22 @@ def _draw(report: Object, max_rows: int | None = None) -> None:
         for thread in threads
         for each in thread.get("backgroundCommands", ())  # a daemon may be older than this command
     ]
-    room = None if max_rows is None else max(max_rows - len(threads) - 2, 0)
-    if commands[:room]:
-        say()
-        table(("THREAD", "SINCE", "BACKGROUND COMMAND"), commands[:room])
+    agendas = [_agenda_row(each) for each in threads if each.get("goal") or each.get("queued")]
+    room = None if max_rows is None else max_rows - len(threads)
+    for headings, rows in (
+        (("THREAD", "QUEUED", "GOAL", "OBJECTIVE"), agendas),
+        (("THREAD", "SINCE", "BACKGROUND COMMAND"), commands),
+    ):
+        if shown := rows[: None if room is None else max(room - 2, 0)]:
+            say()
+            table(headings, shown)
+            room = room and room - len(shown) - 2
+
+
+def _agenda_row(thread: Object) -> list[Piece]:
+    goal = thread["goal"] or {"status": "-", "objective": "-"}
+    queued = f"{thread['queued']}, held" if thread["queueHeld"] else str(thread["queued"])
+    return [Styled(short(thread["id"]), "cyan"), queued, goal["status"], goal["objective"]]
 
 
 def _row(branch: str, thread: Object, now: float) -> list[Piece]:

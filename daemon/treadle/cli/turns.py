@@ -7,9 +7,11 @@ import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from treadle.cli import exit_status
+from treadle.cli import endings
 from treadle.cli.client import Client, Object, own_surroundings
+from treadle.cli.connect import dial
 from treadle.cli.daemons import Private, some_daemon
+from treadle.cli.format_items import short
 from treadle.cli.inputs import absolute
 from treadle.cli.prompts import HAD_TERMINAL, Questions
 from treadle.cli.screen import Screen
@@ -35,12 +37,18 @@ def set_flags(arguments: argparse.Namespace, **settings: str | None) -> None:
 
 @contextlib.contextmanager
 def connected(
-    arguments: argparse.Namespace, *, private: Private | None = None, may_ask: bool = True
+    arguments: argparse.Namespace,
+    *,
+    private: Private | None = None,
+    may_ask: bool = True,
+    must_outlive: bool = False,
 ) -> Iterator[Client]:
+    """Work that `must_outlive` this command cannot be given to a daemon in its own process."""
     surroundings = own_surroundings(arguments.config)
     if arguments.cd is not None and _is_missing(arguments, absolute(arguments.cd)):
         raise Failure(f"there is no directory {absolute(arguments.cd)}")
-    with some_daemon(arguments, private) as daemon:
+    url, token_file = arguments.connect, arguments.ws_token_file
+    with dial(url, token_file) if must_outlive else some_daemon(arguments, private) as daemon:
         client = Client(
             daemon,
             experimentalApi=True,
@@ -97,6 +105,14 @@ def open_thread(
     return client.call(method, excludeTurns=True, treadleInsist=True, **params)
 
 
+def name_thread(client: Client, thread_id: str, name: str) -> None:
+    client.call("thread/name/set", threadId=thread_id, name=name)
+    try:
+        client.call("treadle/resolve", thread=name)
+    except Failure:
+        warn_once(f"another thread has that name too, so call this one {short(thread_id)}")
+
+
 def see_through(
     watch: Watch,
     turn_id: str,
@@ -104,10 +120,13 @@ def see_through(
     observe: Callable[[str, Object], None] = lambda method, params: None,
     *,
     may_ask: bool = True,
+    has_begun: bool = False,
 ) -> Ended:
     """`observe` is given the turn's notifications, as is the screen."""
     questions = Questions(watch.client, screen.end_line, turn_id, may_ask=may_ask)
-    answer, items = "", set[str]()
+    if has_begun:
+        questions.attend()
+    answer, leftovers = "", Leftovers(watch)
     notifications = watch.notifications(questions)
     try:
         while True:
@@ -121,29 +140,38 @@ def see_through(
             if not is_own:
                 continue
             observe(method, params)
-            if method == "item/started":
-                items.add(params["item"]["id"])
-            elif method == "item/completed" and params["item"]["type"] == "agentMessage":
+            leftovers.observe(method, params)
+            if method == "item/completed" and params["item"]["type"] == "agentMessage":
                 answer = params["item"]["text"]
             elif method == "turn/completed" and params["turn"]["id"] == turn_id:
-                if exit_status.of_turn(params["turn"]) == exit_status.LIMIT_MET:
-                    _stop_the_rest(watch, items)
+                if endings.of_turn(params["turn"]).status == endings.LIMIT_MET:
+                    leftovers.stop()
                 return Ended(params["turn"], answer)
     finally:
         screen.end_line()
 
 
-def _stop_the_rest(watch: Watch, items: set[str]) -> None:
-    """The sub-agents and background commands that a turn leaves behind."""
-    watch.interrupt()
-    client, thread_id = watch.client, watch.thread_id
-    for each in client.call("thread/backgroundTerminals/list", threadId=thread_id)["data"]:
-        if each["itemId"] in items:
-            client.call(
-                "thread/backgroundTerminals/terminate",
-                threadId=thread_id,
-                processId=each["processId"],
-            )
+class Leftovers:
+    """The sub-agents and background commands that turns leave behind."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._items: set[str] = set()
+
+    def observe(self, method: str, params: Object) -> None:
+        if method == "item/started":
+            self._items.add(params["item"]["id"])
+
+    def stop(self) -> None:
+        self._watch.interrupt()
+        client, thread_id = self._watch.client, self._watch.thread_id
+        for each in client.call("thread/backgroundTerminals/list", threadId=thread_id)["data"]:
+            if each["itemId"] in self._items:
+                client.call(
+                    "thread/backgroundTerminals/terminate",
+                    threadId=thread_id,
+                    processId=each["processId"],
+                )
 
 
 def _is_missing(arguments: argparse.Namespace, directory: str) -> bool:

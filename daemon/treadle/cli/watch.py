@@ -26,6 +26,9 @@ class Watch:
         self.client = client
         self.thread_id = thread_id
         self.was_interrupted = False
+        # As notifications have told: whether more turns may follow the one that is watched.
+        self.has_goal = False
+        self.has_queue = False
         self._signals: list[int] = []  # a descriptor that a signal makes readable, if any does
 
     @contextlib.contextmanager
@@ -65,7 +68,7 @@ class Watch:
                 tick_at = time.monotonic() + TICK_SECONDS
                 if sys.stderr.isatty() and not keyboard:
                     with contextlib.suppress(Failure):  # a daemon may be older than this command
-                        show_wait(self.client.call("treadle/outcome", thread=self.thread_id))
+                        show_wait(self.outcome())
                 yield TICK, {}
             elif message in self._signals:
                 os.read(self._signals[0], 1)
@@ -78,11 +81,21 @@ class Watch:
                     questions.take(message)
             # Notifications of the first kind are sent to every client.
             elif not message["method"].startswith("thread/") or not self.speaker(message["params"]):
-                if message["method"] == "configWarning":
-                    terminal.warn_once(message["params"]["summary"])
+                self._note(message["method"], message["params"])
                 if questions:
                     questions.notice(message["method"], message["params"])
                 yield message["method"], message["params"]
+
+    def _note(self, method: str, params: Object) -> None:
+        if method == "configWarning":
+            terminal.warn_once(params["summary"])
+        elif method.startswith("thread/goal/"):
+            self.has_goal = "goal" in params and params["goal"]["status"] == "active"
+        elif method == "thread/queue/changed":
+            self.has_queue = True
+
+    def outcome(self) -> Object:
+        return self.client.call("treadle/outcome", thread=self.thread_id)
 
     def speaker(self, params: Object) -> str:
         """What marks a line as another thread's. Empty for this one."""

@@ -151,6 +151,7 @@ async def _serve(
                     daemon.database.owners.note_listening()
                     accepting.start_soon(listen, daemon, hub, listeners, clients)
                 if daemon.manager.policy.continue_after_restart:
+                    daemon.recovering = True
                     background.start_soon(recovery.continue_unfinished, daemon)
                 log.info(
                     "daemon.ready", version=__version__, pid=os.getpid(), listen=listeners.names

@@ -15,6 +15,11 @@ TREES_AT_ONCE = 16
 
 
 async def continue_unfinished(daemon: Daemon) -> None:
+    await _continue_all(daemon)
+    daemon.recovering = False
+
+
+async def _continue_all(daemon: Daemon) -> None:
     try:
         rows = await daemon.database.read(unfinished.find)
     except Refusal:

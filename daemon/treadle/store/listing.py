@@ -100,6 +100,10 @@ def threads(
     )
 
 
+def directories(db: sqlite3.Connection) -> list[str]:
+    return [cwd for (cwd,) in db.execute("SELECT DISTINCT cwd FROM threads WHERE listed")]
+
+
 def snippet(db: sqlite3.Connection, entry: ThreadRow, term: str) -> str:
     """The first place where a search found its term."""
     matching = "kind = 'item' AND tag = 'message' AND message_holds(CAST(body AS BLOB), :term)"

@@ -131,6 +131,13 @@ def _approval(asked: Asked) -> object:
     raise Refusal("this request needs more than a yes; answer it in a client, or deny it")
 
 
+@method("treadle/reload")
+async def reload(call: Call, params: NoParams) -> object:
+    if problem := await call.daemon.reload():
+        raise Refusal(f"{problem}\nThe daemon keeps the settings that it had.")
+    return {"warnings": call.daemon.configuration.warnings}
+
+
 @method("treadle/doctor")
 async def doctor(call: Call, params: NoParams) -> object:
     daemon = call.daemon

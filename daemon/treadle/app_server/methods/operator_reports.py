@@ -12,15 +12,13 @@ import trio
 
 from treadle import __version__
 from treadle.app.daemon import Daemon
-from treadle.app_server import notifications, snapshots
+from treadle.app_server import notifications
 from treadle.app_server.hub import Hub
 from treadle.app_server.methods import history
 from treadle.app_server.methods.operator import Target, resolve
-from treadle.app_server.methods.registry import Call, NoParams, method, page_size
+from treadle.app_server.methods.registry import Call, NoParams, method
 from treadle.rpc.connection import Connection
-from treadle.store import agenda, catalog, ledger, listing, replay, schema
-from treadle.store.catalog import ThreadRow
-from treadle.store.paging import Page, Window, with_data
+from treadle.store import agenda, catalog, ledger, replay, schema
 from treadle.text import codec
 from treadle.text.goals import describe_goal
 from treadle_core.shown_status import shown_status
@@ -114,26 +112,6 @@ def explanation(
         "queuedSubmissions": thread.submissions.queued,
         "transitions": list(tracked.transitions),
     }
-
-
-@attrs.frozen(kw_only=True)
-class ListParams:
-    limit: int
-    cursor: str | None = None
-
-
-@method("treadle/threads")
-async def list_threads(call: Call, params: ListParams) -> Report:
-    window = Window(cursor=params.cursor, limit=page_size(params.limit, 1), descending=True)
-    page = await call.daemon.database.read(
-        lambda db: _titled(db, listing.threads(db, listing.Filter(), window, by_update=True))
-    )
-    threads = [snapshots.thread_object(call.daemon, entry) for entry in page.data]
-    return {"threads": threads, "nextCursor": page.next_cursor}
-
-
-def _titled(db: schema.Connection, page: Page[ThreadRow]) -> Page[ThreadRow]:
-    return with_data(page, [listing.with_title(db, entry) for entry in page.data])
 
 
 @method("treadle/show")
