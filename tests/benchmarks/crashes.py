@@ -18,6 +18,8 @@ from client import Failed, check, now, prompt, shell_prompt
 KILLS = int(sys.argv[1]) if sys.argv[1:] else 200
 LANES = 6
 KILLS_PER_THREAD = 5
+ON_AGENDA = set()  # the threads that get their work through the queue and a goal
+GOALS = {}  # the last token budget that was acknowledged for each
 
 
 async def load(client, thread, acknowledged, chance):
@@ -38,7 +40,44 @@ async def load(client, thread, acknowledged, chance):
             await turn.done.wait()
 
 
+async def load_agenda(client, thread, acknowledged, chance):
+    """Queued input, and now and then a goal that its token budget ends."""
+    with contextlib.suppress(Failed):
+        while True:
+            text = prompt("say", 20)
+            given = [{"type": "text", "text": text}]
+            await client.call(
+                "thread/queue/add", threadId=thread, input=given, clientUserMessageId=text
+            )
+            acknowledged.append(text)
+            if chance.random() < 0.2:
+                goal = (await client.call("thread/goal/get", threadId=thread))["goal"]
+                more = (goal["tokensUsed"] if goal else 0) + 100
+                wanted = {"objective": text, "status": "active", "tokenBudget": more}
+                await client.call("thread/goal/set", threadId=thread, **wanted)
+                GOALS[thread] = max(GOALS.get(thread, 0), more)
+            await asyncio.sleep(chance.uniform(0.02, 0.2))
+
+
+async def finish_agenda(client, thread):
+    """A resume sets both going, and each must then run out."""
+    await client.request("thread/resume", threadId=thread)
+    deadline = now() + 60
+    while (await client.call("treadle/outcome", thread=thread))["working"]:
+        check(now() < deadline, f"the goal or the queue of {thread} does not end")
+        await asyncio.sleep(0.02)
+    check(
+        not (await client.call("thread/queue/list", threadId=thread))["data"], "input still waits"
+    )
+    if thread in GOALS:
+        goal = (await client.call("thread/goal/get", threadId=thread))["goal"]
+        check(goal and goal["tokenBudget"] >= GOALS[thread], "an acknowledged goal is lost")
+        check(goal["status"] == "budgetLimited", f"the goal did not run out: {goal}")
+
+
 async def verify(client, thread, acknowledged):
+    if acknowledged and thread in ON_AGENDA:
+        await finish_agenda(client, thread)
     reply = await client.request("thread/resume", threadId=thread)
     if not acknowledged:  # a thread with no turn is not stored
         return "result" in reply
@@ -70,10 +109,18 @@ async def main():
                 threads.clear()
             while len(threads) < LANES:
                 sandbox = chance.choice(["danger-full-access", "workspace-write"])
-                threads[await client.start_thread(sandbox)] = []
+                if len(threads) < LANES - 2:
+                    threads[await client.start_thread(sandbox)] = []
+                else:
+                    started = await client.call("thread/start", config={"features.goals": True})
+                    threads[started["thread"]["id"]] = []
+                    ON_AGENDA.add(started["thread"]["id"])
             before = sum(map(len, threads.values()))
             lanes = [
-                load(client, *pair, random.Random(chance.random())) for pair in threads.items()
+                (load_agenda if thread in ON_AGENDA else load)(
+                    client, thread, said, random.Random(chance.random())
+                )
+                for thread, said in threads.items()
             ]
             loading = asyncio.gather(*lanes)
             await asyncio.sleep(chance.uniform(0, 0.8))
@@ -95,6 +142,7 @@ async def main():
         ("kills, each followed by a clean check of the store", KILLS),
         ("  of which with commands running", commands),
         ("inputs acknowledged, all found exactly once", inputs),
+        ("threads whose goal was kept, and ran out", len(GOALS)),
     )
 
 

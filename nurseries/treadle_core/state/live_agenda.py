@@ -89,8 +89,9 @@ class LiveAgenda:
             self.replace(self.value)
 
     def disarm(self, *, until_restart: bool) -> None:
-        self._armed, self._queue_held = False, True
-        if self.value.continues and not until_restart:
+        """One that this daemon has not armed yet stays as the last one left it."""
+        was_armed, self._armed, self._queue_held = self._armed, False, True
+        if was_armed and self.value.continues and not until_restart:
             self.replace(attrs.evolve(self.value, continues=False))
 
     # Changes

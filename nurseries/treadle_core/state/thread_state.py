@@ -251,14 +251,14 @@ class ThreadState:
         work = self.unfinished
         self.continuing = work is not None and work.continuations < MAX_CONTINUATIONS
         self.mailbox.rearm()
+        if self.agenda.value.continues:
+            self.agenda.arm()
         if work and not self.continuing:
             # A fresh turn for the goal or the queue would only begin the count again.
             if self.agenda.active_goal:
                 reason = f"it was cut off {MAX_CONTINUATIONS + 1} times with no progress"
                 self.agenda.end_goal("blocked", reason, None)
             self.agenda.disarm(until_restart=False)
-        elif self.agenda.value.continues:
-            self.agenda.arm()
         if self.has_work:
             return
         if work is None:

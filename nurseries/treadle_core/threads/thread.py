@@ -250,7 +250,7 @@ class Thread:
         with self._tracker.watch(self.id) as status:
             await self.idle.expire(status, self.reason_to_stay)
         log.info("unload.due")
-        self.apply(ops.Shutdown())
+        self.apply(ops.Shutdown(outcomes.UNLOADED))
 
     def _deliver(self, event: Event) -> None:
         try:

@@ -54,6 +54,8 @@ CANCELLED = _stopped("approval_cancelled")
 REPLACED = _stopped("replaced", "the turn was replaced by a compaction or a review")
 PARENT_INTERRUPTED = _stopped("parent_interrupted", "the parent agent interrupted this turn")
 THREAD_CLOSED = _stopped("thread_closed", "the thread was closed during this turn")
+# Only a drain lets a thread with a goal or a queue fall idle, and the next daemon goes on with it.
+UNLOADED = attrs.evolve(THREAD_CLOSED, resumable=True)
 SHUT_DOWN = _cut_off("shutdown", "treadle was shut down during this turn")
 DRAIN_TIMED_OUT = _cut_off("drain_timeout", "treadle was shut down: the drain ran out of time")
 CRASHED = _cut_off("crash", "treadle crashed or was killed during this turn, and had to restart")

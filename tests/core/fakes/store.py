@@ -100,7 +100,7 @@ class Saved:
     def texts(self):
         """Every message that was ever given to the model, or is queued for it."""
         given = [row for row in self.all(Remembered) if not row.replaces_all]
-        given += [row.input for row in self.all(InputQueued)]
+        given += [*(row.input for row in self.all(InputQueued)), *self.agenda.queue]
         return [text_of(e.content) for each in given for e in each.entries if type(e) is Message]
 
     def messages(self):

@@ -9,9 +9,11 @@ from treadle_core.continuation import continue_tree
 from treadle_core.tasks import kinds
 from treadle_core.threads import ops
 from treadle_core.values import questions, review
-from treadle_core.values.entries import host_says
+from treadle_core.values.agenda import ClearGoal, Enqueue, Reorder, SetGoal
+from treadle_core.values.entries import host_says, user_says
 from treadle_core.values.errors import Refusal
-from treadle_core.values.items import TextInput
+from treadle_core.values.items import TextInput, UserMessage
+from treadle_core.values.records import Input
 from treadle_core.values.settings import FullAccess, ReadOnly, ThreadSettings
 from treadle_core.values.settings_patch import SettingsPatch
 
@@ -36,6 +38,12 @@ class Client:
             self._revert: 1,
             self._watch: 1,
             self._close: 1,
+            self._enqueue: 5,
+            self._reorder: 1,
+            self._start_queued: 1,
+            self._set_goal: 3,
+            self._end_goal: 1,
+            self._resume: 1,
         }
         for wish in [self._say, *self._chance.choices([*wishes], [*wishes.values()], k=requests)]:
             await self._chance.hesitate(slowness=0.4)
@@ -139,6 +147,36 @@ class Client:
         said = self._new_words(thread, repeatable=False)
         said.tries, said.shown = 1, False
         await self._submit(thread, ops.Inject((host_says(said.text),)), said)
+
+    async def _enqueue(self, thread):
+        said = self._new_words(thread, repeatable=False)
+        said.tries, said.queued = 1, True
+        item = UserMessage(id=self._life.clock.new_id(), content=(TextInput(text=said.text),))
+        entry = Input(id=item.id, entries=(user_says(said.text),), item=item)
+        await self._submit(thread, ops.EditAgenda(Enqueue(entry)), said)
+        self._life.unattended.agenda_set_going(thread)
+
+    async def _reorder(self, thread):
+        order = [each.id for each in thread.state.agenda.value.queue]
+        await self._submit(thread, ops.EditAgenda(Reorder(tuple(reversed(order)))))
+
+    async def _start_queued(self, thread):
+        await self._submit(thread, ops.StartQueued(None))
+
+    async def _set_goal(self, thread):
+        goal = thread.state.agenda.value.goal
+        budget = (goal.tokens_used if goal else 0) + self._chance.choice((10, 30, 60))
+        edit = SetGoal(objective="aim", status="active", token_budget=budget)
+        await self._submit(thread, ops.EditAgenda(edit))
+        self._life.unattended.agenda_set_going(thread)
+
+    async def _end_goal(self, thread):
+        edit = self._chance.choice((ClearGoal(), SetGoal(status="paused")))
+        await self._submit(thread, ops.EditAgenda(edit))
+
+    async def _resume(self, thread):
+        self._life.unattended.addressed.add(thread.id)
+        await thread.submit(ops.Resume())
 
     async def _interrupt(self, thread):
         self._life.unattended.called_off.add(thread.id)

@@ -26,6 +26,7 @@ class Said:
     text: str
     client_id: str | None
     shown: bool = True
+    queued: bool = False  # it is to get a turn of its own, whose id is not known yet
     read_only: bool = False
     output_schema: object = None
     tries: int = 0
@@ -170,12 +171,16 @@ class Oracle:
         self._life.unattended.turn_started(thread)
         self.tally["turns"] += 1
         self.tally["continuations"] += bool(start.continuations)
+        self.tally["turns for a goal or a queue"] += start.from_agenda
         self.tally["sub-agents' turns"] += thread.parent is not None
         self.expect(thread.id not in self._open_turns, "two turns ran at once")
         self.expect(start.turn_id not in self._started_turns, "a turn started twice")
         self.expect(start.turn_id in self.stored_turn_ids(thread.id), "a start was not saved")
         self.expect(
-            thread.parent or start.continuations or start.turn_id in self._accepted_turns,
+            thread.parent
+            or start.continuations
+            or start.from_agenda
+            or start.turn_id in self._accepted_turns,
             "a start overtook",
         )
         self.expect(self._statuses.get(thread.id) == Active(), "running, yet not plainly active")
@@ -260,7 +265,15 @@ class Oracle:
         if said.accepted and not said.excused:
             self.expect(copies, f"{said.text!r} was acknowledged and lost")
             takers = [turn_id for turn_id, item in saved.messages() if item.text == said.text]
-            self.expect(takers == [said.turn_id] * said.shown, f"{said.text!r} is misplaced")
+            if said.queued:
+                waits = any(each.item.text == said.text for each in saved.agenda.queue)
+                self.expect(len(takers) + waits == 1, f"{said.text!r} did not run exactly once")
+                self.expect(
+                    all(saved.rows[each, "start"].from_agenda for each in takers),
+                    f"{said.text!r} joined another's turn",
+                )
+            else:
+                self.expect(takers == [said.turn_id] * said.shown, f"{said.text!r} is misplaced")
         elif said.refusals == said.tries and not said.excused:
             self.expect(not copies, f"{said.text!r} was refused and stored")
 

@@ -103,7 +103,8 @@ class Resources:
                 self._life.calls[self._thread.turn.id] += 1
                 # The arguments stand for the deed, which keeps them even under a new call id.
                 emit(ToolCall(call_id=new_id(), name=name, arguments=new_id()))
-        return ModelResponse(tokens=Tokens(total_tokens=950 if chance.happens(0.05) else 10))
+        total = 950 if chance.happens(0.05) else 10
+        return ModelResponse(tokens=Tokens(output_tokens=10, total_tokens=total))
 
     def _answer(self):
         text = self._chance.text(f"so be it {self._life.clock.new_id()}")

@@ -12,7 +12,12 @@ from treadle_core.values.records import InputQueued
 
 def has_work_left(saved):
     cut_off = saved.continuations is not None and saved.continuations < MAX_CONTINUATIONS
-    return cut_off or any(mail.triggers for mail in saved.all(InputQueued))
+    has_mail = any(mail.triggers for mail in saved.all(InputQueued))
+    return cut_off or has_mail or saved.agenda.continues
+
+
+def _has_more(agenda):
+    return agenda.queue or (agenda.goal and agenda.goal.status == "active")
 
 
 class Unattended:
@@ -23,6 +28,8 @@ class Unattended:
         self.addressed = set()  # threads that a client sent anything to
         self.being_loaded = set()
         self._owed = {i for i, saved in life.disk.items() if has_work_left(saved)}
+        # Those whose goal or queue is to go on, for as long as there is any of it.
+        self._on_agenda = {i for i, saved in life.disk.items() if saved.agenda.continues}
         self._trigger_mail = {}  # the receiver of each
 
     def trees(self):
@@ -35,6 +42,10 @@ class Unattended:
 
     def mail_posted(self, child, mail):
         self._trigger_mail[mail.id] = child.id
+
+    def agenda_set_going(self, thread):
+        if not thread.state.agenda.queue_is_held:
+            self._on_agenda.add(thread.id)
 
     def turn_started(self, thread):
         self._owed.discard(thread.id)
@@ -61,16 +72,27 @@ class Unattended:
             if self._is_owed(thread_id):
                 thread = manager.peek(thread_id)
                 self._expect(thread and thread.working.value, "cut-off work was not taken up")
+        for thread_id in self._agendas_going() - self.being_loaded:
+            thread = manager.peek(thread_id)
+            agenda = thread.state.agenda.value if thread else self._life.disk[thread_id].agenda
+            if _has_more(agenda):
+                self._expect(thread and thread.working.value, "a goal or a queue stands still")
 
     def check_left_for_next_life(self):
         """Work that is still to start must be findable on disk."""
         disk = self._life.disk
         for thread_id in filter(self._is_owed, self._owed):
             self._expect(has_work_left(disk[thread_id]), "the store forgot cut-off work")
+        for thread_id in self._agendas_going():
+            if _has_more(agenda := disk[thread_id].agenda):
+                self._expect(agenda.continues, "a goal or a queue would not go on after a restart")
         for mail_id, thread_id in self._trigger_mail.items():
             mail = disk[thread_id].rows.get(("queued", mail_id)) if thread_id in disk else None
             if mail and not self._may_stop(thread_id):
                 self._expect(mail.triggers, "trigger mail would start nothing after a restart")
+
+    def _agendas_going(self):
+        return {each for each in self._on_agenda if not self._may_stop(each)}
 
     def _is_owed(self, thread_id):
         return thread_id in self._owed - self.addressed and not self._may_stop(thread_id)
