@@ -17,6 +17,8 @@ class Folders(NamedTuple):
     runtime: Path
     codex_home: Path
     ignore_user_config: bool = False  # whether config.toml, ours and Codex's, goes unread
+    ignore_rules: bool = False  # whether the user's and projects' rules files do
+    bypass_hook_trust: bool = False  # whether hooks run that the user has not said yes to
 
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> "Folders":

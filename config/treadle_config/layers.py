@@ -1,7 +1,9 @@
 """The sources of settings: files, profiles, the environment, flags and a thread's own keys."""
 
 import difflib
+import os
 import re
+import stat
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -92,7 +94,8 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 def read_text(path: Path) -> str | None:
     """The file's text, or None if there is no such file."""
     try:
-        if path.is_fifo() or path.is_socket():  # opening one could wait for ever
+        mode = os.stat(path).st_mode
+        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):  # opening one could wait for ever
             raise SettingsError(f"{path}: is not a file")
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)

@@ -38,6 +38,8 @@ class Configuration:
     settings: Settings
     warnings: tuple[str, ...]
     folders: Folders
+    # The administrator's and the user's, once each: where rules, hooks and requirements lie.
+    places: tuple[Path, ...]
     layers: tuple[Layer, ...] = attrs.field(repr=False)
     requirements: tuple[Requirements, ...] = attrs.field(repr=False)
     stamps: Stamps = attrs.field(repr=False)
@@ -98,7 +100,9 @@ def load(
     places = {os.path.realpath(f): f for f in (*SYSTEM_FOLDERS, folders.codex_home, folders.config)}
     required = [folder / requirements.FILE_NAME for folder in places.values()]
     own = (folders.codex_home / SETTINGS_FILE_NAME, folders.settings_file)
-    stamps = stamps_of([*own, *required])  # first, so that no change during the reading is missed
+    system = (SYSTEM_FOLDERS[0] / name for name in (SETTINGS_FILE_NAME, _MANAGED_FILE_NAME))
+    # First, so that no change during the reading is missed.
+    stamps = stamps_of([*own, *system, *required])
     managed = _system_file(_MANAGED_FILE_NAME, home)
     files = [
         *_system_file(SETTINGS_FILE_NAME, home),
@@ -107,6 +111,7 @@ def load(
     ]
     process = [*layers.environment_layers(environ, anchors), layers.flag_layer(overrides, anchors)]
     profile = _chosen_profile(folders, [*files, *process])
+    stamps = stamps_of([Path(layer.source.name) for layer in profile]) | stamps
     stack = (*preset_layers(environ, anchors), *files, *profile, *process)
     limits = (
         *map(requirements.of_managed_settings, managed),
@@ -117,6 +122,7 @@ def load(
         settings=settings,
         warnings=(*(warning for layer in stack for warning in layer.warnings()), *skipped),
         folders=folders,
+        places=tuple(places.values()),
         layers=stack,
         requirements=limits,
         stamps=stamps,
@@ -125,7 +131,7 @@ def load(
     )
 
 
-def stamps_of(paths: Sequence[Path]) -> Stamps:
+def stamps_of(paths: Sequence[Path]) -> dict[Path, tuple[int, ...]]:
     """Blocks."""
     stamps: dict[Path, tuple[int, ...]] = {}
     for path in paths:

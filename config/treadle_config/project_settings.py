@@ -1,6 +1,7 @@
 """A project's `.codex` folders, and the settings in those that are trusted. All of this blocks."""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,20 +41,31 @@ class Project:
     folders: tuple[CodexFolder, ...] = ()  # from the root down
     layers: tuple[Layer, ...] = ()
     problems: tuple[Problem, ...] = ()
+    skipped: frozenset[Path] = frozenset()  # links to hidden files
 
 
-def read_project(folders: Folders, settings: Settings, cwd: str) -> Project:
-    """Raises SettingsError. No file of an untrusted folder is opened."""
+def read_project(
+    folders: Folders, settings: Settings, cwd: str, hidden: Callable[[Path], Mapping[Path, str]]
+) -> Project:
+    """Raises SettingsError. No file of an untrusted folder is opened.
+
+    `hidden` finds the files of a folder that must not be read, each with the reason.
+    """
     found = codex_folders(folders, settings, cwd)
-    stack, problems = [], []
+    stack, problems, skipped = [], [], dict[Path, str]()
     for folder in found:
         if not folder.trusted:
             problems.append(Problem(folder.disabled_reason, str(folder.path)))
-        elif read := read_layer(folder.path, folders.home):
+            continue
+        skipped |= hidden(folder.path)
+        if folder.path / SETTINGS_FILE_NAME in skipped:
+            continue
+        if read := read_layer(folder.path, folders.home):
             layer, ignored = read
             stack.append(layer)
             problems += (Problem(each, layer.source.name) for each in (*ignored, *layer.warnings()))
-    return Project(tuple(found), tuple(stack), tuple(problems))
+    problems += (Problem(f"{path}: is not read: {why}", str(path)) for path, why in skipped.items())
+    return Project(tuple(found), tuple(stack), tuple(problems), frozenset(skipped))
 
 
 def codex_folders(folders: Folders, settings: Settings, cwd: str) -> list[CodexFolder]:

@@ -42,7 +42,7 @@ def test_a_project_can_neither_redirect_nor_vouch_nor_uncover(user):
         '[hooks.state.k]\ntrusted_hash = "h"\n[sandbox]\ndeny_read = ["b"]'
     )
     loaded = user.load('[sandbox]\ndeny_read = ["a"]\n' + trusting(user.path / "app"))
-    project = read_project(user.folders, loaded.settings, str(user.path / "app"))
+    project = read_project(user.folders, loaded.settings, str(user.path / "app"), lambda folder: {})
     settings = loaded.with_project(project).settings
 
     assert (settings.model, settings.sandbox.deny_read) == ("m", ("a", "b"))

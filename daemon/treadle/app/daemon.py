@@ -1,7 +1,8 @@
 """The parts of a running daemon that a request can reach."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import attrs
@@ -13,6 +14,7 @@ from treadle.app import thread_settings
 from treadle.app.login import Login
 from treadle.logs import Logs
 from treadle.models.providers import Providers
+from treadle.resources import safeguards
 from treadle.resources.accounts import Accounts
 from treadle.resources.loaded import LoadedResources
 from treadle.resources.shared import SharedResources
@@ -21,7 +23,7 @@ from treadle_config import loader, restrictions
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
-from treadle_config.project_settings import Project, read_project
+from treadle_config.project_settings import Project
 from treadle_core.manager import Manager
 from treadle_core.threads.thread import Policy
 from treadle_core.values.errors import Refusal
@@ -30,6 +32,8 @@ from treadle_core.values.settings import ThreadSettings
 from treadle_core.values.settings_patch import SettingsPatch
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 
 class SystemClock:
@@ -64,8 +68,10 @@ class Setup:
             continue_after_restart=self.is_service if continues is None else continues,
         )
 
-    def patched(self, settings: ThreadSettings, patch: SettingsPatch) -> ThreadSettings:
-        project = self.projects.get(patch.cwd or settings.cwd) or Project()
+    def patched(
+        self, settings: ThreadSettings, patch: SettingsPatch, project: Project | None = None
+    ) -> ThreadSettings:
+        project = project or self.projects.get(patch.cwd or settings.cwd) or Project()
         try:
             result = thread_settings.patched(
                 self.configuration.with_project(project), settings, patch
@@ -111,26 +117,31 @@ class Daemon:
         """Keeps changes to a thread's description, from any client, in the order stored."""
         return self._edit_locks.setdefault(thread_id, trio.StrictFIFOLock())
 
-    async def configuration_at(self, cwd: str, own_keys: Mapping[str, object]) -> Configuration:
-        """With the settings of the project there, if it is trusted. Raises Refusal."""
-        configuration = self.configuration
+    async def project_at(self, cwd: str, own_keys: Mapping[str, object]) -> Project:
+        """Refreshes first. Raises Refusal."""
         try:
-            settings = configuration.for_thread(own_keys)
-            if not settings.projects:  # so none is trusted
-                return configuration
-            project = await trio.to_thread.run_sync(
-                read_project, self.folders, settings, cwd, abandon_on_cancel=True
-            )
-            return configuration.with_project(project)
+            return await self.read_afresh(lambda now: safeguards.project_at(now, cwd, own_keys))
         except SettingsError as error:
-            raise Refusal(f"Invalid request: {error}") from None
+            raise Refusal(str(error)) from None
 
     async def refresh(self) -> None:
         """Reload if a file has changed, so that no new thread misses a restriction or a trust."""
-        paths = [*self.configuration.stamps]
-        stamps = await trio.to_thread.run_sync(loader.stamps_of, paths, abandon_on_cancel=True)
-        if stamps not in (self.configuration.stamps, self._stamps) and await self.reload():
+        await self.read_afresh(lambda configuration: None)
+
+    async def read_afresh(self, read: Callable[[Configuration], T]) -> T:
+        """Refresh, and run `read` in a worker thread: the same one, unless a file has changed."""
+        known, rejected = self.configuration, self._stamps
+
+        def read_if_unchanged() -> tuple[loader.Stamps, list[T]]:
+            stamps = loader.stamps_of([*known.stamps])
+            return stamps, [read(known)] if stamps in (known.stamps, rejected) else []
+
+        stamps, results = await trio.to_thread.run_sync(read_if_unchanged, abandon_on_cancel=True)
+        if results:
+            return results[0]
+        if await self.reload():
             self._stamps = stamps
+        return await trio.to_thread.run_sync(read, self.configuration, abandon_on_cancel=True)
 
     async def reload(self) -> str | None:
         """Read the settings again, for threads loaded from now on.

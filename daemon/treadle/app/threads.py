@@ -5,13 +5,16 @@ import os
 from collections.abc import Callable, Mapping
 
 import attrs
-import trio
 
 from treadle.app.daemon import Daemon
 from treadle.prompt.git_info import read_git_info
+from treadle.resources import safeguards
+from treadle.resources.safeguards import Safeguards
 from treadle.store import agenda, catalog, editing, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.tools.terminals import end_all
+from treadle_config.errors import SettingsError
+from treadle_config.loader import Configuration
 from treadle_core.ports import StoredThread
 from treadle_core.state.conversation import paired
 from treadle_core.threads import ops
@@ -26,33 +29,50 @@ from treadle_core.values.settings_patch import SettingsPatch
 MAX_NAME_CHARACTERS = 1000
 
 
+@attrs.frozen
+class Site:
+    """What the disk says of a new thread's directory."""
+
+    safeguards: Safeguards
+    git_info: GitInfo | None
+
+
+async def survey(daemon: Daemon, cwd: str, own_keys: Mapping[str, object]) -> Site:
+    """All in one trip to a worker thread, as a trip costs more than the looking does."""
+
+    def look(configuration: Configuration) -> Site:
+        if not os.path.isdir(cwd):
+            raise Refusal(f"Invalid request: `cwd`: {cwd} is not a directory")
+        return Site(safeguards.read(configuration, cwd, own_keys), read_git_info(cwd))
+
+    try:
+        cwd.encode()
+    except UnicodeEncodeError:
+        raise Refusal(f"the name of the directory {cwd!a} is not UTF-8") from None
+    try:
+        return await daemon.read_afresh(look)
+    except SettingsError as error:
+        raise Refusal(f"Invalid request: {error}") from None
+
+
 async def start(
     daemon: Daemon,
+    site: Site,
     settings: ThreadSettings,
     *,
     ephemeral: bool,
     label: str | None,
     source: str,
 ) -> Thread:
-    git_info = await trio.to_thread.run_sync(_look_at, settings.cwd)
-    try:
-        settings.cwd.encode()
-    except UnicodeEncodeError:
-        raise Refusal(f"the name of the directory {settings.cwd!a} is not UTF-8") from None
     info = attrs.evolve(
         daemon.manager.describe_new(),
         ephemeral=ephemeral,
         thread_source=label,
         source=source,
-        git_info=git_info,
+        git_info=site.git_info,
     )
-    return await daemon.manager.start(info, settings)
-
-
-def _look_at(cwd: str) -> GitInfo | None:
-    if not os.path.isdir(cwd):
-        raise Refusal(f"Invalid request: `cwd`: {cwd} is not a directory")
-    return read_git_info(cwd)
+    with daemon.loaded.already_read(info.id, site.safeguards):
+        return await daemon.manager.start(info, settings)
 
 
 @attrs.frozen(kw_only=True)
@@ -75,7 +95,9 @@ async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
         raise Refusal("an ephemeral thread keeps no history to fork")
     row = await database.write(source, lambda db: catalog.get(db, source))
     settings = await database.read(lambda db: _confined_settings(db, row), catch_up=False)
-    settings = daemon.setup.patched(settings, wanted.patch)
+    own_keys = {**settings.config, **wanted.patch.config}
+    project = await daemon.project_at(wanted.patch.cwd or settings.cwd, own_keys)
+    settings = daemon.setup.patched(settings, wanted.patch, project)
     info = attrs.evolve(
         manager.describe_new(),
         forked_from_id=source,

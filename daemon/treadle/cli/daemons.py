@@ -20,6 +20,8 @@ class Private(NamedTuple):
 
     api_key: str | None = None
     ignore_user_config: bool = False
+    ignore_rules: bool = False
+    bypass_hook_trust: bool = False
 
 
 @contextlib.contextmanager

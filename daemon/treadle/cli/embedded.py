@@ -20,7 +20,11 @@ from treadle_core.values.errors import first_in
 
 @contextlib.contextmanager
 def embedded_daemon(
-    flags: Sequence[str], api_key: str | None, ignore_user_config: bool
+    flags: Sequence[str],
+    api_key: str | None,
+    ignore_user_config: bool,
+    ignore_rules: bool,
+    bypass_hook_trust: bool,
 ) -> Iterator[socket.socket]:
     try:
         # What is cut off here was watched by its user, and must not go on in a later service.
@@ -29,6 +33,8 @@ def embedded_daemon(
             is_service=False,
             api_key=api_key,
             ignore_user_config=ignore_user_config,
+            ignore_rules=ignore_rules,
+            bypass_hook_trust=bypass_hook_trust,
         )
     except SettingsError as error:
         raise Failure(str(error)) from None

@@ -73,8 +73,6 @@ def _request(arguments: argparse.Namespace) -> _Request:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    if arguments.lacking:
-        raise Failure(f"treadle does not offer Codex's {arguments.lacking}", BAD_USAGE)
     directory = Path(inputs.absolute(arguments.cd or "."))
     for folder in (str(directory), *map(inputs.absolute, arguments.add_dir)):
         if not os.path.isdir(folder):
@@ -151,9 +149,15 @@ def _set_flags(arguments: argparse.Namespace) -> None:
 
 
 def _private(arguments: argparse.Namespace) -> Private | None:
-    wanted = Private(os.environ.get(KEY_VARIABLE, "").strip() or None, arguments.ignore_user_config)
+    given = {
+        KEY_VARIABLE: os.environ.get(KEY_VARIABLE, "").strip() or None,
+        "--ignore-user-config": arguments.ignore_user_config,
+        "--ignore-rules": arguments.ignore_rules,
+        "--dangerously-bypass-hook-trust": arguments.dangerously_bypass_hook_trust,
+    }
+    wanted = Private._make(given.values())
     if any(wanted) and arguments.connect:
-        cause = KEY_VARIABLE if wanted.api_key else "--ignore-user-config"
+        cause = next(name for name, value in given.items() if value)
         raise Failure(f"{cause} cannot apply to the daemon of --connect; leave one of them out")
     return wanted if any(wanted) else None
 

@@ -75,8 +75,8 @@ def add_exec(parser: Parser) -> None:
     add("--thread-source", metavar="LABEL", help="label a new thread")
     add("--cyber-access-program", help=argparse.SUPPRESS)
     add("--ignore-user-config", action="store_true", help="do not read your config.toml")
-    for name in ("--ignore-rules", "--dangerously-bypass-hook-trust"):
-        add(name, action="store_const", dest="lacking", const=name, help=argparse.SUPPRESS)
+    add("--ignore-rules", action="store_true", help="do not read your or the project's rules")
+    add("--dangerously-bypass-hook-trust", action="store_true", help="run untrusted hooks too")
     access = parser.add_mutually_exclusive_group()
     access.add_argument("--approve-for-me", action="store_true", help="let a model judge approvals")
     access.add_argument(

@@ -73,6 +73,7 @@ def _review(configuration: Configuration, folder: str) -> _Review:
     as_if = {"projects": {name: {"trust_level": "trusted"} for name in entries}}
     found = safeguards.read(configuration, folder, as_if)
     paths = [path for each in found.project.folders for path in rule_files.paths_in(each.path)]
+    paths = [path for path in paths if path not in found.project.skipped]
     return _Review(
         root=root,
         entries=entries,

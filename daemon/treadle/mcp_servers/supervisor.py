@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import attrs
 import structlog
@@ -35,7 +35,7 @@ GRACE_SECONDS = 3  # from a server's first launch, for which turns wait for it
 class Listing:
     """What a server said that it has, when it was last reached."""
 
-    tools: Mapping[str, Mapping[str, Any]]
+    tools: Mapping[str, Object]
     has_resources: bool
     instructions: str
 
@@ -70,7 +70,7 @@ class Supervisor:
         return self.listed_tools if self.link else {}
 
     @property
-    def listed_tools(self) -> dict[str, Mapping[str, Any]]:
+    def listed_tools(self) -> dict[str, Object]:
         """Those that the settings let through."""
         enabled, disabled = self.settings.enabled_tools, self.settings.disabled_tools
         listed = self.listing.tools if self.listing else {}

@@ -10,6 +10,7 @@ from treadle.prompt.briefing import Circumstances
 from treadle.prompt.toolset import Toolset
 from treadle.tools import client_tools
 from treadle.tools.context import ToolContext
+from treadle.tools.guarded import guarded
 from treadle_core.tasks.resources import Tool, TurnSetup
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.briefing import Briefing
@@ -17,9 +18,9 @@ from treadle_core.values.settings import ThreadSettings
 
 
 def without_environment(
-    turn: ActiveTurn | None, settings: ThreadSettings, now: Circumstances
+    turn: ActiveTurn | None, settings: ThreadSettings, now: Circumstances, context: ToolContext
 ) -> TurnSetup:
-    tools = Toolset(listed=list(client_tools.client_tools(settings.dynamic_tools)))
+    tools = Toolset(listed=guarded(client_tools.client_tools(settings.dynamic_tools), context))
     return _continuing(turn, settings, now, tools, servers=())
 
 

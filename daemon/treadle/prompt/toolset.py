@@ -20,6 +20,7 @@ from treadle.tools.commands import ExecCommand, WriteStdin
 from treadle.tools.context import ToolContext
 from treadle.tools.edits.editor import Editor
 from treadle.tools.edits.tools import file_tools
+from treadle.tools.guarded import guarded
 from treadle.tools.images import ViewImage
 from treadle_core.ports import ToolSpec
 from treadle_core.tasks.resources import Tool
@@ -55,7 +56,8 @@ def circumstances_of(settings: ThreadSettings) -> tuple[str, ...]:
 
 
 def for_review(context: ToolContext) -> Toolset:
-    return Toolset(listed=[ExecCommand(context, Editor(context), False), WriteStdin(context)])
+    tools: list[Tool] = [ExecCommand(context, Editor(context), False), WriteStdin(context)]
+    return Toolset(listed=guarded(tools, context))
 
 
 def for_work(
@@ -78,7 +80,7 @@ def for_work(
             tools.append(client_tools.RequestPermissions(context.gate))
         if PLAN in circumstances:
             tools += [client_tools.RequestUserInput(), client_tools.ProposePlan()]
-        return _by_name([*tools, *guests])
+        return _by_name(guarded([*tools, *guests], context))
 
     listed, usable = tools_for(listed_for), tools_for(circumstances_of(settings))
     shown = usable
@@ -88,7 +90,9 @@ def for_work(
     if not {ESCALATION, PLAN} <= set(listed_for) and (None, _CallTool.spec.name) not in listed:
         offered.append(_CallTool(usable))
     return Toolset(
-        listed=offered, unlisted=[*unlisted, *usable.values()], note=_differences(listed, shown)
+        listed=offered,
+        unlisted=[*guarded(unlisted, context), *usable.values()],
+        note=_differences(listed, shown),
     )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 import attrs
 
@@ -10,6 +10,7 @@ from treadle.hooks.runner import Runner
 from treadle.hooks.thread_hooks import ThreadHooks
 from treadle.mcp_servers.lease import open_lease
 from treadle.resources.accounts import Accounts
+from treadle.resources.safeguards import Safeguards
 from treadle.resources.shared import SharedResources
 from treadle.resources.thread import ThreadResources
 from treadle.tools.context import ToolContext
@@ -26,11 +27,21 @@ class LoadedResources:
     _shared: SharedResources
     _accounts: Accounts
     _open: dict[ThreadId, ThreadResources] = attrs.field(factory=dict, init=False)
+    _read: dict[ThreadId, Safeguards] = attrs.field(factory=dict, init=False)
+
+    @contextlib.contextmanager
+    def already_read(self, thread_id: ThreadId, found: Safeguards) -> Iterator[None]:
+        """Around the start of a thread whose files have just been read."""
+        self._read[thread_id] = found
+        try:
+            yield
+        finally:
+            del self._read[thread_id]
 
     @contextlib.asynccontextmanager
     async def open(self, manager: Manager, thread: Thread) -> AsyncIterator[ThreadResources]:
         shared, first = self._shared, thread.first_settings
-        found = await shared.read_safeguards(first)
+        found = await shared.read_safeguards(first, self._read.get(thread.id))
         settings = shared.settings_for(first, found)
         runner = Runner(shared.launcher, functools.partial(shared.without_secrets, settings))
         hooks = ThreadHooks(thread, runner)

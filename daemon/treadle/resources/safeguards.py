@@ -13,11 +13,14 @@ from treadle.hooks import definitions
 from treadle.hooks.definitions import Found, Hook
 from treadle.rules import files as rule_files
 from treadle.rules.matching import Rules
+from treadle.sandbox.boundary import Boundaries
+from treadle.sandbox.paths import is_within
 from treadle_config import restrictions
 from treadle_config.errors import Problem
+from treadle_config.folders import SETTINGS_FILE_NAME
 from treadle_config.loader import SYSTEM_FOLDERS, Configuration
 from treadle_config.project_settings import HOOKS_FILE_NAME, Project, read_project
-from treadle_core.values.settings import ThreadSettings
+from treadle_core.values.settings import ReadOnly, ThreadSettings
 
 UNTRUSTED = "has hooks that do not run, as they are new or changed; `treadle trust` shows them"
 
@@ -33,10 +36,15 @@ class Safeguards:
 
 def read(configuration: Configuration, cwd: str, own_keys: Mapping[str, object]) -> Safeguards:
     """Raises SettingsError if a trusted project's settings are unusable."""
-    project = read_project(configuration.folders, configuration.for_thread(own_keys), cwd)
+    project = project_at(configuration, cwd, own_keys)
     scoped = configuration.with_project(project)
-    folders = [folder for folder, _ in _folders(configuration, project)]
-    rules, problems = rule_files.read(p for each in folders for p in rule_files.paths_in(each))
+    rules, problems = rule_files.read(
+        path
+        for folder, source in _folders(configuration, project)
+        if source == "system" or not configuration.folders.ignore_rules
+        for path in rule_files.paths_in(folder)
+        if path not in project.skipped
+    )
     hooks = find_hooks(scoped, project, own_keys)
     skipped = [Problem(w) for w in scoped.warnings if w not in configuration.warnings]
     return Safeguards(
@@ -54,35 +62,55 @@ def read(configuration: Configuration, cwd: str, own_keys: Mapping[str, object])
     )
 
 
-def read_for(configuration: Configuration, thread: ThreadSettings) -> Safeguards:
-    """Also raises SettingsError if the thread would escape a restriction."""
-    found = read(configuration, thread.cwd, thread.config)
-    restrictions.check_thread(configuration, thread)
+def checked(found: Safeguards, thread: ThreadSettings) -> Safeguards:
+    """Raises SettingsError if the thread would escape a restriction. This does not block."""
+    restrictions.check_thread(found.configuration, thread)
     problems = [*found.problems, *restrictions.problems_for(found.configuration, thread)]
     restrictions.refuse_unenforced(found.configuration, thread, problems)
     return attrs.evolve(found, problems=problems)
 
 
+def project_at(configuration: Configuration, cwd: str, own_keys: Mapping[str, object]) -> Project:
+    """Raises SettingsError."""
+    settings = configuration.for_thread(own_keys)
+
+    def links_to_hidden_files(folder: Path) -> dict[Path, str]:
+        own = os.path.join(os.path.realpath(folder.parent), folder.name)
+        paths = folder / SETTINGS_FILE_NAME, folder / HOOKS_FILE_NAME, *rule_files.paths_in(folder)
+        links = {p: real for p in paths if not is_within(real := os.path.realpath(p), own)}
+        if not links:
+            return {}
+        boundaries = Boundaries(configuration.folders, (), configuration.environ, settings.sandbox)
+        boundary = boundaries.draw(ReadOnly(), cwd)
+        return {p: boundary.why_hidden(to) for p, to in links.items() if boundary.is_hidden(to)}
+
+    return read_project(configuration.folders, settings, cwd, links_to_hidden_files)
+
+
 def find_hooks(scoped: Configuration, project: Project, own_keys: Mapping[str, object]) -> Found:
     """Whether or not they are trusted. Those that are switched off as a whole are left out."""
-    files = [(folder / HOOKS_FILE_NAME, source) for folder, source in _folders(scoped, project)]
+    files = [
+        (path, source)
+        for folder, source in _folders(scoped, project)
+        if (path := folder / HOOKS_FILE_NAME) not in project.skipped
+    ]
     required = [each.layer for each in scoped.requirements]
     found = definitions.find(files, [*required, *scoped.stack_for(own_keys)])
-    if found.hooks and (
+    hooks = found.hooks
+    if hooks and (
         any(each.managed_hooks_only for each in scoped.requirements)
         or not scoped.for_thread(own_keys).features.hooks
     ):
-        return found._replace(hooks=[hook for hook in found.hooks if hook.trust == "managed"])
-    return found
+        hooks = [hook for hook in hooks if hook.trust == "managed"]
+    if scoped.folders.bypass_hook_trust:
+        hooks = [hook if hook.runs else attrs.evolve(hook, trust="trusted") for hook in hooks]
+    return found._replace(hooks=hooks)
 
 
 def _folders(configuration: Configuration, project: Project) -> list[tuple[Path, str]]:
     """Where rules and hooks are looked for, each with its kind of source."""
-    codex, ours = configuration.folders.codex_home, configuration.folders.config
-    users = [ours] if os.path.realpath(codex) == os.path.realpath(ours) else [codex, ours]
     return [
-        (SYSTEM_FOLDERS[0], "system"),
-        *((folder, "user") for folder in users),
+        *((each, "system" if each in SYSTEM_FOLDERS else "user") for each in configuration.places),
         *((folder.path, "project") for folder in project.folders if folder.trusted),
     ]
 

@@ -74,12 +74,17 @@ class SharedResources:
     )
     _readings: SharedReads[ProjectFiles] = attrs.field(factory=SharedReads, init=False)
 
-    async def read_safeguards(self, thread: ThreadSettings) -> Safeguards:
+    async def read_safeguards(
+        self, thread: ThreadSettings, found: Safeguards | None = None
+    ) -> Safeguards:
         """Raises Refusal if they are unusable, or hold a restriction that cannot be enforced."""
         try:
-            return await trio.to_thread.run_sync(
-                safeguards.read_for, self._configuration(), thread, abandon_on_cancel=True
+            found = found or await trio.to_thread.run_sync(
+                safeguards.read,
+                *(self._configuration(), thread.cwd, thread.config),
+                abandon_on_cancel=True,
             )
+            return safeguards.checked(found, thread)
         except SettingsError as error:
             raise Refusal(str(error)) from None
 

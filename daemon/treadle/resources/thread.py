@@ -18,7 +18,6 @@ from treadle.tools.agents import agent_tools
 from treadle.tools.commands import run_user_shell
 from treadle.tools.context import ToolContext
 from treadle.tools.goals import GOALS_ARE_OFF, goal_tools
-from treadle.tools.guarded import guarded
 from treadle.tools.recorded import recorded
 from treadle.tools.repeats import fingerprint
 from treadle_config import restrictions
@@ -85,7 +84,7 @@ class ThreadResources:
         await self.context.changes.catch_up(turn)
         plain, settings = await self._setup_for(turn, turn.settings), self.context.settings
         watched = attrs.evolve(plain, fingerprint=fingerprint if settings.loop_guard else None)
-        return recorded(guarded(watched, settings.features, self.context.gate), self.context)
+        return recorded(watched, self.context)
 
     async def _follow(self, turn: ActiveTurn) -> None:
         """A thread that has moved to another project must not keep what the last one allowed."""
@@ -104,7 +103,7 @@ class ThreadResources:
         warnings = [problem.message for problem in self.safeguards.problems]
         warnings += (f"{path}: {problem}" for path, problem in self._known_problems.items())
         warnings += (server.error for server in self.mcp.servers.values() if server.error)
-        return guarded(plain, self.context.settings.features, self.context.gate), warnings
+        return plain, warnings
 
     async def _setup_for(self, turn: ActiveTurn | None, thread: ThreadSettings) -> TurnSetup:
         context = self._context_for(thread)
@@ -115,7 +114,8 @@ class ThreadResources:
                 turn.state.agenda.end_goal("paused", GOALS_ARE_OFF, turn.id)
         thread = await self._shared.with_base_instructions(thread, settings)
         if not thread.has_environment:
-            return setup.without_environment(turn, thread, instructions.without_environment(thread))
+            now = instructions.without_environment(thread)
+            return setup.without_environment(turn, thread, now, context)
         project = await self._shared.read_project_files(
             thread.cwd, settings, notes_bytes=settings.project_doc_max_bytes
         )

@@ -154,7 +154,7 @@ class Boundaries:
         ):
             if home in rules:  # or else it is protected whole
                 folders.add(f"{home}/rules")
-                files.add(f"{home}/hooks.json")
+                files.update((f"{home}/hooks.json", f"{home}/requirements.toml"))
         return real_paths(folders), real_paths(files)
 
     def _hide_credentials(self, rules: dict[str, Access], needed: Set[str]) -> set[str]:

@@ -45,10 +45,16 @@ def read_setup(
     is_service: bool,
     api_key: str | None = None,
     ignore_user_config: bool = False,
+    ignore_rules: bool = False,
+    bypass_hook_trust: bool = False,
 ) -> Setup:
     """Blocks, and raises SettingsError."""
     environ = {**os.environ, **systemd.credentials(os.environ)}
-    folders = Folders.locate(environ)._replace(ignore_user_config=ignore_user_config)
+    folders = Folders.locate(environ)._replace(
+        ignore_user_config=ignore_user_config,
+        ignore_rules=ignore_rules,
+        bypass_hook_trust=bypass_hook_trust,
+    )
     (login := Login(folders.key_file, environ, api_key)).read()
     return Setup(
         login=login,

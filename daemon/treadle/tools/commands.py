@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import shlex
 from collections.abc import AsyncIterator
 from typing import ClassVar, Literal
@@ -26,6 +27,7 @@ from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import ToolError
 from treadle_core.values.events import StdinWritten
+from treadle_core.values.ids import ItemId
 from treadle_core.values.items import CommandExecution, CommandSource
 from treadle_core.values.questions import CommandApproval
 
@@ -34,6 +36,8 @@ MAX_YIELD_MS = 600_000
 DEFAULT_OUTPUT_TOKENS = 4_000
 BYTES_PER_TOKEN = 4
 
+# The store has other uses for these two names.
+_PLAIN_ID = re.compile(r"(?!(start|end)$)[\w-]{1,64}", re.ASCII)
 _YIELD = scalar("integer", "How long to wait for it to finish")
 _EXEC_PARAMETERS = {
     "cmd": scalar("string"),
@@ -99,6 +103,7 @@ class ExecCommand:
     _context: ToolContext
     _editor: Editor
     _may_escalate: bool
+    _ids_taken: set[str] = attrs.field(factory=set, init=False)  # in this turn
     takes: ClassVar[type] = _Command
     runs_alone: ClassVar[bool] = False
 
@@ -151,10 +156,23 @@ class ExecCommand:
             hiding=context.boundary_for(turn) if context.settings.sandbox.deny_read else None,
             enclosure=context.enclosure,
         )
-        item = _item(context, launch, turn, "unifiedExecStartup")
+        item = _item(self._item_id(call, turn), context, launch, turn, "unifiedExecStartup")
         proposal = _proposal(item, command, launch, judged)
         await context.gate.start(item, judged.ruling, proposal, call, turn)
         return await _start(context, launch, item, turn)
+
+    def _item_id(self, call: ToolCall, turn: ActiveTurn) -> ItemId:
+        """The call's own id, by which hooks know it too, unless the provider has repeated that."""
+        wanted, entries = call.call_id, turn.state.conversation.entries
+        is_taken = (
+            wanted in self._ids_taken
+            or any(each.item.id == ItemId(wanted) for each in self._context.terminals.running())
+            or sum(isinstance(each, ToolCall) and each.call_id == wanted for each in entries) > 1
+        )
+        if is_taken or not _PLAIN_ID.fullmatch(wanted):
+            return turn.new_item_id()
+        self._ids_taken.add(wanted)
+        return ItemId(wanted)
 
 
 @attrs.frozen
@@ -209,7 +227,7 @@ async def run_user_shell(
         enclosure=context.enclosure,
     )
     heading = f"The user ran this command:\n{command}\n"
-    item = _item(context, launch, turn, "userShell")
+    item = _item(turn.new_item_id(), context, launch, turn, "userShell")
     turn.start_item(item)
     await turn.save()  # or a crash could leave no trace of a command that ran
     try:
@@ -228,10 +246,10 @@ def _seconds(yield_time_ms: float) -> float:
 
 
 def _item(
-    context: ToolContext, launch: Launch, turn: ActiveTurn, source: CommandSource
+    item_id: ItemId, context: ToolContext, launch: Launch, turn: ActiveTurn, source: CommandSource
 ) -> CommandExecution:
     return CommandExecution(
-        id=turn.new_item_id(),
+        id=item_id,
         command=shlex.join(launch.argv),
         cwd=launch.cwd,
         command_actions=({"type": "unknown", "command": launch.argv[-1]},),

@@ -128,13 +128,11 @@ class Gate:
         judged = await trio.to_thread.run_sync(judge, abandon_on_cancel=True)
         if (rule := judged.rule) and (judged.ruling == "refuse" or "rules" in self._never_asked):
             log.info("rule.refused", decision=rule.decision)
-            verdict = (
-                "forbids"
-                if rule.decision == "forbidden"
-                else "needs approval, which cannot be asked for, of"
-            )
+            verdict = f"a rule forbids `{rule}`"
+            if rule.decision == "prompt":
+                verdict = f"nobody can be asked, and a rule needs approval for `{rule}`"
             why = f": {rule.justification}" if rule.justification else "."
-            raise blocked(f"Refused: a rule {verdict} `{rule}`{why}")
+            raise blocked(f"Refused: {verdict}{why}")
         return judged
 
     async def start(

@@ -1,17 +1,17 @@
 """A turn's tools as the user's settings leave them: some switched off, and all seen by hooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import attrs
 
 from treadle.hooks.thread_hooks import ToolUse
 from treadle.text import codec, lenient
 from treadle.tools.calls import arguments_of
+from treadle.tools.context import ToolContext
 from treadle.tools.edits.shell_patches import patch_in
 from treadle.tools.gate import Gate, blocked
-from treadle_config.settings import Features
 from treadle_core.ports import ToolSpec
-from treadle_core.tasks.resources import Tool, TurnSetup
+from treadle_core.tasks.resources import Tool
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import Part, ToolCall, text_of
 from treadle_core.values.errors import ToolError
@@ -40,18 +40,15 @@ _NAMES = {
 _COMMAND_IN = {"exec_command": "cmd", "apply_patch": "input"}
 
 
-def guarded(setup: TurnSetup, features: Features, gate: Gate) -> TurnSetup:
-    if features == Features() and not gate.hooks.watches_tools:
-        return setup
+def guarded(tools: Iterable[Tool], context: ToolContext) -> list[Tool]:
+    """Give this the tools themselves, so that nothing which stands for one is a way around it."""
+    features, gate = context.settings.features, context.gate
 
     def is_on(spec: ToolSpec) -> bool:
         return bool(spec.namespace or getattr(features, _FEATURE_OF.get(spec.name, ""), True))
 
-    def kept(tools: Sequence[Tool]) -> list[Tool]:
-        on = [tool for tool in tools if is_on(tool.spec)]
-        return [_Hooked(tool, gate) for tool in on] if gate.hooks.watches_tools else on
-
-    return attrs.evolve(setup, tools=kept(setup.tools), unlisted_tools=kept(setup.unlisted_tools))
+    on = [tool for tool in tools if is_on(tool.spec)]
+    return [_Hooked(tool, gate) for tool in on] if gate.hooks.watches_tools else on
 
 
 @attrs.frozen

@@ -23,13 +23,10 @@ class TerminateParams:
 @method("thread/backgroundTerminals/list", experimental=True)
 async def list_running(call: Call, params: ListParams) -> object:
     running = (await _terminals(call, params.thread_id)).running()
-    # Item ids grow with time, so a page follows on even if earlier commands have ended.
-    rest = sorted(
-        (each for each in running if each.item.id > (params.cursor or "")),
-        key=lambda each: each.item.id,
-    )
+    after = params.cursor or ""
+    rest = sorted((each for each in running if _position(each) > after), key=_position)
     page = rest[: page_size(params.limit, MAX_COMMANDS)]
-    cursor = page[-1].item.id if len(page) < len(rest) else None
+    cursor = _position(page[-1]) if len(page) < len(rest) else None
     return {"data": [_describe(each) for each in page], "nextCursor": cursor}
 
 
@@ -51,6 +48,11 @@ async def terminate(call: Call, params: TerminateParams) -> object:
 async def _terminals(call: Call, thread_id: ThreadId) -> Terminals:
     thread = await call.daemon.manager.find(thread_id)
     return call.daemon.loaded.of(thread.id).context.terminals
+
+
+def _position(terminal: Terminal) -> str:
+    """Process ids count up, so a page follows on even if earlier commands have ended."""
+    return str(terminal.item.process_id).zfill(12)
 
 
 def _describe(terminal: Terminal) -> object:

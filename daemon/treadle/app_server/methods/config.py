@@ -10,7 +10,7 @@ import trio
 from treadle.app_server.methods.registry import Call, NoParams, method
 from treadle_config import editing, view
 from treadle_config.errors import SettingsError, VersionConflict
-from treadle_config.project_settings import Project, read_project
+from treadle_config.project_settings import Project
 from treadle_core.values.errors import Refusal
 from treadle_core.values.items import Json
 
@@ -23,16 +23,13 @@ class ReadParams:
 
 @method("config/read")
 async def read(call: Call, params: ReadParams) -> object:
-    await call.daemon.refresh()
-    configuration, project = call.daemon.configuration, Project()
+    project = Project()
+    if params.cwd is None:
+        await call.daemon.refresh()
+    else:
+        project = await call.daemon.project_at(call.absolute(params.cwd), {})
     try:
-        if params.cwd is not None:
-            project = await trio.to_thread.run_sync(
-                read_project,
-                *(configuration.folders, configuration.settings, call.absolute(params.cwd)),
-                abandon_on_cancel=True,
-            )
-        configuration = configuration.with_project(project)
+        configuration = call.daemon.configuration.with_project(project)
     except SettingsError as error:
         raise Refusal(str(error)) from None
     untrusted = [folder for folder in project.folders if not folder.trusted]

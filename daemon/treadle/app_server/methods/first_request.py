@@ -19,9 +19,9 @@ async def first_request(call: Call, params: PromptParams) -> object:
     daemon, client = call.daemon, call.connection.client
     await daemon.refresh()
     patch = overrides.patch_of(call)
-    configuration = await daemon.configuration_at(patch.cwd or call.cwd, patch.config)
-    settings = thread_settings.for_new_thread(configuration, call.cwd, patch)
-    thread = await threads.start(daemon, settings, ephemeral=True, label=None, source="cli")
+    site = await threads.survey(daemon, patch.cwd or call.cwd, patch.config)
+    settings = thread_settings.for_new_thread(site.safeguards.configuration, call.cwd, patch)
+    thread = await threads.start(daemon, site, settings, ephemeral=True, label=None, source="cli")
     try:
         with thread.in_use():
             thread.attended = not (client and client.unattended)

@@ -7,7 +7,6 @@ from treadle.app_server.methods.registry import Call, method
 from treadle.hooks.definitions import Hook
 from treadle.resources import safeguards
 from treadle_config.errors import SettingsError
-from treadle_config.project_settings import read_project
 
 
 @attrs.frozen(kw_only=True)
@@ -23,7 +22,7 @@ async def list_hooks(call: Call, params: ListParams) -> object:
 
     def entry(cwd: str) -> dict[str, object]:
         try:
-            project = read_project(configuration.folders, configuration.for_thread(own_keys), cwd)
+            project = safeguards.project_at(configuration, cwd, own_keys)
             found = safeguards.find_hooks(configuration.with_project(project), project, own_keys)
         except SettingsError as error:
             return {"hooks": [], "warnings": [], "errors": [{"path": cwd, "message": str(error)}]}

@@ -30,6 +30,7 @@ class StartParams:
     treadle_source: Source = "vscode"
     dynamic_tools: tuple[DynamicFunction | DynamicNamespace, ...] | None = None
     experimental_raw_events: bool | None = None
+    permissions: str | None = None
 
 
 @method(
@@ -37,16 +38,18 @@ class StartParams:
     experimental_fields=("dynamicTools", "experimentalRawEvents", *_SHARED_EXPERIMENTS),
 )
 async def start(call: Call, params: StartParams) -> None:
-    await call.daemon.refresh()
+    if params.permissions:  # which may name a profile that has just been written
+        await call.daemon.refresh()
     patch = overrides.patch_of(call)
-    configuration = await call.daemon.configuration_at(patch.cwd or call.cwd, patch.config)
+    site = await threads.survey(call.daemon, patch.cwd or call.cwd, patch.config)
     settings = attrs.evolve(
-        thread_settings.for_new_thread(configuration, call.cwd, patch),
+        thread_settings.for_new_thread(site.safeguards.configuration, call.cwd, patch),
         dynamic_tools=params.dynamic_tools or (),
         raw_events=bool(params.experimental_raw_events),
     )
     thread = await threads.start(
         call.daemon,
+        site,
         settings,
         ephemeral=bool(params.ephemeral),
         label=params.thread_source,
