@@ -27,6 +27,7 @@ _DEFAULTS = {
 _AS_GIVEN = (
     *("model", "model_provider", "approval_policy", "approvals_reviewer", "effort", "summary"),
     *("base_instructions", "developer_instructions", "cwd", "search_path", "has_environment"),
+    "service_tier",
 )
 
 

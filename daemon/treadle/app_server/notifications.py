@@ -165,5 +165,6 @@ def _settings(settings: ThreadSettings) -> object:
         "model": settings.model,
         "modelProvider": settings.model_provider,
         "sandboxPolicy": settings.sandbox,
+        "serviceTier": settings.service_tier,
         "summary": settings.summary,
     }

@@ -146,6 +146,7 @@ def opened(daemon: Daemon, thread: Thread, turns: Sequence[Turn] = ()) -> dict[s
         "sandbox": settings.sandbox,
         "activePermissionProfile": notifications.permission_profile(settings),
         "reasoningEffort": settings.effort,
+        "serviceTier": settings.service_tier,
         "collaborationMode": notifications.collaboration_mode(settings),
     }
 

@@ -94,7 +94,7 @@ class Providers:
             effort=None if thread.effort == DEFAULT_EFFORT else thread.effort,
             summary=thread.summary,
             max_output_tokens=settings.model_max_output_tokens,
-            service_tier=settings.service_tier,
+            service_tier=thread.service_tier or settings.service_tier,
             cache_key=memory.cache_key,
         )
         return self._model(endpoint, options, settings, memory)
@@ -109,12 +109,12 @@ class Providers:
         return facts.prices if facts else None
 
     def efforts(self, provider: str, model: str, settings: Settings) -> list[str]:
-        """All but those that the model is known to refuse."""
+        """All but those that the model is known to refuse. The first leaves the choice to it."""
         if (known := settings.model_providers.get(provider)) is None:
-            return list(EFFORTS)
+            return [DEFAULT_EFFORT, *EFFORTS]
         endpoint = _keyless(provider, known)
         learnt = self._servers[endpoint.address].quirks.get(endpoint.origin_of(model))
-        return (learnt or known_quirks(endpoint, model)).efforts
+        return [DEFAULT_EFFORT, *(learnt or known_quirks(endpoint, model)).efforts]
 
     async def list_models(self, settings: Settings) -> list[str]:
         """The configured model, then whichever others the default provider tells of."""

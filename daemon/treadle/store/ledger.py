@@ -5,11 +5,12 @@ thread. A fork copies none. The rows of ephemeral threads have an empty thread i
 """
 
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
 
 import attrs
 
+from treadle.text import codec
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import Tokens
 from treadle_core.values.prices import Prices
@@ -122,10 +123,11 @@ def _rows(db: sqlite3.Connection, condition: str, **values: str) -> list[Spent]:
     return list(map(_spent, db.execute(query, values)))
 
 
-def _spent(row: Sequence[Any]) -> Spent:
+def _spent(row: Sequence[object]) -> Spent:
     fields = dict(zip(_OTHERS, row, strict=False))
     fields |= {flag: bool(fields[flag]) for flag in ("estimated", "finished")}
-    return Spent(**fields, tokens=_tokens(row[len(_OTHERS) :]))
+    fields["tokens"] = dict(zip(_TOKENS, row[len(_OTHERS) :], strict=True))
+    return codec.structure(fields, Spent, snake_case=True)
 
 
 def _grouped(
@@ -135,17 +137,13 @@ def _grouped(
     return {row[0]: _total(row[1:]) for row in db.execute(query, values)}
 
 
-def _total(row: Sequence[Any]) -> Total:
+def _total(row: Sequence[float]) -> Total:
     responses, unpriced, estimated, cost, *tokens = row
     return Total(
-        responses=responses,
-        unpriced_responses=unpriced,
+        responses=int(responses),
+        unpriced_responses=int(unpriced),
         estimated_responses=int(estimated),
-        tokens=_tokens(tokens),
+        tokens=Tokens(**dict(zip(_TOKENS, map(int, tokens), strict=True))),
         cost_usd=round(cost, 9) if responses and not unpriced else None,
         priced_cost_usd=round(cost, 9),
     )
-
-
-def _tokens(counts: Iterable[float]) -> Tokens:
-    return Tokens(**dict(zip(_TOKENS, map(int, counts), strict=True)))

@@ -77,6 +77,7 @@ class ThreadSettings:
     permission_profile: str | None = None  # the name by which the sandbox was chosen, if any
     effort: str | None = None
     summary: ReasoningSummary | None = None
+    service_tier: str | None = None  # None leaves it to the settings files
     mode: Mode = "default"
     mode_instructions: str | None = None
     base_instructions: str | None = None

@@ -33,6 +33,7 @@ class SettingsPatch:
     model_provider: str | None = None
     effort: str | None = None
     summary: ReasoningSummary | None = None
+    service_tier: str | None = None
     mode: ModeChange | None = None
     base_instructions: str | None = None
     developer_instructions: str | None = None

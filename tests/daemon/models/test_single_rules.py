@@ -195,3 +195,20 @@ def test_an_overflow_blames_the_task_only_if_it_is_long(client, thread, model, t
     model.script(overflow)
     message = outcome(client, thread, task)["error"]["message"]
     assert "Too long. Compacting cannot help" in message and ("task" in message) == blamed
+
+
+def test_a_clients_service_tier_is_sent_from_then_on(client, thread, model, restart):
+    client.run_turn(thread)
+    client.run_turn(thread, serviceTier="flex")
+    client = restart()
+    assert client.call("thread/resume", threadId=thread)["serviceTier"] == "flex"
+    client.run_turn(thread)
+    assert [request.get("service_tier") for request in model.requests] == [None, "flex", "flex"]
+
+
+def test_the_list_of_models_has_the_efforts_that_each_takes_and_claims_none(launch):
+    config = {"model": "claude-opus-4-6", "model_providers.mock.wire_api": "anthropic"}
+    (listed,) = launch(config=config).connect().call("model/list")["data"]
+    efforts = [each["reasoningEffort"] for each in listed["supportedReasoningEfforts"]]
+    assert efforts == ["default", "low", "medium", "high", "max"]
+    assert listed["defaultReasoningEffort"] == "default"

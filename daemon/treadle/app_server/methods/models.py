@@ -4,11 +4,17 @@ import trio
 
 from treadle.app.named_models import named_models
 from treadle.app_server.methods.registry import Call, NoParams, method
+from treadle.models.quirks import DEFAULT_EFFORT
 
 _EFFORTS = {
+    DEFAULT_EFFORT: "Whatever the model does when it is not told",
+    "none": "No reasoning",
+    "minimal": "Next to no reasoning",
     "low": "Quick answers",
     "medium": "A balance of speed and depth",
     "high": "Thinks longer, for hard problems",
+    "xhigh": "Thinks longer still",
+    "max": "Thinks for as long as it can",
 }
 
 
@@ -16,7 +22,6 @@ _EFFORTS = {
 async def list_models(call: Call, params: NoParams) -> object:
     settings = call.daemon.configuration.settings
     default = settings.model_provider
-    efforts = [{"reasoningEffort": name, "description": text} for name, text in _EFFORTS.items()]
     models = await trio.to_thread.run_sync(named_models, call.daemon.configuration)
     # One that the default provider has is chosen by its name alone, whoever else has it.
     models |= dict.fromkeys(await call.daemon.providers.list_models(settings), default)
@@ -30,8 +35,11 @@ async def list_models(call: Call, params: NoParams) -> object:
             "hidden": False,
             "inputModalities": ["text", "image"],
             "isDefault": name == settings.model,
-            "defaultReasoningEffort": settings.model_reasoning_effort or "medium",
-            "supportedReasoningEfforts": efforts,
+            "defaultReasoningEffort": settings.model_reasoning_effort or DEFAULT_EFFORT,
+            "supportedReasoningEfforts": [
+                {"reasoningEffort": effort, "description": _EFFORTS[effort]}
+                for effort in call.daemon.providers.efforts(provider or "", name, settings)
+            ],
         }
         for name, provider in models.items()
     ]

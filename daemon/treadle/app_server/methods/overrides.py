@@ -54,6 +54,7 @@ class Overrides:
     model_provider: str | None = None
     effort: str | None = None
     summary: ReasoningSummary | None = None
+    service_tier: str | None = None
     collaboration_mode: CollaborationMode | None = None
     base_instructions: str | None = None
     developer_instructions: str | None = None
@@ -83,6 +84,7 @@ def patch_of(call: Call) -> SettingsPatch:
         model_provider=given.model_provider,
         effort=given.effort,
         summary=given.summary,
+        service_tier=given.service_tier,
         mode=ModeChange(mode=mode.mode, **attrs.asdict(mode.settings)) if mode else None,
         base_instructions=given.base_instructions,
         developer_instructions=given.developer_instructions,
