@@ -71,7 +71,7 @@ def _cells(thread: Object) -> dict[str, Piece]:
         "STATUS": format_items.status_of(thread["status"]),
         "NAME": Styled(thread["name"] or "-", "bold"),
         "OUTCOME": format_outcome.state_of(thread["standing"]),
-        "CHANGES": format_outcome.changes_of(thread.get("changes")),
+        "CHANGES": format_outcome.changes_of(thread["changes"]),
         "TOKENS": format_outcome.rounded(spent["tokens"]["totalTokens"]),
         "COST": cost_of(spent) if spent["responses"] else "-",
         "UPDATED": _age(thread),

@@ -22,6 +22,7 @@ _CANNOT_GO_WITH = {
     ),
     "goal": ("image", "output_schema", "queue"),
     "queue": ("output_schema", *_LIMITS),
+    "worktree": ("thread", "last"),
     "detach": ("output_schema",),  # the command itself checks the answer
 }
 

@@ -1,7 +1,7 @@
 """What the `notify` program is told. Each notice is one JSON object, in Codex's spelling.
 
-`agent-turn-complete` has exactly Codex's members. Our own kinds all have a `title` and a `message`,
-so that a program can show one without knowing its kind.
+`agent-turn-complete` has Codex's members, and one more for a goal's turn. Our own kinds all have a
+`title` and a `message`, so that a program can show one without knowing its kind.
 """
 
 import json
@@ -10,6 +10,7 @@ from typing import TypeAlias
 from treadle_core.threads.thread import Thread
 from treadle_core.values import questions
 from treadle_core.values.events import Asked
+from treadle_core.values.goal import Goal
 from treadle_core.values.ids import TurnId
 from treadle_core.values.items import CommandExecution, FileChange, Turn, TurnError, UserMessage
 
@@ -17,9 +18,16 @@ Notice: TypeAlias = dict[str, str | list[str] | None]
 
 MAX_BYTES = 120_000  # Linux starts no program with an argument of more than 128 KiB
 LABEL_CHARACTERS = 40
+_GOAL_ENDINGS = {
+    "complete": "has reached its goal",
+    "budgetLimited": "met a limit",
+    "usageLimited": "met its provider's limit",
+    "blocked": "is blocked",
+    "paused": "has paused its goal",
+}
 
 
-def turn_complete(thread: Thread, turn: Turn, client: str | None) -> Notice:
+def turn_complete(thread: Thread, turn: Turn, client: str | None, goal: Goal | None) -> Notice:
     return {
         "type": "agent-turn-complete",
         "thread-id": thread.id,
@@ -28,6 +36,7 @@ def turn_complete(thread: Thread, turn: Turn, client: str | None) -> Notice:
         **({"client": client} if client else {}),
         "input-messages": [item.text for item in turn.items if isinstance(item, UserMessage)],
         "last-assistant-message": turn.answer.text if turn.answer else None,
+        **({"goal-status": goal.status} if goal else {}),
     }
 
 
@@ -47,6 +56,13 @@ def failure(thread: Thread, turn_id: TurnId, error: TurnError) -> Notice:
     what = "was stopped in a loop" if is_loop else "failed"
     notice = _own("agent-turn-failed", thread, turn_id, what, error.message)
     return notice | {"reason": "loop" if is_loop else "error"}
+
+
+def goal_ended(thread: Thread, goal: Goal, turn: Turn | None) -> Notice:
+    message = goal.reason or (turn.answer.text if turn and turn.answer else goal.objective)
+    what = _GOAL_ENDINGS[goal.status]
+    notice = _own("goal-ended", thread, turn.id if turn else None, what, message)
+    return notice | {"goal-status": goal.status, "objective": goal.objective}
 
 
 def question(thread: Thread, asked: Asked) -> Notice:

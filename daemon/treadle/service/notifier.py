@@ -15,8 +15,9 @@ from treadle_config.errors import SettingsError
 from treadle_config.folders import expand_home
 from treadle_config.settings import Settings
 from treadle_core.threads.thread import Thread
-from treadle_core.values.events import Asked, Event
-from treadle_core.values.ids import TurnId
+from treadle_core.values.events import Asked, Event, GoalUpdated
+from treadle_core.values.goal import Goal
+from treadle_core.values.ids import ThreadId
 from treadle_core.values.records import TurnEnded, TurnStarted
 
 # A question that is answered within this time was answered by a program.
@@ -38,6 +39,12 @@ async def notifying(setup: Setup, resources: SharedResources, hub: Hub) -> Async
         timers.cancel_scope.cancel()
 
 
+@attrs.define(kw_only=True)
+class _RunningTurn:
+    is_regular: bool  # rather than a review or a compaction
+    goal: Goal | None = None  # that it works on, or has ended
+
+
 @attrs.define(eq=False)
 class _Notifier:
     _setup: Setup
@@ -45,7 +52,7 @@ class _Notifier:
     _hub: Hub
     _runner: Runner
     _timers: trio.Nursery
-    _reviews_and_compactions: set[TurnId] = attrs.field(factory=set, init=False)
+    _running: dict[ThreadId, _RunningTurn] = attrs.field(factory=dict, init=False)
 
     def observe(self, thread: Thread, event: Event) -> None:
         match event:
@@ -53,18 +60,33 @@ class _Notifier:
                 self._timers.start_soon(self._tell_if_unanswered, thread, event)
             case _ if thread.parent:
                 pass  # how a sub-agent fares is its parent's business
-            case TurnStarted() if event.kind != "regular":
-                self._reviews_and_compactions.add(event.turn_id)
-            case TurnEnded():
+            case TurnStarted():
+                self._running[thread.id] = _RunningTurn(is_regular=event.kind == "regular")
+            case GoalUpdated(goal=Goal() as goal):
+                self._note_goal(thread, event, goal)
+            case TurnEnded() if running := self._running.pop(thread.id, None):
                 if self._settings(thread).notify:
-                    self._tell_of_ending(thread, event)
-                self._reviews_and_compactions.discard(event.turn_id)
+                    self._tell_of_ending(thread, event, running)
 
-    def _tell_of_ending(self, thread: Thread, ending: TurnEnded) -> None:
-        if ending.status == "completed":
-            turn = thread.pump.live.turn(ending.turn_id)
-            if turn.id not in self._reviews_and_compactions and notices.is_models_turn(turn):
-                self._send(thread, notices.turn_complete(thread, turn, self._client_of(thread)))
+    def _note_goal(self, thread: Thread, event: GoalUpdated, goal: Goal) -> None:
+        """A goal's end is told at its turn's end, when the files and the last answer are there."""
+        is_clients_wish = not (event.turn_id or goal.reason)
+        has_ended = event.status_changed and goal.status != "active" and not is_clients_wish
+        if running := self._running.get(thread.id):
+            if has_ended or goal.status == "active":
+                running.goal = goal
+            elif event.status_changed:
+                running.goal = None
+        elif has_ended:
+            self._send(thread, notices.goal_ended(thread, goal, None))
+
+    def _tell_of_ending(self, thread: Thread, ending: TurnEnded, running: _RunningTurn) -> None:
+        turn = thread.pump.live.turn(ending.turn_id)
+        goal = running.goal or thread.state.agenda.active_goal
+        if ending.status == "completed" and running.is_regular and notices.is_models_turn(turn):
+            self._send(thread, notices.turn_complete(thread, turn, self._client_of(thread), goal))
+        if goal and goal.status != "active":  # whose reason is the turn's error, if there is one
+            self._send(thread, notices.goal_ended(thread, goal, turn))
         elif ending.error and (ending.status == "failed" or self._is_abandoned(ending)):
             self._send(thread, notices.failure(thread, ending.turn_id, ending.error))
 

@@ -8,7 +8,7 @@ import structlog
 import trio
 
 from harness.client import COMMAND_APPROVAL
-from harness.model import HttpError, ask, escalated, say, shell
+from harness.model import HttpError, ask, call, escalated, say, shell
 from treadle.notify import notices, runner
 from treadle.processes.spawning import Spawner
 
@@ -76,6 +76,23 @@ def test_a_failure_and_a_limit_are_each_told_by_their_kind(serve, model, inbox):
     assert "scripted failure" in failure["message"]
     assert (limit["type"], limit["limit"]) == ("limit-reached", "limits.turn_steps")
     assert failure["thread-id"] == limit["thread-id"] == thread
+
+
+def test_a_goals_end_is_told_once_and_only_if_no_client_chose_it(serve, model, inbox):
+    _, client = serve(notify=inbox.program)
+    paused, failing, reached = (client.start_thread() for _ in range(3))
+    client.call("thread/goal/set", threadId=paused, objective="rest", status="paused")
+    model.script(HttpError(400), call("update_goal", "end", status="complete"), say("All green"))
+
+    client.call("thread/goal/set", threadId=failing, objective="fail")
+    failure = inbox.next()
+    client.call("thread/goal/set", threadId=reached, objective="pass")
+    turn, goal = sorted((inbox.next(), inbox.next()), key=lambda notice: notice["type"])
+
+    assert (failure["type"], failure["goal-status"]) == ("goal-ended", "blocked")
+    assert "scripted failure" in failure["message"]
+    assert (turn["type"], turn["goal-status"]) == ("agent-turn-complete", "complete")
+    assert (goal["title"], goal["message"]) == ("pass has reached its goal", "All green")
 
 
 def test_only_a_question_that_stays_open_is_told(serve, model, inbox):

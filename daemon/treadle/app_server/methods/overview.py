@@ -11,6 +11,7 @@ from treadle.app_server import snapshots
 from treadle.app_server.methods.operator_reports import Report
 from treadle.app_server.methods.outcome import outcome_of
 from treadle.app_server.methods.registry import Call, method, page_size
+from treadle.changes import summaries, worktrees
 from treadle.sandbox.paths import is_within
 from treadle.store import ledger, listing, schema
 from treadle.store.catalog import ThreadRow
@@ -52,8 +53,11 @@ async def list_threads(call: Call, params: ListParams) -> Report:
         ], None if is_last else page.next_cursor
 
     rows, cursor = await daemon.database.read(read)
+    ids = [row.info.id for row, _ in rows]
+    changes = await trio.to_thread.run_sync(summaries.of_threads, daemon.folders, ids)
     threads = [
         {"standing": await outcome_of(daemon, row), "spent": spent}
+        | {"changes": changes.get(row.info.id)}
         | snapshots.thread_object(daemon, row)
         for row, spent in rows
     ]
@@ -70,4 +74,6 @@ async def _directories(daemon: Daemon, top: str) -> list[str]:
 def _within(folders: Folders, directories: Sequence[str], top: str) -> list[str]:
     """A worktree also counts as being where it was started from."""
     top = os.path.realpath(top)
-    return [each for each in directories if is_within(os.path.realpath(each), top)]
+    ours = [each.path for each in worktrees.every(folders) if is_within(each.origin, top)]
+    real = {directory: os.path.realpath(directory) for directory in directories}
+    return [each for each in real if any(is_within(real[each], place) for place in (top, *ours))]
