@@ -1,161 +1,17 @@
 """The shipped units, installed by deploy/install under a real `systemd --user`. Needs root."""
 
-import contextlib
 import json
-import os
 import re
-import shutil
 import signal
-import subprocess
-import tempfile
-import time
-from pathlib import Path
 
 import psutil
 import pytest
-from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import unix_connect
 
-from harness.client import COMMAND_APPROVAL, Client, spoken, text
+from harness.client import COMMAND_APPROVAL, spoken, text
 from harness.model import escalated, say, shell
+from system.user_session import SETTINGS, eventually
 
 pytestmark = pytest.mark.timeout(300)
-
-CHECKOUT = Path(__file__).parents[2]
-UID = 54321  # an ordinary user's, since journald keeps no file for nobody or for system users
-PATIENCE_SECONDS = 30
-SETTINGS = """
-model = "mock-model"
-model_provider = "mock"
-approval_policy = "never"
-sandbox_mode = "workspace-write"
-{more}
-[model_providers.mock]
-base_url = "http://127.0.0.1:{port}/v1"
-"""
-
-
-def eventually(probe):
-    """systemd and the journal announce nothing to us, so they are polled."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := probe()):
-        assert time.monotonic() < deadline, "the condition was never met"
-        time.sleep(0.05)
-    return found
-
-
-class Session:
-    """The login session of a made-up user, seen from outside."""
-
-    def __init__(self, folder, manager, schema):
-        self.checkout = folder / "checkout"
-        self.home = folder / "home"
-        self.runtime = folder / "run"
-        self.manager = manager
-        self.links = contextlib.ExitStack()
-        self._schema = schema
-
-    def start(self, *command):
-        for_pip = re.compile("PIP_|SSL_|.*_proxy$", re.IGNORECASE)
-        environ = {name: value for name, value in os.environ.items() if for_pip.match(name)}
-        environ |= {"PATH": "/usr/bin:/bin", "HOME": self.home, "XDG_RUNTIME_DIR": self.runtime}
-        enter = ["nsenter", f"--target={self.manager.pid}", "--mount", "--pid", "--cgroup"]
-        enter += [f"--setuid={UID}", f"--setgid={UID}"]
-        pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen([*enter, *command], env=environ, text=True, **pipes)
-
-    def run(self, *command):
-        process = self.start(*command)
-        output, complaints = process.communicate()
-        assert process.returncode == 0, output + complaints
-        return output.strip()
-
-    def systemctl(self, *arguments):
-        return self.run("systemctl", "--user", *arguments)
-
-    def show(self, name):
-        return self.systemctl("show", "treadle.service", "--value", f"--property={name}")
-
-    def journal(self, *matches):
-        lines = self.run("journalctl", "--quiet", "--output=json", "--all", *matches)
-        return [json.loads(line) for line in lines.splitlines()]
-
-    def write(self, name, content):
-        self.run(
-            "sh", "-c", 'mkdir -p "${1%/*}" && printf %s "$2" >"$1"', "-", self.home / name, content
-        )
-
-    def configure(self, model, more=""):
-        self.write(".config/treadle/config.toml", SETTINGS.format(port=model.port, more=more))
-
-    def drop_in(self, line):
-        self.write(".config/systemd/user/treadle.service.d/test.conf", f"[Service]\n{line}\n")
-        self.systemctl("daemon-reload")
-
-    def connect(self):
-        path = str(self.runtime / "treadle/treadle.sock")
-        os.seteuid(UID)  # the daemon may ask the kernel who is calling
-        try:
-            opening = unix_connect(
-                path, "ws://localhost/", open_timeout=PATIENCE_SECONDS, proxy=None
-            )
-            link = self.links.enter_context(opening)
-        finally:
-            os.seteuid(0)
-
-        def incoming():
-            with contextlib.suppress(ConnectionClosed):
-                yield from link
-
-        client = Client(incoming(), link.send, link.close, self._schema)
-        client.initialize()
-        return client
-
-    def running(self, *command):
-        """The processes of this session that have exactly that command line."""
-        found = []
-        for process in self.manager.parent().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                found += [process] if process.cmdline() == list(command) else []
-        return found
-
-
-@pytest.fixture(scope="module")
-def installed(schema):
-    # A copy, which that user can read, and outside /tmp, which a sandbox leaves writable.
-    with tempfile.TemporaryDirectory(prefix="treadle-", dir="/var/tmp") as name:
-        folder = Path(name)
-        shutil.copytree(
-            CHECKOUT, folder / "checkout", ignore=shutil.ignore_patterns(".*", "__pycache__")
-        )
-        for private in ("home", "run"):
-            (folder / private).mkdir(mode=0o700)
-        subprocess.run(["chown", "-R", f"{UID}:{UID}", folder], check=True)
-        script = folder / "checkout/tests/system/user-session"
-        with subprocess.Popen(
-            [script, folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        ) as rig:
-            assert rig.stdout.readline() == b"ready\n"
-            inside = psutil.Process(rig.pid).children(recursive=True)
-            session = Session(folder, next(p for p in inside if p.name() == "systemd"), schema)
-            session.run(session.checkout / "deploy/install")
-            yield session
-
-
-@pytest.fixture
-def session(installed, model):
-    """The service is stopped and has no history. Its socket listens."""
-    installed.systemctl("stop", "treadle.service")
-    shutil.rmtree(installed.home / ".local/share/treadle", ignore_errors=True)
-    installed.configure(model)
-    installed.drop_in("")
-    installed.run(
-        "sh", "-c", "systemctl --user reset-failed; systemctl --user start treadle.socket"
-    )
-    installed.write("work/README", "")
-    with installed.links:
-        yield installed
-    print(installed.run("journalctl", "--lines=60", "--output=cat"))  # shown if the test failed
 
 
 def start_thread(session, client, **params):
@@ -290,14 +146,16 @@ def test_a_reload_applies_good_settings_and_keeps_them_when_the_file_goes_bad(se
 
     def reload(settings):
         session.configure(model, settings)
-        session.systemctl("reload", "treadle.service")
+        reloading = session.start("systemctl", "--user", "reload", "treadle.service")
+        reloading.communicate()
+        return reloading.returncode
 
     def effort():
         return client.call("thread/start")["reasoningEffort"]
 
-    reload('model_reasoning_effort = "high"')
-    eventually(lambda: effort() == "high")
-    reload("model_reasoning_effort = 3")
+    assert reload('model_reasoning_effort = "high"') == 0
+    assert effort() == "high"
+    assert reload("model_reasoning_effort = 3") != 0
     eventually(lambda: "config.toml:6: `model_reasoning_effort`" in json.dumps(session.journal()))
     assert effort() == "high"
 
@@ -367,11 +225,13 @@ def test_an_upgrade_and_an_uninstall_keep_the_history(session):
 
     assert session.show("MainPID") not in (before, "0")
     assert len(session.connect().turns(thread)) == 1
+    session.treadle("schedule", "add", "left", "--calendar", "yearly", "go")
 
     for _ in range(2):
         session.run(session.checkout / "deploy/install", "--uninstall")
 
     assert session.show("LoadState") == "not-found"
+    assert [*session.home.glob(".config/systemd/user/**/treadle-schedule-*")] == []
     assert not (session.runtime / "treadle/treadle.sock").exists()
     assert [*session.home.glob(".local/[bl]i[nb]/*")] == []
     assert [*session.home.glob(".local/share/treadle/*")]

@@ -22,7 +22,9 @@ def outcomes(treadle, *options):
 
 
 def test_a_detached_run_survives_a_kill_and_wait_stays_for_the_next_daemon(treadle, serve, model):
-    server, _ = serve(continue_after_restart=True, approval_policy="on-request", sandbox_mode="read-only")
+    server, _ = serve(
+        continue_after_restart=True, approval_policy="on-request", sandbox_mode="read-only"
+    )
     model.script(escalated("true"))
     thread = treadle("run", "--detach", "carry on").stdout.removesuffix("\n")
     waiting = treadle.start("wait", thread)
