@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import attrs
 
 from treadle.app.daemon import Daemon
+from treadle.changes import upkeep
 from treadle.prompt.git_info import read_git_info
 from treadle.resources import safeguards
 from treadle.resources.safeguards import Safeguards
@@ -218,10 +219,12 @@ async def delete(daemon: Daemon, thread_id: ThreadId) -> list[ThreadId]:
     database, was_loaded = daemon.database, daemon.manager.peek(thread_id) is not None
     await daemon.manager.close(thread_id)
     try:
-        return await database.write(
+        deleted = await database.write(
             thread_id, lambda db: editing.delete(db, thread_id, database.owners)
         )
     except NotStored:
         if was_loaded:
             return [thread_id]
         raise
+    await upkeep.forget(daemon.folders, deleted)
+    return deleted

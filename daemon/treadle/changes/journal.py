@@ -25,11 +25,13 @@ from treadle.sandbox.paths import is_within
 from treadle_config.folders import Folders
 
 MAX_ENTRIES = 100  # whose versions are kept
+KEPT_DAYS = 30  # after a thread's last change
 CACHE_SECONDS = 14 * 86400
 MAX_NAMED = 10
 
 NO_REPOSITORY = "it worked outside a Git repository"
 _CRASHED = "treadle stopped while a tool ran, so changes made soon after may count as the tool's"
+_EXPIRED = f"earlier changes have been pruned, after {KEPT_DAYS} days without a new one"
 _SHARED = "another thread worked in the same checkout meanwhile, so some changes may be its"
 
 
@@ -215,6 +217,17 @@ class Journal:
             notes.append(f"these include others' edits, which the thread built on: {named(mixed)}")
         return Diff(self.objects, root, inside, notes)
 
+    def expire(self) -> None:
+        """Give up every version, unless a turn is at work. This takes its own locks."""
+        with self.held(), self.recording() as is_at_rest:
+            if is_at_rest and any(entry.changes for entry in self.read().entries):
+                gone = (
+                    attrs.evolve(entry, changes=(), notes=(_EXPIRED,), pruned=True)
+                    for entry in self.read().entries
+                )
+                self.write(History(entries=tuple(gone)))
+                self.drop_unused()
+
     def remove(self) -> None:
         self._span_file.unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -251,11 +264,6 @@ class Journal:
             if age and (room < 0 or age >= MAX_ENTRIES):
                 entries[number] = attrs.evolve(entries[number], changes=(), pruned=True)
         return attrs.evolve(history, entries=tuple(entries))
-
-
-def stored_ids(folders: Folders) -> list[str]:
-    """Of the threads that have a journal."""
-    return [path.name for path in folders.snapshots.glob("threads/*")]
 
 
 def recover_all(folders: Folders) -> None:

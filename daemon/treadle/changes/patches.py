@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -13,10 +14,13 @@ from treadle.changes.versions import LINK, Change, Objects, Version
 
 MAX_MERGED_BYTES = 64 * 2**20  # as stored
 
+Kind: TypeAlias = Literal["added", "deleted", "changed"]
+
 
 @attrs.frozen
 class FileCount:
     name: str
+    kind: Kind
     added: int
     removed: int
     binary: bool
@@ -51,12 +55,13 @@ class Diff:
 
     def counts(self) -> list[FileCount]:
         lines = os.fsdecode(self._compare("--numstat", "-z")).split("\0")[:-1]
-        return [
-            FileCount(name, 0, 0, True)
-            if added == "-"
-            else FileCount(name, int(added), int(removed), False)
-            for added, removed, name in (line.split("\t", 2) for line in lines)
-        ]
+        changes, counts = {self.name_of(change.path): change for change in self.changes}, []
+        for added, removed, name in (line.split("\t", 2) for line in lines):
+            change, is_binary = changes[name], added == "-"
+            numbers = (0, 0) if is_binary else (int(added), int(removed))
+            kind: Kind = "added" if not change.old else "changed" if change.new else "deleted"
+            counts.append(FileCount(name, kind, *numbers, is_binary))
+        return counts
 
     def _compare(self, *options: str) -> bytes:
         if not self.changes:

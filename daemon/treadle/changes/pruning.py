@@ -1,7 +1,9 @@
-"""Frees what deleted threads leave behind, but never work that has not been applied."""
+"""Frees old snapshots, and those of deleted threads. Only `treadle discard` removes a worktree."""
 
 import contextlib
+import time
 from collections.abc import Collection
+from pathlib import Path
 
 from treadle.changes import journal, worktrees
 from treadle.changes.errors import ChangeError
@@ -9,25 +11,35 @@ from treadle.changes.journal import Journal
 from treadle.changes.worktrees import Worktree
 from treadle_config.folders import Folders
 
+SWEEP_SECONDS = 86400
+
+
+def expire_old(folders: Folders) -> None:
+    """At most once a day, however often it is called."""
+    if _age(mark := folders.snapshots / "swept") < SWEEP_SECONDS:
+        return
+    mark.touch()
+    for path in folders.snapshots.glob("threads/*/history.json"):
+        if _age(path) > journal.KEPT_DAYS * 86400:
+            with contextlib.suppress(ChangeError, OSError):  # whoever asks for that diff is told
+                Journal(folders, path.parent.name).expire()
+
 
 def forget(folders: Folders, thread_ids: Collection[str]) -> list[Worktree]:
-    """Returns the worktrees of these threads that had to be kept."""
+    """Returns the worktrees of these threads that are still there."""
     for thread_id in thread_ids:
         Journal(folders, thread_id).remove()
-    if not journal.stored_ids(folders):
+    if not any(folders.snapshots.glob("threads/*")):
         journal.prune_caches(folders, max_bytes=-1)
-    theirs = (each for each in worktrees.every(folders) if each.record.thread_id in thread_ids)
-    return [each for each in theirs if not _remove_if_spent(each)]
+    theirs = [each for each in worktrees.every(folders) if each.record.thread_id in thread_ids]
+    for worktree in theirs:
+        if worktree.record.removed:
+            worktree.forget()
+    return [each for each in theirs if not each.record.removed]
 
 
-def _remove_if_spent(worktree: Worktree) -> bool:
-    with contextlib.suppress(ChangeError, OSError), worktree.at_rest() as is_at_rest:
-        if not is_at_rest or worktree.processes():
-            return False
-        if worktree.exists() and worktree.work(unapplied=True).changes:
-            return False
-        if not worktree.record.removed:
-            worktree.remove(with_branch=not worktree.own_commit())
-        worktree.forget()
-        return True
-    return False
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.stat().st_mtime
+    except FileNotFoundError:
+        return float("inf")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import attrs
 
-from treadle.changes import journal, records, worktrees
+from treadle.changes import journal, pruning, records, worktrees
 from treadle.changes.errors import ChangeError
 from treadle.changes.journal import Journal, Span
 from treadle.changes.scope import Scope
@@ -81,6 +81,7 @@ class Recording:
         if not self._roots:
             journal.recover_all(self._folders)
             records.make_folder(self._journal.folder)
+            pruning.expire_old(self._folders)
             self._locks.enter_context(self._journal.recording(wait=True))
             with self._journal.held():
                 self._journal.end_abandoned_span()

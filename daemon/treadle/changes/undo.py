@@ -31,11 +31,12 @@ def diff_of(journal: Journal, turn_id: str | None = None) -> Diff:
     return _of_turn(journal, history, turn_id) if turn_id else journal.total_of(history)
 
 
-def plan(journal: Journal, turn_ids: Sequence[str], number: int) -> Undo:
+def plan(journal: Journal, turn_ids: Sequence[str], number: int, limits: Sequence[str]) -> Undo:
     """For the turn of that number. If it has been undone, the plan is to undo that."""
     history = _at_rest(journal)
     turn_id = turn_ids[number - 1]
     diff = _of_turn(journal, history, turn_id)
+    diff = attrs.evolve(diff, notes=tuple(dict.fromkeys((*diff.notes, *limits))))
     if not diff.changes:
         changed = {entry.turn_id for entry in history.entries if entry.changes}
         others = [n for n, each in enumerate(turn_ids, 1) if each in changed - {turn_id}]
@@ -96,7 +97,7 @@ def _at_rest(journal: Journal) -> History:
 def _of_turn(journal: Journal, history: History, turn_id: str) -> Diff:
     entries = [e for e in history.entries if e.turn_id == turn_id and not e.undone_after]
     if any(entry.pruned for entry in entries):
-        raise ChangeError("that turn's snapshots have been pruned; the whole thread's diff is kept")
+        raise ChangeError("that turn's snapshots have been pruned, as too old or past the cap")
     own = History()
     for entry in entries:
         own = journal.with_entry(own, entry)

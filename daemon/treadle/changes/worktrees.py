@@ -6,12 +6,9 @@ found with a copy of its first index, and so owes nothing to snapshots or to the
 
 import contextlib
 import os
-import re
-import secrets
 import shutil
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import attrs
@@ -21,11 +18,8 @@ from treadle.changes.errors import ChangeError
 from treadle.changes.patches import Diff, carried_over
 from treadle.changes.scope import Scope
 from treadle.changes.versions import Change, Objects, Version, version_at
-from treadle.sandbox.git import git_folders, repository_of
 from treadle.sandbox.paths import is_within
 from treadle_config.folders import Folders
-
-_LOCK_REASON = "a treadle thread works here; `treadle discard` removes it"
 
 
 @attrs.frozen(kw_only=True)
@@ -38,6 +32,7 @@ class Record:
     created_at: float
     thread_id: str | None = None
     thread_name: str | None = None
+    copied: dict[str, Version | None] = attrs.field(factory=dict)  # from the checkout, by name
     applied: dict[str, Version | None] = attrs.field(factory=dict)  # as they were then, by name
     removed: bool = False  # the record stays, to say which checkout the thread belonged to
 
@@ -63,7 +58,7 @@ class Worktree:
 
     @property
     def objects(self) -> Objects:
-        return Objects(_own_folder(self._folders, self.name))
+        return Objects(own_folder(self._folders, self.name))
 
     def exists(self) -> bool:
         return not self.record.removed and os.path.isdir(self.path)
@@ -106,14 +101,24 @@ class Worktree:
 
     def work(self, *, unapplied: bool = False) -> Diff:
         """All of it, or what has changed since it was last applied."""
+        applied = self.record.applied if unapplied else {}
+        return Diff(self.objects, self.path, self._changes(applied, self.objects.keep))
+
+    def unapplied(self) -> list[Change]:
+        """This keeps no copy of any file."""
+        return self._changes(self.record.applied, version_at)
+
+    def _changes(
+        self, applied: Mapping[str, Version | None], read: Callable[[str], Version | None]
+    ) -> list[Change]:
         if not self.exists():
             raise ChangeError(f"the worktree {self.path} is gone")
-        path, objects, applied = self.path, self.objects, self.record.applied if unapplied else {}
+        path, objects, applied = self.path, self.objects, {**self.record.copied, **applied}
         first = git.in_checkout(path).without_filters()
         first = first.using(GIT_INDEX_FILE=objects.folder / "first-index")
         entries = (entry.partition("\t") for entry in first.names("ls-files", "--stage"))
         known = {name for header, _, name in entries if not header.startswith(_SUBMODULE)}
-        differing = known.intersection(first.names("diff-files", "--name-only", _NO_SUBMODULES))
+        differing = known.intersection(first.names("diff-files", "--name-only", NO_SUBMODULES))
         names = sorted(differing | git.files_in(path, known) - known | applied.keys())
         if scope := records.load(objects.folder / "scope.json", Scope):
             is_hidden = scope.hiding(self._folders)
@@ -121,12 +126,12 @@ class Worktree:
         with tempfile.TemporaryDirectory(dir=os.path.realpath(objects.folder)) as scratch:
             words = "checkout-index", f"--prefix={scratch}/", "-z", "--stdin"
             first.run(*words, input=git.joined(known.intersection(names)))
-            olds = [applied[n] if n in applied else objects.keep(f"{scratch}/{n}") for n in names]
+            olds = [applied[n] if n in applied else read(f"{scratch}/{n}") for n in names]
         changes = (
-            Change(f"{path}/{name}", old, objects.keep(f"{path}/{name}"))
+            Change(f"{path}/{name}", old, read(f"{path}/{name}"))
             for name, old in zip(names, olds, strict=True)
         )
-        return Diff(objects, path, [change for change in changes if change.old != change.new])
+        return [change for change in changes if change.old != change.new]
 
     def apply(self) -> Diff:
         """Returns what it did to the checkout. Hold `at_rest`."""
@@ -174,7 +179,7 @@ class Worktree:
             self._repository.attempt("worktree", "remove", "--force", "--force", self.path)
             if with_branch:  # Git refuses if the user has checked it out
                 self._repository.attempt("branch", "-D", self.record.branch)
-            branch_is_gone = not _has_branch(self._repository, self.record.branch)
+            branch_is_gone = not has_branch(self._repository, self.record.branch)
         self.amended(attrs.evolve(self.record, applied={}, removed=True))
         shutil.rmtree(self.objects.folder / "objects", ignore_errors=True)
         (self.objects.folder / "first-index").unlink(missing_ok=True)
@@ -190,64 +195,7 @@ class Worktree:
 
 
 _SUBMODULE = "160000"
-_NO_SUBMODULES = "--ignore-submodules=all"  # in which Git would run itself, with other filters
-
-
-def create(folders: Folders, cwd: str, thread_name: str | None) -> tuple[Worktree, list[str]]:
-    """From the commit that is checked out at `cwd`. Also returns what its user should know."""
-    cwd = os.path.realpath(cwd)
-    if not (top := repository_of(cwd)):
-        raise ChangeError(f"--worktree needs a Git repository, and {cwd} is not in one")
-    users = git.in_checkout(top)
-    if not (commit := users.attempt("rev-parse", "--verify", "-q", "HEAD").stdout.decode().strip()):
-        raise ChangeError(f"--worktree needs a commit to start from, and {top} has none yet")
-    mark, slug = secrets.token_hex(3), _slug(thread_name or "")
-    branch = f"treadle/{slug or mark}"
-    if _has_branch(users, branch):
-        branch += f"-{mark}"
-    if _has_branch(users, "treadle"):  # which rules out every name below it
-        branch = f"treadle-{slug or 'work'}-{mark}"
-    record = Record(
-        checkout=top,
-        subfolder=cwd.removeprefix(top).lstrip("/"),
-        git_folder=git_folders(top)[-1],
-        branch=branch,
-        commit=commit,
-        created_at=time.time(),
-        thread_name=thread_name,
-    )
-    name = f"{slug or _slug(os.path.basename(top)) or 'work'}-{mark}"
-    records.make_folder(folders.worktrees)
-    git.make_own_store(_own_folder(folders, name))
-    # Recorded first, so that `treadle worktrees` finds whatever a crash leaves of it.
-    worktree = Worktree(folders, name, record).amended(record)
-    try:
-        return worktree, _check_out(worktree, users)
-    except BaseException:
-        worktree.remove()
-        worktree.forget()
-        raise
-
-
-def _check_out(worktree: Worktree, users: git.Git) -> list[str]:
-    path, record = worktree.path, worktree.record
-    users.run("worktree", "add", "--no-checkout", "-b", record.branch, path, record.commit)
-    users.run("worktree", "lock", "--reason", _LOCK_REASON, path)
-    # Asked for only now, since settings can depend on the worktree and on its branch.
-    inside = git.in_checkout(path).without_filters()
-    inside.run("read-tree", "-u", "--reset", "HEAD")
-    # With its time, by which Git tells a file that was changed in the same instant.
-    shutil.copy2(Path(git_folders(path)[1], "index"), worktree.objects.folder / "first-index")
-    os.makedirs(worktree.cwd, exist_ok=True)
-    notes = []
-    status = "--no-optional-locks", "status", "--porcelain", _NO_SUBMODULES
-    if users.without_filters().attempt(*status).stdout:
-        notes.append("it starts from your last commit, without your uncommitted changes")
-    if inside.filters() and inside.names("ls-files", ":(attr:!filter)") != inside.names("ls-files"):
-        notes.append("no filter, such as Git LFS, was run, so those files are as Git stores them")
-    if os.path.exists(f"{path}/.gitmodules"):
-        notes.append("its submodules are not checked out")
-    return notes
+NO_SUBMODULES = "--ignore-submodules=all"  # in which Git would run itself, with other filters
 
 
 def every(folders: Folders) -> Iterator[Worktree]:
@@ -259,7 +207,7 @@ def every(folders: Folders) -> Iterator[Worktree]:
 
 
 def by_name(folders: Folders, name: str) -> Worktree | None:
-    record = records.load(_own_folder(folders, name) / "record.json", Record)
+    record = records.load(own_folder(folders, name) / "record.json", Record)
     return Worktree(folders, name, record) if record else None
 
 
@@ -271,23 +219,18 @@ def holding(folders: Folders, cwd: str) -> Worktree | None:
     return None
 
 
-def cwds_for(folders: Folders, directories: Sequence[str], *, removed_too: bool) -> list[str]:
-    """The directories of the worktrees that were started from any of these."""
-    wanted = set(map(os.path.realpath, directories))
-    found = (each for each in every(folders) if each.origin in wanted)
-    return [each.cwd for each in found if removed_too or each.exists()]
+def cwds_for(folders: Folders, directory: str) -> list[str]:
+    """The directories of the worktrees that were started from this one, and are still there."""
+    origin = os.path.realpath(directory)
+    return [each.cwd for each in every(folders) if each.origin == origin and each.exists()]
 
 
-def _own_folder(folders: Folders, name: str) -> Path:
+def own_folder(folders: Folders, name: str) -> Path:
     return folders.snapshots / "worktrees" / name
 
 
-def _has_branch(repository: git.Git, name: str) -> bool:
+def has_branch(repository: git.Git, name: str) -> bool:
     return not repository.attempt("show-ref", "--verify", "-q", f"refs/heads/{name}").returncode
-
-
-def _slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-")
 
 
 def _remove_folder(path: str) -> None:

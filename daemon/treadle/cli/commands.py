@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from treadle.cli import quantities, run_options
+from treadle.cli import change_options, quantities, run_options
 from treadle.cli.options import (
     Parser,
     add_client,
@@ -225,6 +225,34 @@ GROUPS: dict[str, Sequence[Command]] = {
             "actions.interrupt",
             [add_thread, add_client],
         ),
+    ),
+    "Review what it changed": (
+        Command(
+            "diff",
+            "print a thread's changes to files, as a patch",
+            "changes.diff",
+            [add_thread, change_options.add_diff, add_json],
+            ["treadle diff tax --stat", "treadle diff tax --turn 2 > second.patch"],
+        ),
+        Command(
+            "undo",
+            "take back the last turn's changes to files, or the last undo",
+            "changes.undo",
+            [add_thread, change_options.add_undo, add_json],
+        ),
+        Command(
+            "apply",
+            "bring a worktree's changes into your checkout",
+            "worktrees.apply",
+            [add_thread, add_json],
+        ),
+        Command(
+            "discard",
+            "remove a thread's worktree and its branch",
+            "worktrees.discard",
+            [add_thread, change_options.add_discard, add_json],
+        ),
+        Command("worktrees", "list worktrees, with size and state", "worktrees.list_", [add_json]),
     ),
     "Find and arrange threads": (
         Command(

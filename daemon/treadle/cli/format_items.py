@@ -87,7 +87,11 @@ def diff_lines(changes: Sequence[Object]) -> Iterator[Styled]:
         # A new or a deleted file is given whole, rather than as a diff.
         sign = {"add": "+", "delete": "-"}.get(change["kind"]["type"], "")
         for line in change["diff"].removesuffix("\n").split("\n"):
-            yield Styled(f"  {sign}{line}", _DIFF_STYLES.get(sign or line[:1], ""))
+            yield Styled(f"  {sign}{line}", diff_style(sign or line))
+
+
+def diff_style(line: str) -> str:
+    return _DIFF_STYLES.get(line[:1], "")
 
 
 def said_in(user_message: Object) -> str:

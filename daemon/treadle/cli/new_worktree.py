@@ -5,7 +5,7 @@ import os
 
 import attrs
 
-from treadle.changes import worktrees
+from treadle.changes import branching
 from treadle.changes.errors import ChangeError
 from treadle.cli.client import Client, Object, own_surroundings
 from treadle.cli.inputs import absolute
@@ -24,7 +24,7 @@ def start_thread(client: Client, arguments: argparse.Namespace, params: Object) 
     if not _sandbox_is_chosen(client, arguments, cwd):
         params = {**params, "sandbox": "workspace-write"}
     try:
-        worktree, notes = worktrees.create(folders, cwd, name)
+        worktree, notes = branching.create(folders, cwd, name)
         try:
             opened = client.call("thread/start", **{**params, "cwd": worktree.cwd})
         except BaseException:

@@ -11,6 +11,7 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict
 
+from treadle.changes import pruning as snapshots
 from treadle.cli import quantities
 from treadle.cli.layout import counted
 from treadle.cli.terminal import Failure, remark, say, write
@@ -27,7 +28,7 @@ PROGRESS_SECONDS = 2  # between lines of progress, where stderr is not a termina
 
 
 def check(arguments: argparse.Namespace) -> int:
-    with _using_store() as folders, direct.snapshot(path := direct.existing(folders.data)) as db:
+    with using_store() as folders, direct.snapshot(path := direct.existing(folders.data)) as db:
         damage = list(checking.damage(db))
         threads = None if damage else checking.count_threads(db)
     if arguments.json:
@@ -43,7 +44,7 @@ def check(arguments: argparse.Namespace) -> int:
 
 
 def backup(arguments: argparse.Namespace) -> None:
-    with _using_store() as folders:
+    with using_store() as folders:
         store, target = direct.existing(folders.data), _path(arguments.path, folders)
         if target.is_dir() or arguments.path.endswith("/"):
             raise Failure(f"{target} names a folder; name a new file, such as {target}/copy.db")
@@ -63,13 +64,15 @@ def backup(arguments: argparse.Namespace) -> None:
 
 def prune(arguments: argparse.Namespace) -> None:
     before_ms = round((time.time() - _seconds(arguments.older_than)) * 1000)
-    with _using_store() as folders:
+    with using_store() as folders:
         size = _size(store := direct.existing(folders.data))
         with contextlib.closing(direct.DirectWriter(folders.data)) as writer:
             trees = pruning.prune(writer, before_ms, dry_run=arguments.dry_run)
         freed = 0 if arguments.dry_run else max(size - _size(store), 0)
     pruned = [entry.info for tree in trees if not tree.loaded for entry in tree.members]
     kept = [entry.info for tree in trees if tree.loaded for entry in tree.members]
+    for worktree in () if arguments.dry_run else snapshots.forget(folders, {i.id for i in pruned}):
+        remark(f"kept a worktree; `treadle discard {worktree.name}` removes it")
     if arguments.json:
         result = {"pruned": [info.id for info in pruned], "loaded": [info.id for info in kept]}
         return say(codec.dumps({**result, "freedBytes": freed, "dryRun": arguments.dry_run}))
@@ -86,7 +89,7 @@ def prune(arguments: argparse.Namespace) -> None:
 
 def import_(arguments: argparse.Namespace) -> int:
     report = importing.Report()
-    with _using_store() as folders:
+    with using_store() as folders:
         source = _path(arguments.path, folders) if arguments.path else folders.codex_home
         files = _files_to_import(source, is_default=not arguments.path)
         home = codex_home.Home(source if source.is_dir() else source.parent)
@@ -109,8 +112,8 @@ def import_(arguments: argparse.Namespace) -> int:
 
 def export(arguments: argparse.Namespace) -> None:
     unreadable: list[EventDict] = []
-    with _using_store(unreadable) as folders, direct.snapshot(direct.existing(folders.data)) as db:
-        family = catalog.family(db, _thread_meant(db, arguments.thread))
+    with using_store(unreadable) as folders, direct.snapshot(direct.existing(folders.data)) as db:
+        family = catalog.family(db, thread_meant(db, arguments.thread))
         if arguments.markdown:
             for entry in family:
                 for block in markdown.blocks(entry, replay.turns(db, entry.info.id)):
@@ -124,7 +127,7 @@ def export(arguments: argparse.Namespace) -> None:
 
 
 @contextlib.contextmanager
-def _using_store(logged: list[EventDict] | None = None) -> Iterator[Folders]:
+def using_store(logged: list[EventDict] | None = None) -> Iterator[Folders]:
     """The store logs each row that it cannot read. Such lines go to `logged`, not to stdout."""
 
     def collect(_logger: object, _level: str, fields: EventDict) -> EventDict:
@@ -150,11 +153,11 @@ def _seconds(age: str) -> float:
 
 
 def id_of_stored(thread: str) -> ThreadId:
-    with _using_store() as folders, direct.snapshot(direct.existing(folders.data)) as db:
-        return _thread_meant(db, thread)
+    with using_store() as folders, direct.snapshot(direct.existing(folders.data)) as db:
+        return thread_meant(db, thread)
 
 
-def _thread_meant(db: schema.Connection, thread: str) -> ThreadId:
+def thread_meant(db: schema.Connection, thread: str) -> ThreadId:
     try:
         return lookup.thread_meant(db, thread, {})
     except Refusal as refusal:

@@ -17,6 +17,7 @@ from treadle.cli.prompts import HAD_TERMINAL, Questions
 from treadle.cli.screen import Screen
 from treadle.cli.terminal import Failure, warn_once
 from treadle.cli.watch import Watch
+from treadle_config.folders import Folders
 
 _ROOT_SOURCES = ("cli", "vscode", "exec", "appServer", "unknown")
 
@@ -66,13 +67,25 @@ def connected(
 
 def latest_thread(client: Client, directory: str | None) -> str:
     """In that directory, or with None in any."""
-    cwds = directory and [absolute(directory), os.path.realpath(absolute(directory))]
+    cwds = None if directory is None else _standing_for(absolute(directory))
     page = client.call(
         "thread/list", cwd=cwds, sourceKinds=_ROOT_SOURCES, sortKey="updated_at", limit=1
     )
     if not page["data"]:
         raise Failure(f"there is no thread{f' in {cwds[0]}' if cwds else ''} to go on with")
     return str(page["data"][0]["id"])
+
+
+def _standing_for(directory: str) -> list[str]:
+    return [directory, os.path.realpath(directory), *_worktrees_from(directory)]
+
+
+def _worktrees_from(directory: str) -> list[str]:
+    if not os.path.isdir((folders := Folders.locate(os.environ)).worktrees):
+        return []
+    from treadle.changes import worktrees  # slow to import
+
+    return worktrees.cwds_for(folders, directory)
 
 
 def open_thread(
@@ -95,12 +108,17 @@ def open_thread(
     if thread is None:
         return client.call("thread/start", **params)
     params["threadId"] = client.call("treadle/resolve", thread=thread)["threadId"]
+
+    def own_cwd() -> str:
+        return str(client.call("thread/read", threadId=params["threadId"])["thread"]["cwd"])
+
     if arguments.cd is None:
-        cwd = client.call("thread/read", threadId=params["threadId"])["thread"]["cwd"]
-        if _is_missing(arguments, cwd):
+        if _is_missing(arguments, cwd := own_cwd()):
             raise Failure(
                 f"the thread's directory, {cwd}, no longer exists; choose another with -C DIR"
             )
+    elif (worktrees := _worktrees_from(absolute(arguments.cd))) and own_cwd() in worktrees:
+        del params["cwd"]  # to name where it was started from is not to ask it out of its worktree
     method = "thread/fork" if fork else "thread/resume"
     return client.call(method, excludeTurns=True, treadleInsist=True, **params)
 

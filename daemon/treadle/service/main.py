@@ -15,6 +15,7 @@ from treadle.app.daemon import Daemon, Setup, SystemClock
 from treadle.app.login import Login
 from treadle.app_server.dispatch import serve_connection
 from treadle.app_server.hub import Hub
+from treadle.changes import upkeep
 from treadle.models import catalogue
 from treadle.models.providers import open_providers
 from treadle.resources.accounts import open_accounts
@@ -163,6 +164,7 @@ async def _serve(
                     "daemon.ready", version=__version__, pid=os.getpid(), listen=listeners.names
                 )
                 supervisor.notify("READY=1")
+                background.start_soon(upkeep.recover, setup.folders)
                 background.start_soon(warm_up.build_decoders)
                 with serving:
                     await trio.sleep_forever()
