@@ -113,6 +113,10 @@ class Service(ThreadingHTTPServer):
     @property
     def config(self):
         table = {"base_url": self.url, "wire_api": self.wire_api, "request_max_retries": 0}
+        # At a dollar for a million tokens of plain input, and with free output.
+        prices = {"input": 1, "cached_input": self.read_price, "cache_write": self.write_price}
+        for kind, price in (prices | {"output": 0}).items():
+            table[f'models."{self.model}".{kind}_price'] = price
         return {f"model_providers.{self.name}.{key}": value for key, value in table.items()}
 
     def error_body(self, error):

@@ -109,7 +109,7 @@ class Providers:
         return facts.prices if facts else None
 
     def efforts(self, provider: str, model: str, settings: Settings) -> list[str]:
-        """All but those that the model is known to refuse. The first leaves the choice to it."""
+        """All but those that the model is known to refuse."""
         if (known := settings.model_providers.get(provider)) is None:
             return [DEFAULT_EFFORT, *EFFORTS]
         endpoint = _keyless(provider, known)

@@ -7,7 +7,7 @@ from strict.job import Job
 
 
 @pytest.mark.parametrize("kind", SERVICES, ids=lambda kind: kind.__name__)
-def test_the_long_job_completes(launch, scratch, workspace, kind):
+def test_the_long_job_completes(launch, unchecked, scratch, workspace, kind):
     job = Job(launch, scratch, workspace)
     with kind(job.answer) as service, SERVICES[SERVICES.index(kind) - 1](job.answer) as other:
         job.run(service, other)
@@ -21,3 +21,8 @@ def test_the_long_job_completes(launch, scratch, workspace, kind):
     assert not [item for item in job.items("agentMessage") if "<" in item["text"]]
     assert job.items("reasoning") or kind.__name__ in ("OpenAIChat", "Gemini")
     assert not [each for each in job.seen("warning") if "withheld" in each["message"]]
+
+    # The ledger misses no sub-agent, compaction or restart, and prices each kind of token.
+    spent = unchecked().connect().call("treadle/cost")["total"]
+    assert spent["tokens"]["inputTokens"] == service.uncached_bill + other.uncached_bill
+    assert spent["costUsd"] * 1e6 == pytest.approx(service.bill + other.bill)

@@ -210,5 +210,5 @@ def test_the_list_of_models_has_the_efforts_that_each_takes_and_claims_none(laun
     config = {"model": "claude-opus-4-6", "model_providers.mock.wire_api": "anthropic"}
     (listed,) = launch(config=config).connect().call("model/list")["data"]
     efforts = [each["reasoningEffort"] for each in listed["supportedReasoningEfforts"]]
-    assert efforts == ["default", "low", "medium", "high", "max"]
+    assert efforts == ["low", "medium", "high", "max", "default"]
     assert listed["defaultReasoningEffort"] == "default"

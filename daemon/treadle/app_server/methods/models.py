@@ -6,15 +6,16 @@ from treadle.app.named_models import named_models
 from treadle.app_server.methods.registry import Call, NoParams, method
 from treadle.models.quirks import DEFAULT_EFFORT
 
+# Menus number these, so the usual three come first.
 _EFFORTS = {
-    DEFAULT_EFFORT: "Whatever the model does when it is not told",
-    "none": "No reasoning",
-    "minimal": "Next to no reasoning",
     "low": "Quick answers",
     "medium": "A balance of speed and depth",
     "high": "Thinks longer, for hard problems",
     "xhigh": "Thinks longer still",
     "max": "Thinks for as long as it can",
+    "minimal": "Next to no reasoning",
+    "none": "No reasoning",
+    DEFAULT_EFFORT: "Whatever the model does when it is not told",
 }
 
 
@@ -36,11 +37,18 @@ async def list_models(call: Call, params: NoParams) -> object:
             "inputModalities": ["text", "image"],
             "isDefault": name == settings.model,
             "defaultReasoningEffort": settings.model_reasoning_effort or DEFAULT_EFFORT,
-            "supportedReasoningEfforts": [
-                {"reasoningEffort": effort, "description": _EFFORTS[effort]}
-                for effort in call.daemon.providers.efforts(provider or "", name, settings)
-            ],
+            "supportedReasoningEfforts": _described(
+                call.daemon.providers.efforts(provider or "", name, settings)
+            ),
         }
         for name, provider in models.items()
     ]
     return {"data": data, "nextCursor": None}
+
+
+def _described(efforts: list[str]) -> list[object]:
+    return [
+        {"reasoningEffort": name, "description": text}
+        for name, text in _EFFORTS.items()
+        if name in efforts
+    ]
