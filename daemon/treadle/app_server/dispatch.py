@@ -14,7 +14,7 @@ from treadle.app_server.methods.registry import Call, Method
 from treadle.rpc import jsonrpc
 from treadle.rpc.connection import Connection, Link
 from treadle.rpc.jsonrpc import CodedRefusal, Junk, Request, Response
-from treadle.rpc.limits import IN_FLIGHT_WAIT_SECONDS, MAX_OUTBOX_BYTES, MAX_REQUESTS_IN_FLIGHT
+from treadle.rpc.limits import IN_FLIGHT_WAIT_SECONDS, MAX_REQUESTS_IN_FLIGHT
 from treadle.text import codec
 from treadle_core.values.errors import BUG_MESSAGE, Refusal
 from treadle_core.watch import Watch
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 # After the end of input, requests under way get this long, and then their replies as long again.
 GRACE_SECONDS = 5
 URGENT_PLACES = 128  # beyond the cap on requests
-LONG_MESSAGE_CHARACTERS = 2**20  # a shorter one is parsed too quickly to hold anyone up
+LONG_MESSAGE_CHARACTERS = 2**18  # a shorter one is parsed too quickly to hold anyone up
 
 
 async def serve_connection(daemon: Daemon, hub: Hub, link: Link, transport: str) -> None:
@@ -57,21 +57,29 @@ class _Reader:
         self._overloaded = False
 
     async def read_from(self, link: Link) -> None:
-        while (received := await link.receive()) is not None:
-            message = await _parsed(received) if isinstance(received, str) else received
-            if isinstance(message, Response):
-                self._hub.answer(message.id, message.result)
-                continue
-            await self._connection.unsent_reply_bytes.until(lambda n: n < MAX_OUTBOX_BYTES // 4)
-            if isinstance(message, Request):
-                await self._start(message)
-            elif isinstance(message, Junk):
-                log.warning("message.unreadable", problem=message.problem)
-                if message.id in self._hub.questions:
-                    self._hub.answer(str(message.id), None)
-                elif message.id is not None:
-                    refusal = Refusal(f"Invalid request: {message.problem}")
-                    self._connection.reply(jsonrpc.error(message.id, refusal))
+        while await self._read_one(link):
+            pass
+
+    async def _read_one(self, link: Link) -> bool:
+        """False at the end of input. A message is not kept while the next one is waited for."""
+        if (received := await link.receive()) is None:
+            return False
+        message = await _parsed(received) if isinstance(received, str) else received
+        del received
+        if isinstance(message, Response):
+            self._hub.answer(message.id, message.result)
+            return True
+        await self._connection.room_for_replies()
+        if isinstance(message, Request):
+            await self._start(message)
+        elif isinstance(message, Junk):
+            log.warning("message.unreadable", problem=message.problem)
+            if message.id in self._hub.questions:
+                self._hub.answer(str(message.id), None)
+            elif message.id is not None:
+                refusal = Refusal(f"Invalid request: {message.problem}")
+                self._connection.reply(jsonrpc.error(message.id, refusal))
+        return True
 
     async def _start(self, request: Request) -> None:
         call = Call(self._daemon, self._hub, self._connection, request)
@@ -132,8 +140,7 @@ async def _answer(call: Call, method: Method | None) -> None:
         log.exception("request.crashed", method=request.method, traceparent=request.traceparent)
         call.refuse(CodedRefusal(jsonrpc.INTERNAL_ERROR, BUG_MESSAGE))
     finally:
-        if not call.answered:
-            call.refuse(Refusal("the connection is closing, so the outcome is not known"))
+        call.close()
 
 
 def _admitted(call: Call, method: Method | None) -> Method:

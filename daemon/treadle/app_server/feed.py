@@ -2,6 +2,7 @@
 
 A position is the name of this load of the thread, and the number of a notification within it.
 Numbering begins once a client that asked for positions subscribes, and only such clients see it.
+When all feeds together keep too much, those that keep the most give way.
 """
 
 import collections
@@ -10,15 +11,39 @@ import itertools
 import attrs
 
 from treadle.rpc.connection import Connection
-from treadle.rpc.limits import REPLAY_BYTES_PER_THREAD
+from treadle.rpc.limits import REPLAY_BYTES, REPLAY_BYTES_PER_THREAD
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
+
+
+@attrs.define(eq=False)
+class Backlogs:
+    """How much each of the daemon's feeds keeps."""
+
+    _bytes: "dict[Feed, int]" = attrs.field(factory=dict, init=False)
+    total_bytes: int = attrs.field(default=0, init=False)
+
+    def note(self, feed: "Feed", kept_bytes: int) -> None:
+        self.total_bytes += kept_bytes - self._bytes.pop(feed, 0)
+        if kept_bytes:
+            self._bytes[feed] = kept_bytes
+
+    def make_room(self) -> None:
+        if self.total_bytes <= REPLAY_BYTES:
+            return
+        # To well under the limit, so that this walk over every feed is rare.
+        share = max(self._bytes.values())
+        while sum(min(kept, share) for kept in self._bytes.values()) > REPLAY_BYTES * 3 // 4:
+            share = share * 3 // 4
+        for feed in [feed for feed, kept in self._bytes.items() if kept > share]:
+            feed.keep_at_most(share)
 
 
 @attrs.define(eq=False)
 class Feed:
     thread_id: ThreadId
     _load: str
+    _backlogs: Backlogs
     subscribers: dict[Connection, None] = attrs.field(factory=dict, init=False)  # an ordered set
     _recent: collections.deque[tuple[str, bytes]] | None = attrs.field(default=None, init=False)
     _recent_bytes: int = attrs.field(default=0, init=False)
@@ -46,9 +71,12 @@ class Feed:
     def forget_recent(self) -> None:
         """After history has been rewritten, every earlier position calls for a reload."""
         self._count += 1
-        self._recent_bytes = 0
-        if self._recent is not None:
-            self._recent.clear()
+        self.keep_at_most(0)
+
+    def keep_at_most(self, limit_bytes: int) -> None:
+        while self._recent and self._recent_bytes > limit_bytes:
+            self._recent_bytes -= len(self._recent.popleft()[1])
+        self._backlogs.note(self, self._recent_bytes)
 
     def missed_since(self, position: str) -> list[tuple[str, bytes]]:
         """Raises Refusal rather than leave a gap."""
@@ -67,8 +95,8 @@ class Feed:
     ) -> bytes:
         self._count += 1
         member = f',"treadle":{{"threadId":"{self.thread_id}","position":"{self.position}"}}}}'
-        recent.append((method, numbered := message[:-1] + member.encode()))
+        recent.append((method, numbered := b"".join((memoryview(message)[:-1], member.encode()))))
         self._recent_bytes += len(numbered)
-        while self._recent_bytes > REPLAY_BYTES_PER_THREAD:
-            self._recent_bytes -= len(recent.popleft()[1])
+        self.keep_at_most(REPLAY_BYTES_PER_THREAD)
+        self._backlogs.make_room()
         return numbered

@@ -13,7 +13,7 @@ import structlog
 import trio
 
 from treadle.app_server import notifications
-from treadle.app_server.feed import Feed
+from treadle.app_server.feed import Backlogs, Feed
 from treadle.rpc import jsonrpc
 from treadle.rpc.connection import Connection
 from treadle.text import codec
@@ -21,7 +21,15 @@ from treadle_core.threads import ops
 from treadle_core.threads.status import ThreadStatus
 from treadle_core.threads.thread import Thread
 from treadle_core.values.errors import Refusal
-from treadle_core.values.events import Asked, Delta, Event, GoalUpdated, Resolved, ShutdownComplete
+from treadle_core.values.events import (
+    Asked,
+    Delta,
+    Event,
+    GoalUpdated,
+    Resolved,
+    ShutdownComplete,
+    Warned,
+)
 from treadle_core.values.ids import RequestId, ThreadId, TurnId
 from treadle_core.values.records import ItemCompleted, ItemStarted
 from treadle_core.watch import Watch
@@ -38,6 +46,7 @@ class Hub:
         self._new_id = new_id
         self._numbers = itertools.count(1)
         self._feeds: dict[ThreadId, tuple[Thread, Feed]] = {}
+        self._backlogs = Backlogs()
         self._request_locks = WeakValueDictionary[tuple[int, ThreadId], trio.StrictFIFOLock]()
 
     # Connections
@@ -63,7 +72,7 @@ class Hub:
 
     def feed(self, thread: Thread) -> Feed:
         if thread.id not in self._feeds:
-            self._feeds[thread.id] = thread, Feed(thread.id, self._new_id())
+            self._feeds[thread.id] = thread, Feed(thread.id, self._new_id(), self._backlogs)
         return self._feeds[thread.id][1]
 
     def subscribe(self, connection: Connection, thread: Thread) -> None:
@@ -129,11 +138,7 @@ class Hub:
             return
         match event:
             case Asked():
-                self.questions[event.request_id] = thread, event
-                message = notifications.encode_question(thread.id, event)
-                for _, connections in self._audience(thread):
-                    for connection in connections:
-                        connection.send(message)
+                self._ask(thread, event)
             case Resolved():
                 del self.questions[event.request_id]
             case GoalUpdated():
@@ -148,6 +153,20 @@ class Hub:
                 self._publish(thread, method, message)
         for observe in self.observers:
             observe(thread, event)
+
+    def _ask(self, thread: Thread, asked: Asked) -> None:
+        self.questions[asked.request_id] = thread, asked
+        try:
+            message = notifications.encode_question(thread.id, asked)
+        except Exception:
+            # Nobody could answer it, so its turn would wait for ever.
+            problem = "A question could not be sent to clients, so it counts as declined."
+            thread.state.announce(Warned(turn_id=asked.turn_id, message=problem))
+            thread.apply(ops.Answer(asked.request_id, None))
+            raise
+        for _, connections in self._audience(thread):
+            for connection in connections:
+                connection.send(message)
 
     def _publish(self, thread: Thread, method: str, message: bytes) -> None:
         if thread.parent is not None:
@@ -171,6 +190,7 @@ class Hub:
 
     def _close_feed(self, thread_id: ThreadId) -> None:
         if watched := self._feeds.pop(thread_id, None):
+            watched[1].keep_at_most(0)
             for connection in watched[1].subscribers:
                 del connection.subscriptions[thread_id]
         self.broadcast("thread/closed", {"threadId": thread_id})

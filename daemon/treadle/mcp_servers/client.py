@@ -96,7 +96,8 @@ class Link:
 
     async def read_resource(self, uri: str) -> list[Object]:
         with self._translating():
-            return [_plain(each) for each in (await self._client.read_resource(uri)).contents]
+            read = await self._client.read_resource(uri)
+            return objects((await trio.to_thread.run_sync(_plain, read))["contents"])
 
     async def list_resources(self) -> Object:
         listers: dict[str, _Lister] = {
@@ -193,7 +194,8 @@ async def _every(key: str, list_page: _Lister) -> list[Object]:
     cursors: list[str | None] = [None]
     try:
         while max(len(entries), len(cursors)) < MAX_LISTED:
-            page = _plain(await list_page(cursor=cursors[-1]))
+            # A long list has held the event loop for a while already.
+            page = await trio.to_thread.run_sync(_plain, await list_page(cursor=cursors[-1]))
             # A server that ends its list with an empty cursor takes that for none, and starts over.
             if cursors[-1] == "" and entries and objects(page[key])[:1] == entries[:1]:
                 break

@@ -1,7 +1,8 @@
-"""The SDK's streamable HTTP transport, with a server's headers and a limit on what it sends."""
+"""The SDK's streamable HTTP transport, with a server's headers and limits on what it sends."""
 
 import contextlib
 import functools
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
@@ -12,10 +13,14 @@ from mcp.client.streamable_http import streamable_http_client
 
 import treadle
 from treadle.mcp_servers.failures import MAX_MESSAGE_BYTES, Failure, TooLarge, Unauthorized
+from treadle.mcp_servers.messages import lightened
+from treadle.mcp_servers.results import MAX_ITEM_BYTES
 from treadle_config.settings import McpServerSettings
 
 if TYPE_CHECKING:  # the SDK has no public name for this
     from mcp.client._transport import TransportStreams
+
+_END_OF_EVENT = re.compile(rb"\n\r?\n|\r\r")
 
 
 class Http:
@@ -61,25 +66,46 @@ class Http:
             self._refusal = None if response.is_success else response.status_code
             if response.status_code == httpx2.codes.UNAUTHORIZED:
                 raise Unauthorized("wants a valid token; see `bearer_token_env_var`")
-        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-            assert isinstance(response.stream, httpx2.AsyncByteStream)
-            response.stream = _Limited(response.stream)
+        response.stream = _Lightened(response)
+        response.headers.pop("content-encoding", None)
 
 
-class _Limited(httpx2.AsyncByteStream):
-    def __init__(self, body: httpx2.AsyncByteStream) -> None:
-        self._body = body
+class _Lightened(httpx2.AsyncByteStream):
+    """A response's body, unpacked, with each message in it limited and made light."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._body = httpx2.Response(
+            response.status_code,
+            headers=response.headers.multi_items(),
+            stream=response.stream,
+            request=response.request,
+        )
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        total_bytes = 0
-        async for chunk in self._body:
-            total_bytes += len(chunk)
-            if total_bytes > MAX_MESSAGE_BYTES:
+        kind = self._body.headers.get("content-type", "")
+        has_events, pending = kind.lower().startswith("text/event-stream"), bytearray()
+        async for chunk in self._body.aiter_bytes():
+            searched = max(0, len(pending) - 2)
+            pending += chunk
+            if len(pending) > MAX_MESSAGE_BYTES:
                 raise TooLarge()
-            yield chunk
+            while has_events and (end := _END_OF_EVENT.search(pending, searched)):
+                lines, searched = pending[: end.start()].splitlines(), 0
+                del pending[: end.end()]
+                yield await _event_of(lines)
+        yield bytes(pending if has_events else await lightened(pending))
 
     async def aclose(self) -> None:
         await self._body.aclose()
+
+
+async def _event_of(lines: list[bytearray]) -> bytes:
+    if sum(map(len, lines)) > MAX_ITEM_BYTES:
+        # In JSON, a line break is as good as a space.
+        data = bytearray(b" ").join(memoryview(x)[5:] for x in lines if x.startswith(b"data:"))
+        lines[:] = [line for line in lines if not line.startswith(b"data:")]
+        lines.append(bytearray(b"data:") + await lightened(data))
+    return b"\n".join([*lines, b"", b""])
 
 
 def _private_headers(settings: McpServerSettings, environ: Mapping[str, str]) -> dict[str, str]:

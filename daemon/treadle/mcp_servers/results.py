@@ -3,10 +3,12 @@
 import base64
 import contextlib
 import re
+from collections.abc import Mapping, Sequence
 
 from treadle.text import codec
-from treadle.text.excerpt import shortened
-from treadle.text.lenient import Object, obj, objects, parse, text
+from treadle.text.excerpt import Excerpt
+from treadle.text.json_size import has_more_values
+from treadle.text.lenient import Object, count, obj, objects, parse, text
 from treadle.tools.images import as_image
 from treadle_core.values.entries import Image, Part, Text, text_of
 from treadle_core.values.items import Json
@@ -15,33 +17,84 @@ MAX_TEXT_BYTES = 48 * 2**10
 MAX_IMAGES_BYTES = 5 * 2**20  # all of one result's together, in base64
 MAX_ITEM_BYTES = 256 * 2**10
 
+_KEPT_IN_ITEM = ("content", "structuredContent", "_meta")
+_FULL_SIZE = "treadle/fullBytes"  # in the `_meta` of a result that has been cut to size
+_ROOM_FOR_NOTE_BYTES = 64  # so that a text that was cut is not cut again
+_MAX_COMPARED_VALUES = MAX_ITEM_BYTES  # no structured content that is compared has more
+_SLICE = 2**20
 _MEDIA = re.compile(r"image/(?!svg)|audio/|video/|application/pdf")
 
 
 def for_model(result: Object) -> tuple[Part, ...]:
     """One text, and then the images."""
-    texts: list[str] = []
-    images: list[Image] = []
-    for block in objects(result["content"]):
-        part = _part(obj(block.get("resource", block)), MAX_IMAGES_BYTES - _size(images))
-        if isinstance(part, Image):
-            images.append(part)
-        else:
-            texts.append(part)
+    texts, images = _parts(result["content"])
     if (data := result.get("structuredContent")) is not None and not _repeats(data, texts):
         texts.append(codec.dumps(data))
     if images and not texts:
         return tuple(images)
-    joined = shortened("\n".join(texts), MAX_TEXT_BYTES) or "The result is empty."
-    return (Text(text=joined), *images)
+    return (Text(text=_excerpt(texts, MAX_TEXT_BYTES).text() or "The result is empty."), *images)
+
+
+def cut_to_size(result: Mapping[str, codec.Raw]) -> Object | None:
+    """A small result that stands for one too large for an item. None if it is not too large.
+
+    This blocks, and raises DecodeError. Structured content may be far too much to parse.
+    """
+    data = codec.compact(result["structuredContent"]) if "structuredContent" in result else b""
+    size = len(data) + sum(len(result[key]) for key in ("content", "_meta") if key in result)
+    if size <= MAX_ITEM_BYTES:
+        return None
+    texts, images = _parts(codec.loads(result["content"]))
+    # So long a copy of the text only takes the place of that text's own end.
+    is_new = len(data) > MAX_ITEM_BYTES or (
+        data not in (b"", b"null") and not _repeats(codec.loads(data), texts)
+    )
+    excerpt = _excerpt([*texts, data] if is_new else texts, MAX_TEXT_BYTES - _ROOM_FOR_NOTE_BYTES)
+    content: list[Object] = [{"type": "text", "text": excerpt.text()}] if texts or is_new else []
+    for image in images:
+        kind, _, encoded = image.url.removeprefix("data:").partition(";base64,")
+        content.append({"type": "image", "mimeType": kind, "data": encoded})
+    flags = {
+        key: codec.loads(raw)
+        for key in ("isError", "resultType")
+        if (raw := result.get(key)) and len(raw) < MAX_TEXT_BYTES
+    }
+    return {**flags, "content": content, "_meta": {_FULL_SIZE: size}}
 
 
 def for_item(result: Object, seen_by_model: tuple[Part, ...]) -> Json:
-    whole = {key: result.get(key) for key in ("content", "structuredContent", "_meta")}
-    if (size := len(codec.dumps(whole))) <= MAX_ITEM_BYTES:
+    whole = {key: result.get(key) for key in _KEPT_IN_ITEM}
+    size = count(obj(result.get("_meta")).get(_FULL_SIZE))
+    if size <= MAX_ITEM_BYTES and (size := len(codec.encode(whole))) <= MAX_ITEM_BYTES:
         return whole
     note = f"[The result had {size:,} bytes. Only the text that the model got is kept here.]"
     return {"content": [{"type": "text", "text": f"{note}\n{text_of(seen_by_model)}"}]}
+
+
+def _parts(content: object) -> tuple[list[str], list[Image]]:
+    texts: list[str] = []
+    images: list[Image] = []
+    room_bytes = MAX_IMAGES_BYTES
+    for block in objects(content):
+        part = _part(obj(block.get("resource", block)), room_bytes)
+        if isinstance(part, Image):
+            images.append(part)
+            room_bytes -= len(part.url)
+        else:
+            texts.append(part)
+    return texts, images
+
+
+def _excerpt(texts: Sequence[str | bytes], limit_bytes: int) -> Excerpt:
+    """Of the texts, one to a line, with no copy of the whole."""
+    excerpt = Excerpt(limit_bytes)
+    for number, each in enumerate(texts):
+        if number:
+            excerpt.add(b"\n")
+        for start in range(0, len(each), _SLICE):
+            part = each[start : start + _SLICE]
+            excerpt.add(part.encode(errors="replace") if isinstance(part, str) else part)
+    return excerpt
 
 
 def _part(block: Object, room_bytes: int) -> str | Image:
@@ -69,12 +122,10 @@ def _as_text(encoded: str, kind: str) -> str | None:
     return None
 
 
-def _size(images: list[Image]) -> int:
-    return sum(len(image.url) for image in images)
-
-
 def _repeats(data: Json, texts: list[str]) -> bool:
     """Most servers send their structured content as text too, some wrapped in `result`."""
+    if any(has_more_values(each, _MAX_COMPARED_VALUES) for each in texts):
+        return False
     values = [each if (value := parse(each)) is None else value for each in texts]
     forms = [*values, *texts, values]
     return bool(texts) and any(data in (form, {"result": form}) for form in forms)

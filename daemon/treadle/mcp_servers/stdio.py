@@ -1,8 +1,8 @@
 """The SDK's stdio transport, on our own processes: a server dies with all that it started."""
 
 import contextlib
-import json
 import os
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 import anyio
@@ -13,6 +13,7 @@ from mcp.types import jsonrpc_message_adapter
 from trio.lowlevel import FdStream
 
 from treadle.mcp_servers.failures import MAX_MESSAGE_BYTES, Exited, Failure, TooLarge, quoted
+from treadle.mcp_servers.messages import lightened, mended
 from treadle.processes.spawning import Process, Spawner, enter_first
 from treadle.text.excerpt import Excerpt
 from treadle_config.settings import McpServerSettings
@@ -23,6 +24,7 @@ KEPT_STDERR_BYTES = 16 * 2**10
 # With room here, telling a stuck server of a cancelled call does not hold up an interrupt.
 MAX_UNSENT_MESSAGES = 256
 
+_OBJECT = re.compile(rb"\s*\{")
 _INHERITED = (
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"),
     # Without the certificates that they name, `npx` and `uvx` fail behind a company's proxy.
@@ -155,14 +157,20 @@ async def _read(stdout: FdStream, deliver: ObjectSendStream[SessionMessage | Exc
             raise TooLarge()
         if b"\n" in data:
             *lines, pending = pending.split(b"\n")
-            for line in lines:
-                # Many servers print a banner or a log among their messages.
-                with contextlib.suppress(ValueError, RecursionError, anyio.BrokenResourceError):
-                    await deliver.send(_message_in(line))
+            lines.reverse()
+            while lines:  # and none is kept while the server is silent
+                await _deliver(lines.pop(), deliver)
 
 
-def _message_in(line: bytearray) -> SessionMessage:
-    # Written out again, since the SDK refuses the half surrogate pair that ends a cut string.
-    text = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
-    whole = text.encode(errors="replace")
-    return SessionMessage(jsonrpc_message_adapter.validate_json(whole, by_name=False))
+async def _deliver(line: bytearray, deliver: ObjectSendStream[SessionMessage | Exception]) -> None:
+    # Many servers print a banner or a log among their messages.
+    if not _OBJECT.match(line):
+        return
+    light = await lightened(line)
+    with contextlib.suppress(ValueError, RecursionError, anyio.BrokenResourceError):
+        try:
+            message = jsonrpc_message_adapter.validate_json(light, by_name=False)
+        except ValueError:
+            await trio.lowlevel.checkpoint()
+            message = jsonrpc_message_adapter.validate_json(mended(light), by_name=False)
+        await deliver.send(SessionMessage(message))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from treadle.models import anthropic, chat, responses
+from treadle.models.allowance import Allowance
 from treadle.models.dialect import Dialect, Feature
 from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection, cut_short
@@ -110,6 +111,7 @@ class Attempt:
 
         def take(output: ModelOutput) -> None:
             self.has_output = True
+            allowance.spend(output)
             if prefix is not None and isinstance(output, Thought):
                 output = attrs.evolve(output, prefix=prefix)
             tags.take(output)
@@ -118,12 +120,14 @@ class Attempt:
             nonlocal said_done
             if said_done := data == "[DONE]":
                 return True
+            allowance.check_event(data)
             try:
                 event = codec.loads(data)
             except codec.DecodeError:
                 raise cut_short(endpoint, "sent an event that is not JSON") from None
             return reader.feed(obj(event))
 
+        allowance = Allowance(endpoint)
         tags = TagReader(self.toolbox, emit)
         reader = self._wire.reader(self.toolbox, self._dialect.origin, take)
         await http.stream(endpoint, self._wire.PATH, self.body.encode(), feed)

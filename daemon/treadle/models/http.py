@@ -23,6 +23,7 @@ from treadle.text.lenient import parse
 from treadle_core.values.errors import ModelError
 
 MAX_RESPONSE_BYTES = 128 * 2**20  # framing included, which is some 200 bytes for each token
+MAX_EVENT_BYTES = 32 * 2**20
 MAX_ERROR_BYTES = 64 * 2**10
 CONNECT_SECONDS = 30
 # After the last event, a response is given this long to end, so that its connection can be kept.
@@ -193,6 +194,9 @@ class _Listener:
             if (received := received + len(chunk)) > MAX_RESPONSE_BYTES:
                 limit = f"the limit of {MAX_RESPONSE_BYTES // 2**20} MiB"
                 raise ModelError(f"the response of {self._endpoint} is larger than {limit}")
+            if self._splitter.waiting_bytes > MAX_EVENT_BYTES:
+                limit = f"the limit of {MAX_EVENT_BYTES // 2**20} MiB"
+                raise ModelError(f"an event of {self._endpoint} is larger than {limit}")
             self._take(chunk)
         if self._opening and "event-stream" not in response.headers.get("content-type", ""):
             words = self._opening.decode(errors="replace")

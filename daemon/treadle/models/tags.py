@@ -116,7 +116,10 @@ class TagReader:
             return words, []
         if words.lstrip().startswith("{") and (calls := self._calls_in(words.strip())):
             return "", calls
-        start = _CALL_START.search(words)
+        # Plain searches first, which are many times quicker in a long message.
+        start = any(tag in words for tag in (*_CALL_TAGS, "[TOOL_CALLS]")) and _CALL_START.search(
+            words
+        )
         if not start or words.count("```", 0, start.start()) % 2:
             return words, []
         calls = []

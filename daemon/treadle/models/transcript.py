@@ -1,7 +1,8 @@
 """A thread's history as one model can take it, whichever models wrote it.
 
 Every request resends the whole history, so each entry is encoded once, and that text is kept for as
-long as the entry lives. The formats then only join texts.
+long as the entry lives. The formats then only join texts. Of very long texts only the latest are
+kept, since most are images that requests have come to leave out.
 """
 
 import collections
@@ -34,6 +35,8 @@ from treadle_core.values.ids import CallId
 Piece = TypeVar("Piece")
 
 MAX_CALL_ID_CHARS = 40  # OpenAI's Chat Completions, the strictest
+LONG_PIECE_BYTES = 2**18
+MAX_LONG_PIECES_BYTES = 24 * 2**20  # more than the images of one request
 
 _SHORT_CALL_ID = re.compile(r"[A-Za-z0-9]{9}")  # Mistral's
 _NO_IMAGE = Text(text="[An image is left out here, because this model cannot see images.]")
@@ -55,6 +58,7 @@ class Transcriber(Generic[Piece]):
         self._encode = encode
         # By identity, since hashing an entry would cost a good part of encoding it.
         self._known: dict[int, _Known[Piece]] = {}
+        self._long: dict[int, int] = {}  # their sizes, oldest first
 
     def __len__(self) -> int:
         return len(self._known)
@@ -96,10 +100,21 @@ class Transcriber(Generic[Piece]):
         adapted = _adapt(entry, dialect, call_id)
         piece = None if adapted is None else self._encode(adapted, dialect)
         key = id(entry)
-        forget = weakref.ref(entry, lambda _: self._known.pop(key, None))
-        checksum = zlib.crc32(str(piece).encode())
-        self._known[key] = _Known(forget, dialect, call_id, piece, checksum, not is_answer(entry))
-        return self._known[key]
+        self._forget(key)
+        forget = weakref.ref(entry, lambda _: self._forget(key))
+        written = str(piece).encode()
+        if len(written) > LONG_PIECE_BYTES:
+            self._long[key] = len(written)
+            while len(long := self._long.copy()) > 1 and sum(long.values()) > MAX_LONG_PIECES_BYTES:
+                self._forget(next(iter(long)))
+        known = _Known(forget, dialect, call_id, piece, zlib.crc32(written), not is_answer(entry))
+        self._known[key] = known
+        return known
+
+    def _forget(self, key: int) -> None:
+        """Any thread may call this, as it lets go of an entry."""
+        self._known.pop(key, None)
+        self._long.pop(key, None)
 
 
 def is_answer(entry: Entry) -> bool:

@@ -16,6 +16,7 @@ import httpx2
 import trio
 
 READ_BYTES = 32 * 2**10  # some 200 deltas, so other tasks get their turn every few milliseconds
+WRITE_BYTES = 2**20  # a long request is neither copied nor encrypted all at once
 MAX_HEAD_BYTES = 256 * 2**10
 MAX_IDLE_CONNECTIONS = 32  # for each server
 MAX_IDLE_SECONDS = 30  # an older connection may have been forgotten by a router on the way
@@ -118,7 +119,8 @@ class _Exchange(httpx2.AsyncByteStream):
         lines = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
         lines += [b"%s: %s" % header for header in request.headers.raw]
         try:
-            await self._send(b"\r\n".join([*lines, b"", request.content]))
+            head, body = b"\r\n".join([*lines, b"", b""]), memoryview(request.content)
+            await self._send(head + body[:WRITE_BYTES], body[WRITE_BYTES:])
             while not self._status:
                 if self.received_bytes > MAX_HEAD_BYTES:
                     raise httpx2.RemoteProtocolError("the response's headers have no end")
@@ -128,9 +130,11 @@ class _Exchange(httpx2.AsyncByteStream):
             raise
         return httpx2.Response(self._status, headers=self._headers, stream=self)
 
-    async def _send(self, data: bytes) -> None:
+    async def _send(self, opening: bytes, rest: memoryview) -> None:
         try:
-            await self._stream.send_all(data)
+            await self._stream.send_all(opening)
+            for start in range(0, len(rest), WRITE_BYTES):
+                await self._stream.send_all(rest[start : start + WRITE_BYTES])
         except trio.BrokenResourceError as error:
             # A server that refuses a large request may say why and hang up before it is all sent.
             with contextlib.suppress(httpx2.TransportError):

@@ -72,8 +72,12 @@ class Format(Protocol):
 def with_arrays(fields: Mapping[str, object], **arrays: Iterable[str] | None) -> str:
     """A JSON object of `fields` and of arrays of texts already encoded, less any that are None."""
     head = codec.dumps({key: value for key, value in fields.items() if value is not None})
-    rest = (f',"{name}":[{",".join(texts)}]' for name, texts in arrays.items() if texts is not None)
-    return "".join([head[:-1], *rest, "}"])
+    parts = [head[:-1]]  # joined only once, since they may be many megabytes
+    for name, texts in arrays.items():
+        if texts is not None:
+            elements = [part for text in texts for part in (",", text)]
+            parts += (f',"{name}":[', *elements[1:], "]")
+    return "".join([*parts, "}"])
 
 
 def body_of(fields: dict[str, object], options: Options, **arrays: Iterable[str] | None) -> str:

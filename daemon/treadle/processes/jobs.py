@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 import termios
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import attrs
@@ -16,6 +16,7 @@ from treadle.processes.spawning import Process, Spawner
 # "merged" and "terminal" give one stream of output; "separate" gives stdout and stderr.
 Wiring: TypeAlias = Literal["merged", "separate", "terminal"]
 Sink: TypeAlias = Callable[[bytes], None]
+Pause: TypeAlias = Callable[[], Awaitable[None]]
 
 TERMINAL_SIZE = (40, 160)  # rows, columns
 _READ_BYTES = 65_536
@@ -64,7 +65,7 @@ class Job:
             ours.pop_all()
         return cls(process, wiring == "terminal", outputs)
 
-    async def follow(self, *sinks: Sink) -> None:
+    async def follow(self, *sinks: Sink, after_read: Pause | None = None) -> None:
         """Feed a sink per stream until the command exits or this is cancelled.
 
         Either way its whole session is ended, and the sinks get all that it had written.
@@ -76,7 +77,7 @@ class Job:
         try:
             async with trio.open_nursery() as readers:
                 for descriptor, sink in streams:
-                    readers.start_soon(_pump, descriptor, sink)
+                    readers.start_soon(_pump, descriptor, sink, after_read)
                 if stay:
                     readers.start_soon(stay.serve)
                 # Not the end of its output, which a child left behind could put off for ever.
@@ -112,13 +113,15 @@ def _read(descriptor: int) -> bytes | None:
         return b""
 
 
-async def _pump(descriptor: int, sink: Sink) -> None:
+async def _pump(descriptor: int, sink: Sink, after_read: Pause | None) -> None:
     while True:
         await trio.lowlevel.wait_readable(descriptor)
         if (data := _read(descriptor)) == b"":
             return
         if data:
             sink(data)
+            if after_read:
+                await after_read()
 
 
 def _drain(descriptor: int, sink: Sink) -> None:

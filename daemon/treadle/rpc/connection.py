@@ -12,7 +12,12 @@ import structlog
 import trio
 
 from treadle.rpc.jsonrpc import Junk
-from treadle.rpc.limits import MAX_OUTBOX_BYTES, STALL_SECONDS
+from treadle.rpc.limits import (
+    MAX_LARGE_REPLIES,
+    MAX_OUTBOX_BYTES,
+    MAX_UNSENT_REPLY_BYTES,
+    STALL_SECONDS,
+)
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Json
 from treadle_core.watch import Watch
@@ -72,10 +77,16 @@ class Connection:
     # Replies are bounded by holding back further requests, so only notifications can overflow.
     unsent_reply_bytes: Watch[int] = attrs.field(factory=lambda: Watch(0), init=False)
     unsent_notification_bytes: int = attrs.field(default=0, init=False)
+    large_replies: trio.CapacityLimiter = attrs.field(
+        factory=lambda: trio.CapacityLimiter(MAX_LARGE_REPLIES), init=False
+    )
     _outbox: deque[_Batch] = attrs.field(factory=deque, init=False)
     _filled: trio.Event = attrs.field(factory=trio.Event, init=False)
     config_warnings: set[str] = attrs.field(factory=set, init=False)  # that it has been sent
     finishing: bool = attrs.field(default=False, init=False)
+
+    async def room_for_replies(self) -> None:
+        await self.unsent_reply_bytes.until(lambda unsent: unsent < MAX_UNSENT_REPLY_BYTES)
 
     def reply(self, message: bytes) -> None:
         self.unsent_reply_bytes.set(self.unsent_reply_bytes.value + len(message))

@@ -8,6 +8,7 @@ import attrs
 
 from treadle.rpc.limits import MAX_JSON_DEPTH
 from treadle.text import codec
+from treadle.text.json_size import MAX_VALUES, has_more_values
 from treadle_core.values.errors import Refusal
 
 MessageId: TypeAlias = str | int
@@ -55,6 +56,8 @@ class Junk:
 
 def parse(text: str) -> Request | Response | Junk | None:
     """None for a notification: clients send none that needs any action."""
+    if has_more_values(text):
+        return unreadable(text, f"a message may have at most {MAX_VALUES:,} JSON values")
     try:
         message = codec.as_object(codec.loads(text))
     except codec.DecodeError as error:

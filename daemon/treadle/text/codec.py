@@ -8,13 +8,14 @@ keeps a huge integer exact and can leave a value unparsed. What either refuses, 
 surrogate pair, goes to the standard library, which has the last word.
 """
 
+import codecs
 import collections.abc
 import enum
 import functools
 import json
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import attrs
@@ -23,6 +24,7 @@ import msgspec
 import orjson
 from cattrs.gen import make_dict_structure_fn, override
 
+from treadle.text.json_size import MAX_VALUES, has_more_values
 from treadle_core.values.items import WIRE_NAME
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _Hook = Callable[[Any, Any], Any]
+_SLICE_BYTES = 2**20
 
 # Ready-made JSON, as `Raw(text_or_bytes)`, which `encode` copies into its output without a look.
 # It must be valid, and have no tab or line break between its tokens.
@@ -51,6 +54,10 @@ class DecodeError(ValueError):
 
 class _Mismatch(Exception):
     pass
+
+
+class _InElement(_Mismatch):
+    """Its argument is the element's index or key, and its cause is what is wrong there."""
 
 
 def camel_case(name: str) -> str:
@@ -105,6 +112,17 @@ def _guarded(expected: str, json_type: type, inner: _Hook) -> _Hook:
     return hook
 
 
+def _each(hook: _Hook, kind: object, pairs: Iterable[tuple[object, object]]) -> list[object]:
+    """Stops at the first bad element, where cattrs would collect an error for every one."""
+    built = []
+    for key, value in pairs:
+        try:
+            built.append(hook(value, kind))
+        except (_Mismatch, KeyError, cattrs.BaseValidationError) as error:
+            raise _InElement(key) from error
+    return built
+
+
 def _literal_hook(kind: Any) -> _Hook:
     allowed = typing.get_args(kind)
 
@@ -148,7 +166,7 @@ def _union_hook(kind: Any, converter: cattrs.Converter) -> _Hook:
 def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
     converter = cattrs.Converter(detailed_validation=detailed)
 
-    @functools.cache  # cattrs forgets its hooks whenever it makes one for a mapping
+    @functools.cache
     def class_hook(cls: Any) -> _Hook:
         renames: Any = {
             field.name: override(rename=field.name if snake_case else _wire_name(field))
@@ -157,19 +175,25 @@ def _converter(snake_case: bool, detailed: bool) -> cattrs.Converter:
         return _guarded("an object", dict, make_dict_structure_fn(cls, converter, **renames))
 
     def tuple_hook(kind: Any) -> _Hook:
-        as_list: Any = list[typing.get_args(kind)[0]]  # type: ignore[misc]
-        elements = converter.get_structure_hook(as_list)
+        element_hook = converter.get_structure_hook(element := typing.get_args(kind)[0])
 
         def hook(value: object, _: object) -> object:
             if type(value) is not list:
                 raise _mismatch("an array", value)
-            return tuple(elements(value, as_list)) if value else ()
+            return tuple(_each(element_hook, element, enumerate(value))) if value else ()
 
         return hook
 
     def mapping_hook(kind: Any) -> _Hook:
-        as_dict: Any = dict[str, typing.get_args(kind)[1]]  # type: ignore[misc]
-        return _guarded("an object", dict, converter.gen_structure_mapping(as_dict))
+        member_hook = converter.get_structure_hook(member := typing.get_args(kind)[1])
+
+        def hook(value: object, _: object) -> object:
+            if type(value) is not dict:
+                raise _mismatch("an object", value)
+            names = [_string(name, str) for name in value]
+            return dict(zip(names, _each(member_hook, member, value.items()), strict=True))
+
+        return hook
 
     def has_origin(*origins: object) -> Callable[[Any], bool]:
         return lambda kind: typing.get_origin(kind) in origins
@@ -214,9 +238,9 @@ def _describe(error: BaseException, path: str, rename: Callable[[str], str]) -> 
         for note in getattr(inner, "__notes__", ()):
             if isinstance(note, cattrs.AttributeValidationNote):
                 path += f".{rename(note.name)}"
-            elif isinstance(note, cattrs.IterableValidationNote):
-                path += f"[{note.index!r}]"
         return _describe(inner, path, rename)
+    if isinstance(error, _InElement) and error.__cause__:
+        return _describe(error.__cause__, f"{path}[{error.args[0]!r}]", rename)
     path = path.removeprefix(".")
     if isinstance(error, KeyError):
         return f"missing field `{path}`"
@@ -224,13 +248,14 @@ def _describe(error: BaseException, path: str, rename: Callable[[str], str]) -> 
 
 
 @functools.cache
-def _field_names(cls: type[attrs.AttrsInstance]) -> tuple[tuple[str, str], ...]:
+def field_names(cls: Any) -> tuple[tuple[str, str], ...]:
+    """Each field's name on the wire, and in the class."""
     return tuple((_wire_name(field), field.name) for field in attrs.fields(cls))
 
 
 def fields_of(value: Any) -> dict[str, object]:
     """One level of an attrs instance, under its wire names. `dumps` does the levels below."""
-    return {wire: getattr(value, name) for wire, name in _field_names(value.__class__)}
+    return {wire: getattr(value, name) for wire, name in field_names(value.__class__)}
 
 
 def _spliced(value: object) -> object:
@@ -252,12 +277,15 @@ def encode(value: object) -> bytes:
         data = orjson.dumps(value, _spliced)
     except orjson.JSONEncodeError:
         return _encoder.encode(value).encode()
-    return data if data.isascii() and b"\x7f" not in data else _in_ascii(data)
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    slices = (data[start : start + _SLICE_BYTES] for start in range(0, len(data), _SLICE_BYTES))
+    return b"".join(map(_in_ascii, codecs.iterdecode(slices, "utf-8")))
 
 
-def _in_ascii(data: bytes) -> bytes:
-    """Escapes the whole as if it were one string, then restores its quotes and backslashes."""
-    escaped = json.encoder.encode_basestring_ascii(data.decode())[1:-1].encode()
+def _in_ascii(text: str) -> bytes:
+    """Escapes JSON as if it were one string, then restores its quotes and backslashes."""
+    escaped = json.encoder.encode_basestring_ascii(text)[1:-1].encode()
     return escaped.replace(b"\\\\", b"\0").replace(b'\\"', b'"').replace(b"\0", b"\\")
 
 
@@ -295,7 +323,17 @@ def members(text: str | bytes | bytearray | Raw) -> dict[str, Raw]:
     try:
         return _read_members(text)
     except (ValueError, RecursionError):
+        if has_more_values(text if isinstance(text, str) else memoryview(text)):
+            raise DecodeError(f"flawed JSON may have at most {MAX_VALUES:,} values") from None
         return {name: Raw(encode(value)) for name, value in as_object(loads(text)).items()}
+
+
+def compact(value: Raw) -> bytes:
+    """What `members` gave, with no space between its tokens."""
+    try:
+        return msgspec.json.format(value, indent=-1)
+    except (ValueError, RecursionError):
+        return bytes(value)  # only `encode` can have made it
 
 
 def as_object(value: object) -> Mapping[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 from treadle.text import codec
+from treadle.text.json_size import has_more_values
 
 Object: TypeAlias = Mapping[str, object]
 
@@ -32,8 +33,8 @@ def count(value: object) -> int:
 
 
 def parse(body: str) -> object:
-    """None if it is not JSON."""
+    """None if it is not JSON, or has too many values."""
     try:
-        return codec.loads(body)
+        return None if has_more_values(body) else codec.loads(body)
     except codec.DecodeError:
         return None

@@ -236,7 +236,7 @@ async def run_user_shell(
         return f"{heading}{error}"
     async with _attending(terminal, turn):
         with trio.move_on_after(math.inf if timeout_ms is None else max(0, timeout_ms) / 1000):
-            await terminal.finished.wait()
+            await terminal.wait()
     await terminal.end()
     return heading + await _collect(context, terminal, DEFAULT_OUTPUT_TOKENS)
 

@@ -32,6 +32,10 @@ STREAMED_BYTES = 2**20
 # What a delta counts for at least, as a client pays for each message however short it is.
 _MIN_DELTA_BYTES = 64
 _STREAM_CUT = "\n[Further output is not streamed. Its end is shown when the command finishes.]\n"
+# Output that nobody waits for is read in bursts, which keeps a thread's commands to a few per cent
+# of a core between them. One that prints more than some 20 MB a second is slowed to that.
+_READS_IN_A_BURST = 8
+_REST_SECONDS = 0.025  # for each command that is resting
 _END_GRACE_SECONDS = TERM_GRACE_SECONDS + KILL_GRACE_SECONDS + 0.5
 
 
@@ -44,6 +48,7 @@ class Terminal:
     _turn: ActiveTurn
     _launch: Launch
     started_ms: int
+    _resting: "set[Terminal]"  # of its thread's
     finished: trio.Event = attrs.field(factory=trio.Event, init=False)
 
     _scope: trio.CancelScope = attrs.field(factory=trio.CancelScope, init=False)
@@ -53,6 +58,8 @@ class Terminal:
     _decoder: codecs.IncrementalDecoder = attrs.field(
         factory=lambda: codecs.getincrementaldecoder("utf-8")("replace"), init=False
     )
+    _waiters: int = attrs.field(default=0, init=False)
+    _unawaited_reads: int = attrs.field(default=0, init=False)
     _typing: trio.StrictFIFOLock = attrs.field(factory=trio.StrictFIFOLock, init=False)
 
     @property
@@ -65,10 +72,18 @@ class Terminal:
             with self._scope:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._end_if_interrupted)
-                    await self.job.follow(self._take)
+                    await self.job.follow(self._take, after_read=self._rest_if_unawaited)
                     nursery.cancel_scope.cancel()
         finally:
             self._complete(round((trio.current_time() - started) * 1000))
+
+    async def wait(self) -> None:
+        """Until it has finished. Meanwhile its output is read as fast as it comes."""
+        self._waiters += 1
+        try:
+            await self.finished.wait()
+        finally:
+            self._waiters -= 1
 
     def stop(self) -> None:
         self._scope.cancel()
@@ -125,6 +140,16 @@ class Terminal:
         if self._turn.outcome and self._turn.outcome.ends_commands:
             self.stop()
 
+    async def _rest_if_unawaited(self) -> None:
+        self._unawaited_reads = 0 if self._waiters else self._unawaited_reads + 1
+        if self._unawaited_reads == _READS_IN_A_BURST:
+            self._unawaited_reads = 0
+            self._resting.add(self)
+            try:
+                await trio.sleep(_REST_SECONDS * len(self._resting))
+            finally:
+                self._resting.remove(self)
+
     def _take(self, data: bytes) -> None:
         self._output.add(data)
         self._unread.add(data)
@@ -173,6 +198,7 @@ class Terminals:
     _outputs: LongOutputs = attrs.field(factory=LongOutputs, init=False)
     _by_id: dict[str | None, Terminal] = attrs.field(factory=dict, init=False)
     _ids: Iterator[int] | None = attrs.field(default=None, init=False)
+    _resting: set[Terminal] = attrs.field(factory=set, init=False)
     _starting: int = attrs.field(default=0, init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -219,7 +245,8 @@ class Terminals:
 
     def adopt(self, item: CommandExecution, job: Job, turn: ActiveTurn, launch: Launch) -> Terminal:
         """Take over a job that has just started, and the duty to complete its item."""
-        terminal = self._by_id[item.process_id] = Terminal(item, job, turn, launch, turn.now_ms())
+        terminal = Terminal(item, job, turn, launch, turn.now_ms(), self._resting)
+        self._by_id[item.process_id] = terminal
         turn.detach_item(item.id)
         self._thread.spawn(terminal.run)
         uncollected = [each for each in self._by_id.values() if each.finished.is_set()]
@@ -238,7 +265,7 @@ class Terminals:
     async def wait(self, terminal: Terminal, seconds: float) -> None:
         """Wait for a command to finish, for this long and then while a person is being asked."""
         with trio.move_on_after(seconds):
-            await terminal.finished.wait()
+            await terminal.wait()
         if self._thread.elicitations.value and not terminal.finished.is_set():
             async with trio.open_nursery() as race:
 
@@ -247,5 +274,5 @@ class Terminals:
                     race.cancel_scope.cancel()
 
                 race.start_soon(answered)
-                await terminal.finished.wait()
+                await terminal.wait()
                 race.cancel_scope.cancel()

@@ -28,6 +28,7 @@ from treadle_core.values.events import Warned
 log = structlog.get_logger()
 
 MAX_CUT_OFFS_IN_A_ROW = 3
+MAX_CALLS_SIDE_BY_SIDE = 100  # other threads' work queues behind theirs
 
 _EMPTY_REPLY = host_says("<empty_reply>Your reply was empty. Go on, or answer.</empty_reply>")
 _CUT_OFF = (
@@ -196,9 +197,9 @@ class AgentLoop:
         return reply.entries, response.cut_off
 
     async def _run_together(self, calls: Sequence[ToolCall]) -> None:
-        if calls:
+        for start in range(0, len(calls), MAX_CALLS_SIDE_BY_SIDE):
             async with trio.open_nursery() as nursery:
-                for call in calls:
+                for call in calls[start : start + MAX_CALLS_SIDE_BY_SIDE]:
                     nursery.start_soon(self._run_call, call, name=f"call of {call.name}")
 
     async def _run_call(self, call: ToolCall) -> None:

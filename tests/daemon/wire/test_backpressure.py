@@ -117,7 +117,7 @@ def serve(monkeypatch, nursery):
     async def crash(call, params):
         raise ExceptionGroup("a bug", [KeyError("secret")])
 
-    plain = METHODS["account/read"]
+    plain = METHODS["configRequirements/read"]
     monkeypatch.setitem(METHODS, "initialize", attrs.evolve(plain, handler=hello, urgent=True))
     monkeypatch.setitem(METHODS, "urgent", attrs.evolve(plain, urgent=True))
     monkeypatch.setitem(METHODS, "hang", attrs.evolve(plain, handler=hang))
@@ -141,6 +141,6 @@ async def test_requests_that_never_finish_cannot_starve_an_urgent_one(autojump_c
 
 
 async def test_a_failing_handler_answers_once_and_harms_no_other(autojump_clock, serve):
-    replies = await serve("crash", "account/read")
+    replies = await serve("crash", "configRequirements/read")
     assert replies[1]["error"]["code"] == -32603 and "secret" not in str(replies[1])
     assert "result" in replies[2]

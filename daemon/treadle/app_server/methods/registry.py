@@ -12,7 +12,7 @@ from treadle.app.daemon import Daemon
 from treadle.app_server.hub import Hub
 from treadle.rpc import jsonrpc
 from treadle.rpc.connection import Connection
-from treadle.rpc.limits import MAX_PAGE_SIZE
+from treadle.rpc.limits import MAX_PAGE_SIZE, MAX_PARAM_ENTRIES
 from treadle.text import codec
 from treadle_core.threads import ops
 from treadle_core.values.errors import Refusal
@@ -41,6 +41,7 @@ class Call:
     connection: Connection
     request: jsonrpc.Request
     answered: bool = attrs.field(default=False, init=False)
+    _builds_large_reply: bool = attrs.field(default=False, init=False)
 
     @property
     def cwd(self) -> str:
@@ -54,7 +55,32 @@ class Call:
         return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
 
     def decode(self, kind: type[T]) -> T:
-        return codec.structure(self.request.params, kind)
+        params = self.request.params
+        if isinstance(params, dict):
+            for name, _ in codec.field_names(cast(type, kind)):
+                if (
+                    isinstance(value := params.get(name), list | dict)
+                    and len(value) > MAX_PARAM_ENTRIES
+                ):
+                    raise Refusal(
+                        f"Invalid request: `{name}` may have at most {MAX_PARAM_ENTRIES:,} entries"
+                    )
+        return codec.structure(params, kind)
+
+    async def before_large_reply(self) -> None:
+        """Await this before gathering what may be large. Few of a client's requests pass at once.
+
+        Otherwise all that it sent together would be built before the first counted as unsent.
+        """
+        await self.connection.large_replies.acquire_on_behalf_of(self)
+        self._builds_large_reply = True
+        await self.connection.room_for_replies()
+
+    def close(self) -> None:
+        if not self.answered:
+            self.refuse(Refusal("the connection is closing, so the outcome is not known"))
+        if self._builds_large_reply:
+            self.connection.large_replies.release_on_behalf_of(self)
 
     def reply(self, result: object) -> None:
         if not self.answered:

@@ -42,7 +42,7 @@ class Lines:
             return jsonrpc.unreadable(line.decode(errors="replace"), "a message must be UTF-8")
 
     async def send(self, messages: list[bytes]) -> None:
-        await write_all(lambda: self._outgoing, b"\n".join([*messages, b""]))
+        await write_all(lambda: self._outgoing, *[p for m in messages for p in (m, b"\n")])
 
     async def _read_line(self) -> tuple[bytearray | None, bool]:
         await trio.lowlevel.checkpoint()

@@ -14,7 +14,7 @@ import trio_websocket
 from treadle.rpc.limits import HANDSHAKE_SECONDS, MAX_MESSAGE_BYTES
 from treadle.rpc.transports.writing import write_all
 
-READ_BYTES = 256 * 2**10
+READ_BYTES = 32 * 2**10  # all of a read's frames are taken apart in one step, however small
 CLOSE_SECONDS = 1
 GOING_AWAY = 1001
 _FINAL_TEXT_FRAME = 0x81
@@ -34,6 +34,9 @@ class _SharedStream(trio.abc.Stream):
         return data or await self._stream.receive_some(max_bytes)
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        await self.send_together(bytes(data))
+
+    async def send_together(self, *parts: bytes) -> None:
         try:
             self._writing.acquire_nowait()
         except trio.WouldBlock:
@@ -42,7 +45,7 @@ class _SharedStream(trio.abc.Stream):
             if self._mid_frame:
                 raise trio.BrokenResourceError("an earlier write was cut short")
             self._mid_frame = True
-            await write_all(self._stream.socket.fileno, bytes(data))
+            await write_all(self._stream.socket.fileno, *parts)
             self._mid_frame = False
         finally:
             self._writing.release()
@@ -69,7 +72,7 @@ class WebSocket:
     async def send(self, messages: list[bytes]) -> None:
         if self._peer.closed:
             raise trio.BrokenResourceError
-        await self._stream.send_all(b"".join([_header(len(m)) + m for m in messages]))
+        await self._stream.send_together(*[p for m in messages for p in (_header(len(m)), m)])
 
 
 def _header(size: int) -> bytes:

@@ -10,10 +10,22 @@ from treadle.rpc.connection import Stalled
 from treadle.rpc.limits import STALL_SECONDS
 
 RETRY_SECONDS = 1  # the kernel wakes a writer only for a lot of room, and a little is progress too
+PIECE_BYTES = 2**20
 
 
-async def write_all(fileno: Callable[[], int], data: bytes) -> None:
-    """Any progress, however slow, resets the limit. With room in the buffer, this never waits."""
+async def write_all(fileno: Callable[[], int], *parts: bytes) -> None:
+    """Any progress, however slow, resets the limit. A short write with room never waits."""
+    if sum(map(len, parts)) <= PIECE_BYTES:
+        return await _write(fileno, b"".join(parts))
+    # No copy is made of a long message, and a quick reader does not get the event loop to itself.
+    for part in parts:
+        for start in range(0, len(part), PIECE_BYTES):
+            await _write(fileno, memoryview(part)[start : start + PIECE_BYTES])
+            await trio.lowlevel.checkpoint()
+    return None
+
+
+async def _write(fileno: Callable[[], int], data: bytes | memoryview) -> None:
     rest, stuck_since = memoryview(data), math.inf
     try:
         while rest:
