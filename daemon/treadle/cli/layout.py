@@ -1,9 +1,8 @@
 """Tables, trees and times, fitted to the terminal."""
 
-import datetime
 import shutil
 import sys
-import textwrap
+import time
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -46,6 +45,8 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Piece]], indent: str 
 
 def paragraph(text: Piece, indent: str = "  ") -> None:
     """Wrapped on a terminal alone, so that a search of piped output finds whole sentences."""
+    import textwrap  # which the commands that must start at once do not need
+
     words, style = text if isinstance(text, Styled) else (text, "")
     width = max(min(screen_width(), 100) - len(indent), 20)
     for line in harmless(words).split("\n"):
@@ -96,8 +97,8 @@ def duration(seconds: float) -> str:
 
 def clock(unix_seconds: float) -> str:
     """Local time, with the date unless it is today's."""
-    moment = datetime.datetime.fromtimestamp(unix_seconds)
-    return f"{moment:%H:%M:%S}" if moment.date() == datetime.date.today() else f"{moment:%F %T}"
+    moment = time.localtime(unix_seconds)
+    return time.strftime("%T" if moment[:3] == time.localtime()[:3] else "%F %T", moment)
 
 
 def counted(count: int, noun: str) -> str:

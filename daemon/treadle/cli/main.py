@@ -1,6 +1,7 @@
 """The command line's entry, and how each way of ending becomes an exit status."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -11,7 +12,8 @@ from treadle.cli.terminal import Failure, remark
 
 
 def main() -> int:
-    arguments = parser.build(sys.argv).parse_args()
+    gc.freeze()  # what has been imported lives for ever, so no collection need look at it
+    arguments = parser.build(*sys.argv[1:2]).parse_args()
     arguments.config = [*arguments.early_config, *getattr(arguments, "config", ())]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,7 +2,7 @@
 
 import argparse
 import importlib
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 
 from treadle import PROTOCOL_VERSION, __version__
 from treadle.cli import options
@@ -42,8 +42,8 @@ class _CommandParser(argparse.ArgumentParser):
         return parsed, unknown
 
 
-def build(words: Container[str] | None = None) -> argparse.ArgumentParser:
-    """Given the `words` to be parsed, it saves time by leaving out other commands' options."""
+def build(first_word: str | None = None) -> argparse.ArgumentParser:
+    """If the first word to be parsed is a command, it saves time by leaving out the others."""
     parser = _MainParser(
         prog="treadle",
         usage="%(prog)s [-h] [--version] [-c KEY=VALUE] COMMAND ...",
@@ -55,7 +55,8 @@ def build(words: Container[str] | None = None) -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(
         metavar="COMMAND", prog="treadle", required=True, parser_class=_CommandParser
     )
-    for command in (each for group in GROUPS.values() for each in group):
+    commands = [each for group in GROUPS.values() for each in group]
+    for command in [each for each in commands if each.name == first_word] or commands:
         subparser = subparsers.add_parser(
             command.name,
             help=command.summary,
@@ -64,9 +65,8 @@ def build(words: Container[str] | None = None) -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         subparser.set_defaults(command=command)
-        if words is None or command.name in words:
-            for add in command.options:
-                add(subparser)
+        for add in command.options:
+            add(subparser)
     return parser
 
 

@@ -9,6 +9,7 @@ import trio
 
 from harness.client import COMMAND_APPROVAL
 from harness.model import HttpError, ask, call, escalated, say, shell
+from harness.server import PLAN_MODE
 from treadle.notify import notices, runner
 from treadle.processes.spawning import Spawner
 
@@ -96,10 +97,11 @@ def test_a_goals_end_is_told_once_and_only_if_no_client_chose_it(serve, model, i
 
 
 def test_only_a_question_that_stays_open_is_told(serve, model, inbox):
-    _, client = serve(notify=inbox.program, approval_policy="on-request", sandbox_mode="read-only")
+    server, _ = serve(notify=inbox.program, approval_policy="on-request", sandbox_mode="read-only")
+    client = server.connect(experimentalApi=True)
     thread = client.start_thread()
     model.script(escalated("touch answered"), escalated("touch open", "second"), ask())
-    client.start_turn(thread)
+    client.start_turn(thread, collaborationMode=PLAN_MODE)
 
     client.answer(client.request(COMMAND_APPROVAL), decision="decline")
     request = client.request(COMMAND_APPROVAL)
