@@ -11,6 +11,7 @@ import structlog
 import trio
 
 from treadle.store import catalog, editing, listing, paging, recording, replay, schema
+from treadle.store.indexing import Indexer
 from treadle.store.owners import Owners
 from treadle.store.writer import Writer
 from treadle_core.ports import StoredChild, StoredThread
@@ -35,6 +36,7 @@ class Database:
         self.path = path
         self.owners = owners
         self.writer = writer
+        self.indexer = Indexer(path)
         self._readers = trio.CapacityLimiter(READERS)
         self._scanner = trio.CapacityLimiter(1)
         self._idle_readers: list[sqlite3.Connection] = []
@@ -52,6 +54,8 @@ class Database:
         A scan takes time in proportion to the store, so scans queue apart from all other reads.
         """
         limiter = self._scanner if is_scan else self._readers
+        if is_scan:
+            self.indexer.wake()  # for what other processes have written
         if catch_up and not self.failing:
             with trio.move_on_after(CATCH_UP_SECONDS), contextlib.suppress(StoreFailure):
                 await self.writer.flush()
@@ -65,6 +69,7 @@ class Database:
     async def write(self, thread_id: ThreadId, change: Callable[[sqlite3.Connection], T]) -> T:
         """Make a change to a thread durably, or not at all."""
         self._write_if_new(thread_id)
+        self.indexer.wake()
         return await self.writer.write(change)
 
     def unsaved_endings(self) -> dict[TurnId, TurnEnded]:
@@ -101,6 +106,8 @@ class Database:
     def append(self, thread_id: ThreadId, record: Record) -> None:
         self._write_if_new(thread_id)
         self.writer.append(thread_id, lambda db: recording.write(db, thread_id, record), record)
+        if isinstance(record, TurnEnded):
+            self.indexer.wake()
 
     async def flush(self, thread_id: ThreadId) -> None:
         await self.writer.flush(thread_id)
@@ -177,6 +184,7 @@ async def open_database(folder: Path) -> AsyncIterator[Database]:
     with contextlib.closing(database):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(database.writer.run, name="store writer")
+            nursery.start_soon(database.indexer.run, name="search indexer")
             yield database
             with trio.move_on_after(LAST_FLUSH_SECONDS), contextlib.suppress(StoreFailure):
                 await database.writer.flush()

@@ -6,11 +6,11 @@ Sorted by last update, threads move while a client pages. So a cursor also holds
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
-from treadle.store import replay
+from treadle.store import replay, search_index
 from treadle.store.catalog import COLUMNS, ThreadRow
 from treadle.store.paging import Page, Window, invalid_cursor
 from treadle.store.schema import KEPT_MOVES
@@ -18,7 +18,7 @@ from treadle.text import codec
 from treadle_core.state.thread_state import PREVIEW_CHARACTERS
 from treadle_core.values.errors import Refusal
 from treadle_core.values.ids import ThreadId
-from treadle_core.values.items import AgentMessage, CommandExecution, UserMessage
+from treadle_core.values.items import CommandExecution
 from treadle_core.values.records import ItemCompleted
 
 SNIPPET_CHARACTERS = 160
@@ -31,9 +31,13 @@ _DESCENDANTS = """id IN (WITH RECURSIVE below(id) AS (
 _HOLDS = """iif(length({0}) < length(CAST({0} AS BLOB)),
     holds({0}, ?), instr(lower({0}), folded(?)))"""
 _IN_TITLE = f"({_HOLDS.format('name')} OR {_HOLDS.format('preview')})"
-_IN_MESSAGES = r"""EXISTS (SELECT 1 FROM records WHERE records.thread = key AND kind = 'item'
-    AND tag = 'message' AND (instr(lower(body), as_stored(folded(?))) OR instr(body, '\u'))
-    AND message_holds(CAST(body AS BLOB), ?))"""
+_MESSAGE_HOLDS = r"""kind = 'item' AND tag = 'message'
+    AND (instr(lower(body), as_stored(folded({0}))) OR instr(body, '\u'))
+    AND message_holds(CAST(body AS BLOB), {0})"""
+_IN_MESSAGES = f"""EXISTS (SELECT 1 FROM records WHERE records.thread = key AND {{}}
+    AND {_MESSAGE_HOLDS.format("?")})"""
+# The plus keeps SQLite walking in the page's order, so that it stops once the page is full.
+_AMONG = "+{} IN (SELECT value FROM json_each(?))"
 
 
 @attrs.frozen(kw_only=True)
@@ -56,7 +60,9 @@ def add_functions(db: sqlite3.Connection) -> None:
     db.create_function("holds", 2, _holds, deterministic=True)
     db.create_function("folded", 1, str.casefold, deterministic=True)
     db.create_function("as_stored", 1, lambda text: codec.dumps(text)[1:-1], deterministic=True)
-    db.create_function("message_holds", 2, lambda body, term: _holds(_text_of(body), term))
+    db.create_function(
+        "message_holds", 2, lambda body, term: _holds(replay.message_text(body), term)
+    )
 
 
 def threads(
@@ -65,7 +71,7 @@ def threads(
     sort = "updated" if by_update else "created"
     order, beyond = ("DESC", "<") if window.descending else ("ASC", ">")
     (as_of,) = db.execute("SELECT coalesce(max(seq), 0) FROM moves").fetchone()
-    where, values = _conditions(wanted)
+    where, values = _conditions(db, wanted)
     moved_since = False
     if window.cursor is not None:
         parsed = _CURSOR.fullmatch(window.cursor)
@@ -106,11 +112,9 @@ def directories(db: sqlite3.Connection) -> list[str]:
 
 def snippet(db: sqlite3.Connection, entry: ThreadRow, term: str) -> str:
     """The first place where a search found its term."""
-    matching = "kind = 'item' AND tag = 'message' AND message_holds(CAST(body AS BLOB), :term)"
-    found = replay.records(
-        db, entry.info.id, ItemCompleted, f"{matching} ORDER BY seq LIMIT 1", term=term
-    )
-    text = (found and _message_in(found[0])) or entry.info.name or entry.info.preview
+    first = f"{_MESSAGE_HOLDS.format(':term')} ORDER BY seq LIMIT 1"
+    found = replay.records(db, entry.info.id, ItemCompleted, first, term=term)
+    text = (found and replay.message_in(found[0])) or entry.info.name or entry.info.preview
     start = max(text.casefold().find(term.casefold()) - SNIPPET_CHARACTERS // 4, 0)
     return " ".join(text[start : start + SNIPPET_CHARACTERS].split())
 
@@ -127,7 +131,7 @@ def with_title(db: sqlite3.Connection, entry: ThreadRow) -> ThreadRow:
     return entry
 
 
-def _conditions(wanted: Filter) -> tuple[str, list[object]]:
+def _conditions(db: sqlite3.Connection, wanted: Filter) -> tuple[str, list[object]]:
     # The plus keeps SQLite from walking every thread in order, where a parent picks out a few.
     in_a_tree = wanted.parent or wanted.ancestor
     clauses = ["listed", "+archived = ?" if in_a_tree else "archived = ?"]
@@ -141,29 +145,32 @@ def _conditions(wanted: Filter) -> tuple[str, list[object]]:
         if members:
             clauses.append(f"{test} ({', '.join('?' * len(members))})")
             values += members
-    for clause, value in (
-        ("parent_id = ?", wanted.parent),
-        (_DESCENDANTS, wanted.ancestor),
-        (_IN_TITLE, wanted.in_title),
-        *((f"({_IN_TITLE} OR {_IN_MESSAGES})", term) for term in wanted.anywhere),
-    ):
+    for clause, value in (("parent_id = ?", wanted.parent), (_DESCENDANTS, wanted.ancestor)):
         if value:
             clauses.append(clause)
-            values += [value] * clause.count("?")
+            values.append(value)
+    for term, in_messages in ((wanted.in_title, False), *((t, True) for t in wanted.anywhere)):
+        for clause, given in _search(db, term, in_messages=in_messages) if term else ():
+            clauses.append(clause)
+            values += given
     return " AND ".join(clauses), values
+
+
+def _search(
+    db: sqlite3.Connection, term: str, *, in_messages: bool
+) -> Iterator[tuple[str, list[str]]]:
+    """The clauses that pick out the threads that hold a term, each with its values."""
+    found = search_index.candidates(db, term, in_messages=in_messages)
+    if found:
+        yield _AMONG.format("key"), [found.threads]
+    values = [term] * _IN_TITLE.count("?")
+    if in_messages:
+        sift, sifted = (_AMONG.format("seq"), [found.messages]) if found else ("TRUE", [])
+        values += [*sifted, *[term] * _IN_MESSAGES.count("?")]
+        yield f"({_IN_TITLE} OR {_IN_MESSAGES.format(sift)})", values
+    else:
+        yield _IN_TITLE, values
 
 
 def _holds(text: str | None, term: str) -> bool:
     return text is not None and term.casefold() in text.casefold()
-
-
-def _message_in(record: replay.Row) -> str | None:
-    item = record.item if isinstance(record, ItemCompleted) else None
-    return item.text if isinstance(item, UserMessage | AgentMessage) else None
-
-
-def _text_of(body: bytes) -> str | None:
-    try:
-        return _message_in(replay.decode("item", body))
-    except ValueError:  # reported when the thread is read
-        return None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from treadle.store import catalog, staging
+from treadle.store import catalog, search_index, staging
 from treadle.store.catalog import ThreadRow
 from treadle.store.direct import DirectWriter
 
@@ -44,6 +44,8 @@ def prune(writer: DirectWriter, before_ms: int, *, dry_run: bool) -> list[OldTre
     writer.in_steps(steps())
     if not dry_run:
         staging.sweep(writer)
+        with writer.transaction():
+            search_index.drop_if_stale(db)
         _shrink(writer)
     return trees
 

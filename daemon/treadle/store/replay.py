@@ -15,7 +15,7 @@ from treadle.text import codec
 from treadle_core.ports import StoredThread
 from treadle_core.values.history import History
 from treadle_core.values.ids import ThreadId, TurnId
-from treadle_core.values.items import Turn, TurnError, UserMessage
+from treadle_core.values.items import AgentMessage, Turn, TurnError, UserMessage
 from treadle_core.values.records import (
     CallHeld,
     InputQueued,
@@ -52,12 +52,24 @@ _ACCOUNTS = ("tokens", "usage", "timeline")
 
 def decode(kind: str, body: bytes, *, accounts: bool = True) -> Row:
     """Raises ValueError or KeyError for a row that is not a record."""
-    fields = codec.loads(body.decode())
+    fields = codec.loads(body)
     if kind == "end" and not accounts:
         fields = {
             name: value for name, value in codec.as_object(fields).items() if name not in _ACCOUNTS
         }
     return codec.structure(fields, _RECORD_TYPES[kind])
+
+
+def message_in(record: Row) -> str | None:
+    item = record.item if isinstance(record, ItemCompleted) else None
+    return item.text if isinstance(item, UserMessage | AgentMessage) else None
+
+
+def message_text(body: bytes) -> str | None:
+    try:
+        return message_in(decode("item", body))
+    except ValueError:  # reported when the thread is read
+        return None
 
 
 def select(
