@@ -11,7 +11,7 @@ from treadle.changes import upkeep
 from treadle.prompt.git_info import read_git_info
 from treadle.resources import safeguards
 from treadle.resources.safeguards import Safeguards
-from treadle.store import agenda, catalog, editing, replay, schema
+from treadle.store import agenda, catalog, editing, forking, replay, schema
 from treadle.store.catalog import ThreadRow
 from treadle.tools.terminals import end_all
 from treadle_config.errors import SettingsError
@@ -113,8 +113,9 @@ async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
         return editing.seq_of_cut(db, source, wanted.cut, database.owners)
 
     def turns(db: schema.Connection, of: ThreadId, before: int) -> list[Turn]:
+        stored = replay.sealed_turns(db, of, before) if wanted.with_turns else []
         # Whatever was left open goes on in the source, if anywhere, and never in the fork.
-        return list(map(as_cut_off, replay.turns(db, of, before))) if wanted.with_turns else []
+        return list(map(as_cut_off, stored))
 
     def read_source(db: schema.Connection) -> tuple[StoredThread, list[Turn]]:
         return replay.stored_thread(db, source, end(db)), turns(db, source, end(db))
@@ -122,7 +123,7 @@ async def fork(daemon: Daemon, wanted: Fork) -> tuple[Thread, list[Turn]]:
     if info.ephemeral:
         stored, shown = await database.read(read_source)
         return await manager.start(info, settings, paired(stored.entries), stored.briefing), shown
-    await database.write(source, lambda db: editing.fork(db, info, settings, end(db)))
+    await forking.fork(database, source, wanted.cut, info, settings)
     try:
         if wanted.with_goal:
             await database.write(info.id, lambda db: agenda.copy_goal(db, source, info.id))
@@ -226,5 +227,7 @@ async def delete(daemon: Daemon, thread_id: ThreadId) -> list[ThreadId]:
         if was_loaded:
             return [thread_id]
         raise
+    finally:
+        database.sweep()
     await upkeep.forget(daemon.folders, deleted)
     return deleted

@@ -9,7 +9,7 @@ import trio
 from treadle import PROTOCOL_VERSION
 from treadle.app.daemon import Daemon
 from treadle.app_server import notifications
-from treadle.store import catalog, schema
+from treadle.store import catalog, replay, schema, sealed
 from treadle.store.catalog import ThreadRow
 from treadle_core.shown_status import shown_status
 from treadle_core.threads.thread import Thread
@@ -87,6 +87,14 @@ async def read_turns(
             return found, LiveUpdates(endings, is_abandoned=not is_running_somewhere(daemon, entry))
 
 
+async def with_all_turns(daemon: Daemon, entry: ThreadRow) -> dict[str, object]:
+    """Send it before the next checkpoint."""
+    stored, live = await read_turns(
+        daemon, entry, lambda db: replay.sealed_turns(db, entry.info.id)
+    )
+    return thread_object(daemon, entry, live.applied_to(stored))
+
+
 def thread_object(
     daemon: Daemon, entry: ThreadRow, turns: Sequence[Turn] = ()
 ) -> dict[str, object]:
@@ -120,7 +128,7 @@ def thread_object(
         "cliVersion": PROTOCOL_VERSION,
         "projectId": None,
         "path": None if info.ephemeral else path_of(daemon, info.id),
-        "turns": turns,
+        "turns": list(map(sealed.turn_for_wire, turns)),
     }
 
 

@@ -10,7 +10,7 @@ import attrs
 import structlog
 import trio
 
-from treadle.store import catalog, editing, listing, paging, recording, replay, schema
+from treadle.store import catalog, editing, limbo, listing, paging, recording, replay, schema
 from treadle.store.indexing import Indexer
 from treadle.store.owners import Owners
 from treadle.store.writer import Writer
@@ -29,6 +29,7 @@ READERS = 4
 # A read waits this long for queued records, and then shows what is on disk.
 CATCH_UP_SECONDS = 0.5
 LAST_FLUSH_SECONDS = 4
+FIRST_SWEEP_SECONDS = 1  # a client that launched the daemon is served first
 
 
 class Database:
@@ -39,6 +40,7 @@ class Database:
         self.indexer = Indexer(path)
         self._readers = trio.CapacityLimiter(READERS)
         self._scanner = trio.CapacityLimiter(1)
+        self._untidy = trio.Event()
         self._idle_readers: list[sqlite3.Connection] = []
         self._unwritten: dict[ThreadId, tuple[ThreadInfo, ThreadSettings]] = {}
 
@@ -75,6 +77,26 @@ class Database:
     def unsaved_endings(self) -> dict[TurnId, TurnEnded]:
         """Of turns that are over, although a read may still find them in progress."""
         return {each.turn_id: each for each in self.writer.unsaved() if isinstance(each, TurnEnded)}
+
+    def abandon(self, thread_id: ThreadId) -> None:
+        """Give up on a thread that was being added in steps, after any step that is under way."""
+        self.writer.append(thread_id, lambda db: limbo.abandon(db, thread_id, self.owners))
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Have the rows of unwanted threads freed soon."""
+        self._untidy.set()
+
+    async def run_sweeper(self) -> None:
+        """Begins with what earlier processes left. After a failure, the next sweep catches up."""
+        await trio.sleep(FIRST_SWEEP_SECONDS)
+        while True:
+            self._untidy = trio.Event()
+            with contextlib.suppress(Refusal):
+                while await self.read(lambda db: limbo.unwanted(db, self.owners, spare_own=True)):
+                    await self.writer.write(lambda db: limbo.sweep_a_step(db, self.owners))
+                    await trio.sleep(limbo.REST_SECONDS)
+            await self._untidy.wait()
 
     # The core's port
 
@@ -124,9 +146,7 @@ class Database:
             row = catalog.find(db, child_id)
             if row is None or row.info.parent_id != parent_id:
                 return None
-            last = paging.turns(
-                db, child_id, paging.Window(limit=1, descending=True), with_items=True
-            )
+            last = paging.turns(db, child_id, paging.Window(limit=1, descending=True), "all")
             return StoredChild(next(iter(last.data), None))
 
         return await self.read(find)
@@ -185,6 +205,7 @@ async def open_database(folder: Path) -> AsyncIterator[Database]:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(database.writer.run, name="store writer")
             nursery.start_soon(database.indexer.run, name="search indexer")
+            nursery.start_soon(database.run_sweeper, name="store sweeper")
             yield database
             with trio.move_on_after(LAST_FLUSH_SECONDS), contextlib.suppress(StoreFailure):
                 await database.writer.flush()

@@ -1,16 +1,15 @@
-"""Changes to whole threads: fork, revert, archive and delete."""
+"""Changes to whole threads: revert, archive and delete, and where a fork is cut."""
 
 import sqlite3
 
 import attrs
 
-from treadle.store import catalog, unfinished
+from treadle.store import catalog, limbo, unfinished
 from treadle.store.catalog import KEY
 from treadle.store.owners import Owners
 from treadle.store.replay import END_OF_TIME
 from treadle_core.values.errors import Refusal, RetryableRefusal
 from treadle_core.values.ids import ThreadId, TurnId
-from treadle_core.values.settings import ThreadInfo, ThreadSettings
 
 
 @attrs.frozen(kw_only=True)
@@ -61,20 +60,6 @@ def nth_last_turn(db: sqlite3.Connection, thread_id: ThreadId, count: int) -> Tu
     return rows[-1][0] if rows else None
 
 
-def fork(db: sqlite3.Connection, info: ThreadInfo, settings: ThreadSettings, before: int) -> None:
-    """The fork gets rows of its own, so its source can be reverted or deleted freely."""
-    catalog.insert(db, info, settings, owner=None)
-    copied = db.execute(
-        "INSERT INTO records (thread, kind, turn, name, tag, client_id, body) "
-        f"SELECT {KEY}, kind, turn, name, tag, client_id, body FROM records "
-        "WHERE thread = (SELECT key FROM threads WHERE id = :source) AND seq < :before "
-        "AND kind != 'held' AND NOT (kind = 'queued' AND turn = '') ORDER BY seq",
-        {"id": info.id, "source": info.forked_from_id, "before": before},
-    )
-    catalog.update(db, info.id, {"listed": copied.rowcount > 0})
-    _drop_stale_preview(db, info.id)
-
-
 def revert(db: sqlite3.Connection, thread_id: ThreadId, before: TurnId) -> None:
     db.execute(
         f"DELETE FROM records WHERE thread = {KEY} AND seq >= :start "
@@ -82,7 +67,7 @@ def revert(db: sqlite3.Connection, thread_id: ThreadId, before: TurnId) -> None:
         {"id": thread_id, "start": start_of(db, thread_id, before)},
     )
     catalog.update(db, thread_id, {"continuations": None})
-    _drop_stale_preview(db, thread_id)
+    drop_stale_preview(db, thread_id)
 
 
 def set_archived(
@@ -98,8 +83,11 @@ def set_archived(
 
 
 def delete(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> list[ThreadId]:
+    """Frees as many rows as one step can. Any others are left for `Database.sweep`."""
     members = unloaded_family(db, thread_id, owners)
-    db.executemany("DELETE FROM threads WHERE id = ?", [(member,) for member in members])
+    for member in members:
+        limbo.banish(db, member, owners)
+    limbo.sweep_a_step(db, owners)
     return members
 
 
@@ -112,7 +100,7 @@ def unloaded_family(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners)
     return [member.info.id for member in members]
 
 
-def _drop_stale_preview(db: sqlite3.Connection, thread_id: ThreadId) -> None:
+def drop_stale_preview(db: sqlite3.Connection, thread_id: ThreadId) -> None:
     db.execute(
         "UPDATE threads SET preview = '' WHERE id = ? AND NOT EXISTS "
         "(SELECT 1 FROM records WHERE thread = key AND kind = 'item' AND tag = 'message')",

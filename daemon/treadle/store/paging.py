@@ -6,22 +6,31 @@ a listing skip or repeat.
 
 import re
 import sqlite3
-from typing import Generic, TypeVar
+from collections.abc import Iterator
+from typing import Generic, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from treadle.store import editing, replay
+from treadle.store import editing, replay, sealed
 from treadle.store.catalog import KEY
 from treadle_core.values.errors import Refusal
 from treadle_core.values.history import History
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Turn
-from treadle_core.values.records import ItemCompleted, ItemStarted
+from treadle_core.values.records import ItemCompleted, ItemStarted, Record
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _CURSOR = re.compile(r"(past|from):([0-9]{1,18})")
+# Which of its items a turn is read with. Sealed ones are all of them, but fit only for a reply.
+Items: TypeAlias = Literal["none", "messages", "all", "sealed"]
+_ROWS_OF_A_TURN: dict[Items, str] = {
+    "none": "+kind IN ('start', 'end')",
+    "messages": "+kind IN ('start', 'end', 'queued') OR tag IN ('message', 'open')",
+    "all": "+kind != 'held'",
+    "sealed": "+kind != 'held'",
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -42,16 +51,15 @@ def invalid_cursor(cursor: str) -> Refusal:
     return Refusal(f"invalid cursor: {cursor[:80]!r} did not come from this listing")
 
 
-def turns(
-    db: sqlite3.Connection, thread_id: ThreadId, window: Window, *, with_items: bool
-) -> Page[Turn]:
+def turns(db: sqlite3.Connection, thread_id: ThreadId, window: Window, items: Items) -> Page[Turn]:
     starts = _page_of_rows(db, thread_id, "kind = 'start'", window)
-    kinds = "'start', 'item', 'end', 'queued'" if with_items else "'start', 'end'"
-    history = History()
-    for _, turn_id in starts.data:
-        clauses = f"turn = :turn AND name IS NOT NULL AND +kind IN ({kinds}) ORDER BY +seq"
-        for record in replay.records(db, thread_id, replay.Row, clauses, turn=turn_id):
-            history.apply(record)
+    wanted = f"turn = :turn AND name IS NOT NULL AND ({_ROWS_OF_A_TURN[items]})"
+    records: Iterator[Record] = (
+        record
+        for _, turn_id in starts.data
+        for record in replay.in_order(db, thread_id, wanted, accounts=False, turn=turn_id)
+    )
+    history = History(map(sealed.seal, records) if items == "sealed" else records)
     return with_data(starts, history.turns())
 
 

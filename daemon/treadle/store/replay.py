@@ -4,12 +4,12 @@ A row that cannot be decoded is reported, passed over and left where it is.
 """
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import structlog
 
-from treadle.store import agenda, catalog, ledger
+from treadle.store import agenda, catalog, ledger, sealed
 from treadle.store.catalog import KEY
 from treadle.text import codec
 from treadle_core.ports import StoredThread
@@ -73,17 +73,36 @@ def message_text(body: bytes) -> str | None:
 
 
 def select(
+    db: sqlite3.Connection, thread_id: ThreadId, clauses: str, **values: object
+) -> Iterator[tuple[int, Row]]:
+    """The `seq` and record of the thread's rows that `clauses`, which follow an AND, pick out."""
+    where = f"thread = {KEY} AND {clauses}"
+    return _decoded(db, thread_id, where, values, accounts=True)
+
+
+def in_order(
     db: sqlite3.Connection,
     thread_id: ThreadId,
-    clauses: str,
+    condition: str,
     *,
     accounts: bool = True,
     **values: object,
+) -> Iterator[Row]:
+    """For rows that no index has in order. Only their numbers are sorted, not their bodies."""
+    where = f"seq IN (SELECT seq FROM records WHERE thread = {KEY} AND {condition}) ORDER BY seq"
+    return (record for _, record in _decoded(db, thread_id, where, values, accounts=accounts))
+
+
+def _decoded(
+    db: sqlite3.Connection,
+    thread_id: ThreadId,
+    where: str,
+    values: Mapping[str, object],
+    *,
+    accounts: bool,
 ) -> Iterator[tuple[int, Row]]:
-    """The `seq` and record of the thread's rows that `clauses`, which follow an AND, pick out."""
     rows = db.execute(
-        "SELECT seq, kind, turn, CAST(body AS BLOB) FROM records "
-        f"WHERE thread = {KEY} AND {clauses}",
+        f"SELECT seq, kind, turn, CAST(body AS BLOB) FROM records WHERE {where}",
         {"id": thread_id, **values},
     )
     for seq, kind, turn_id, body in rows:
@@ -107,19 +126,26 @@ def records(
     **values: object,
 ) -> list[RowT]:
     """For clauses that pick out only rows of the expected type."""
-    return [
-        cast(RowT, record) for _, record in select(db, thread_id, clauses, accounts=True, **values)
-    ]
+    return [cast(RowT, record) for _, record in select(db, thread_id, clauses, **values)]
 
 
-def turns(db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME) -> list[Turn]:
-    shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before ORDER BY seq"
-    rows = select(db, thread_id, shown, accounts=False, before=before)
-    return History(record for _, record in rows).turns()
+def turns(db: sqlite3.Connection, thread_id: ThreadId) -> list[Turn]:
+    return History(_shown(db, thread_id, END_OF_TIME)).turns()
+
+
+def sealed_turns(
+    db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME
+) -> list[Turn]:
+    return History(map(sealed.seal, _shown(db, thread_id, before))).turns()
+
+
+def _shown(db: sqlite3.Connection, thread_id: ThreadId, before: int) -> Iterator[Row]:
+    shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before"
+    return in_order(db, thread_id, shown, accounts=False, before=before)
 
 
 def everything(db: sqlite3.Connection, thread_id: ThreadId) -> Iterator[Record]:
-    return (record for _, record in select(db, thread_id, "TRUE ORDER BY seq"))
+    return in_order(db, thread_id, "TRUE")
 
 
 def starts_and_endings(

@@ -1,24 +1,14 @@
-"""Adding and removing a thread of any size, in short transactions, and yet all at once.
+"""Adding whole threads from a command, and clearing up after it. `limbo` has the method."""
 
-Meanwhile its rows are staged: unlisted, in no tree, and under an id that no client asks for. One
-small change then lets it in, or has put it there. What a dead process left staged is swept up.
-"""
-
-import sqlite3
 from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle.store import catalog, ledger, recording, unfinished
-from treadle.store.catalog import KEY
+from treadle.store import catalog, ledger, limbo, recording, unfinished
 from treadle.store.direct import DirectWriter
-from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import WorkItem
 from treadle_core.values.records import ItemCompleted, ItemStarted, Record, Spent, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
-
-RECORDS_PER_DELETE = 50
-_HIDDEN = {"listed": False, "continuations": None, "parent_id": None}
 
 
 @attrs.frozen(kw_only=True)
@@ -37,7 +27,7 @@ class WholeThread:
 def insert(writer: DirectWriter, thread: WholeThread) -> bool:
     """False if its id is taken. Its last turn is never taken up again by itself."""
     db, info = writer.db, thread.info
-    hidden_id = _staged_id(writer, info.id)
+    hidden_id = limbo.id_for(info.id, writer.owners)
     admitted = False
 
     def steps() -> Iterator[None]:
@@ -47,45 +37,27 @@ def insert(writer: DirectWriter, thread: WholeThread) -> bool:
         for record in _with_beginnings(thread.records):
             recording.write(db, hidden_id, record)
             if isinstance(record, TurnStarted):
-                catalog.update(db, hidden_id, _HIDDEN)
+                catalog.update(db, hidden_id, limbo.HIDDEN)
             yield
         for spent in thread.ledger:
             ledger.insert(db, info.id, info.session_id, spent)
             yield
         if catalog.find(db, info.id) is None:
-            state = {"listed": bool(thread.turn_ids), "archived": thread.archived, "owner": None}
+            state = {"listed": bool(thread.turn_ids), "archived": thread.archived}
             place = {"parent_id": info.parent_id, "updated_ms": info.updated_ms}
-            catalog.update(db, hidden_id, {**state, **place})
-            unfinished.forget(db, hidden_id)
-            _rename(db, hidden_id, info.id)
+            limbo.admit(db, info.id, writer.owners, {**state, **place})
+            unfinished.forget(db, info.id)
             admitted = True
 
     writer.in_steps(steps())
     return admitted
 
 
-def mark_deleted(writer: DirectWriter, thread_id: ThreadId) -> None:
-    """Inside a transaction. The thread is gone once that commits, and `sweep` frees its rows."""
-    catalog.update(writer.db, thread_id, {**_HIDDEN, "owner": writer.owners.token})
-    _rename(writer.db, thread_id, _staged_id(writer, thread_id))
-
-
 def sweep(writer: DirectWriter) -> None:
-    db = writer.db
-
-    def steps(thread_ids: list[str]) -> Iterator[None]:
-        some = f"SELECT seq FROM records WHERE thread = {KEY} LIMIT {RECORDS_PER_DELETE}"
-        for thread_id in thread_ids:
-            named = {"id": thread_id}
-            while db.execute(f"DELETE FROM records WHERE seq IN ({some})", named).rowcount:
-                yield
-            db.execute("DELETE FROM threads WHERE id = :id", named)
-
-    rows = db.execute(
-        f"SELECT id, owner FROM threads WHERE id GLOB '{catalog.STAGED_PREFIX}*'"
-    ).fetchall()
-    if left := [thread_id for thread_id, owner in rows if not writer.owners.other_pid(owner)]:
-        writer.in_steps(steps(left))
+    """Between insertions, so that whatever this process has in limbo is left over as well."""
+    db, owners = writer.db, writer.owners
+    if limbo.unwanted(db, owners, spare_own=False):
+        writer.in_steps(limbo.sweep(db, owners, spare_own=False))
 
 
 def _with_beginnings(records: Iterable[Record]) -> Iterator[Record]:
@@ -94,11 +66,3 @@ def _with_beginnings(records: Iterable[Record]) -> Iterator[Record]:
         if isinstance(record, ItemCompleted) and isinstance(record.item, WorkItem):
             yield ItemStarted(turn_id=record.turn_id, item=record.item, at_ms=record.at_ms)
         yield record
-
-
-def _staged_id(writer: DirectWriter, thread_id: ThreadId) -> ThreadId:
-    return ThreadId(f"{catalog.STAGED_PREFIX}{writer.owners.token}:{thread_id}")
-
-
-def _rename(db: sqlite3.Connection, old: ThreadId, new: ThreadId) -> None:
-    db.execute("UPDATE threads SET id = ? WHERE id = ?", (new, old))

@@ -100,7 +100,7 @@ def test_loading_and_paging_cost_the_same_after_many_compactions(db):
         window = Window(limit=1, descending=True)
         replay.stored_thread(db, "t")
         replay.find_input(db, "t", "client-id")
-        paging.turns(db, "t", window, with_items=True)
+        paging.turns(db, "t", window, "all")
         paging.items(db, "t", window, None)
         paging.items(db, "t", window, "turn-0")
 

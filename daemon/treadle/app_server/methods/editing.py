@@ -7,7 +7,7 @@ from treadle.app_server import snapshots
 from treadle.app_server.methods import overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method
 from treadle.models import responses_items
-from treadle.store import catalog, editing, paging, replay
+from treadle.store import catalog, editing, paging
 from treadle.store.catalog import ThreadRow
 from treadle.text.codec import ABSENT, Absent
 from treadle_core.threads import ops
@@ -105,8 +105,7 @@ async def rollback(call: Call, params: RollbackParams) -> None:
     if first is None:
         raise Refusal(f"thread {thread_id} has no stored turn to roll back")
     entry = await _revert(call, thread_id, first)
-    stored, live = await snapshots.read_turns(daemon, entry, lambda db: replay.turns(db, thread_id))
-    call.reply({"thread": snapshots.thread_object(daemon, entry, live.applied_to(stored))})
+    call.reply({"thread": await snapshots.with_all_turns(daemon, entry)})
     call.hub.broadcast("thread/reverted", {"threadId": thread_id})
 
 

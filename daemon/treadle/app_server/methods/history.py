@@ -9,7 +9,7 @@ from treadle.app.daemon import Daemon
 from treadle.app_server import snapshots
 from treadle.app_server.methods.registry import Call, method, page_size
 from treadle.rpc.limits import MAX_FILTER_VALUES
-from treadle.store import listing, paging, replay, schema
+from treadle.store import listing, paging, schema, sealed
 from treadle.store.catalog import ThreadRow
 from treadle.store.paging import Page, Window
 from treadle.text import codec
@@ -17,13 +17,18 @@ from treadle.text.codec import ABSENT, Absent
 from treadle_core.values.errors import Refusal
 from treadle_core.values.history import item_as_cut_off
 from treadle_core.values.ids import ThreadId, TurnId
-from treadle_core.values.items import Json, Turn
+from treadle_core.values.items import Item, Json, Turn
 from treadle_core.values.records import ItemCompleted, ItemStarted
 from treadle_core.values.settings import SUB_AGENT
 
 DEFAULT_PAGE_SIZE = 25
 Direction: TypeAlias = Literal["asc", "desc"]
 _INTERACTIVE_SOURCES = ("cli", "vscode")
+_ITEMS_READ: dict[str, paging.Items] = {
+    "notLoaded": "none",
+    "summary": "messages",
+    "full": "sealed",
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -39,8 +44,7 @@ async def read(call: Call, params: ReadParams) -> object:
         await snapshots.let_endings_land(daemon, [thread_id])
         return {"thread": snapshots.thread_object(daemon, await _entry(daemon, thread_id))}
     entry = await _entry_with_history(daemon, thread_id)
-    stored, live = await snapshots.read_turns(daemon, entry, lambda db: replay.turns(db, thread_id))
-    return {"thread": snapshots.thread_object(daemon, entry, live.applied_to(stored))}
+    return {"thread": await snapshots.with_all_turns(daemon, entry)}
 
 
 @attrs.frozen(kw_only=True)
@@ -102,16 +106,19 @@ class TurnsPageParams:
 
     def read(self, db: schema.Connection, thread_id: ThreadId) -> Page[Turn]:
         window = _window(self.cursor, self.limit, self.sort_direction or "desc")
-        return paging.turns(db, thread_id, window, with_items=self.items_view != "notLoaded")
+        return paging.turns(db, thread_id, window, _ITEMS_READ[self.items_view or "summary"])
 
-    def shown(self, page: Page[Turn], live: snapshots.LiveUpdates, *, add_new: bool) -> Page[Turn]:
+    def shown(
+        self, page: Page[Turn], live: snapshots.LiveUpdates, *, add_new: bool
+    ) -> Page[object]:
         """With `add_new`, the page of the latest turns gains any that began while it was read."""
         if self.sort_direction == "asc":
             turns = live.applied_to(page.data, add_new=add_new and not page.next_cursor)
         else:
             turns = live.applied_to(page.data[::-1], add_new=add_new and not self.cursor)[::-1]
         view = self.items_view or "summary"
-        return paging.with_data(page, [snapshots.viewed(turn, view) for turn in turns])
+        shown = [sealed.turn_for_wire(snapshots.viewed(turn, view)) for turn in turns]
+        return paging.with_data(page, shown)
 
 
 @method("thread/turns/list")
@@ -143,26 +150,27 @@ async def list_items(call: Call, params: ItemsParams) -> object:
     given = params.cursor
     start = given if given is None or isinstance(given, str) else codec.structure(given, ItemAnchor)
 
-    def read_page(db: schema.Connection) -> Page[ItemStarted | ItemCompleted]:
+    def read_page(db: schema.Connection) -> Page[tuple[dict[str, object], Item]]:
         cursor = start
         if isinstance(cursor, ItemAnchor):
             if not turn_id:
                 raise Refusal("Invalid request: a `cursor` that names an item needs a `turnId`")
             cursor = paging.cursor_past_item(db, thread_id, turn_id, cursor.item_id)
         window = _window(cursor, params.limit, params.sort_direction or "asc")
-        return paging.items(db, thread_id, window, turn_id)
+        page = paging.items(db, thread_id, window, turn_id)
+        return paging.with_data(page, [(_about(r), sealed.seal_item(r.item)) for r in page.data])
 
     page = await daemon.database.read(read_page)
     running = snapshots.is_running_somewhere(daemon, entry)
     data = [
-        {
-            "turnId": record.turn_id,
-            "item": record.item if running else item_as_cut_off(record.item),
-            **_times_of(record),
-        }
-        for record in page.data
+        about | {"item": sealed.item_for_wire(item if running else item_as_cut_off(item))}
+        for about, item in page.data
     ]
     return paging.with_data(page, data)
+
+
+def _about(record: ItemStarted | ItemCompleted) -> dict[str, object]:
+    return {"turnId": record.turn_id, **_times_of(record)}
 
 
 def _times_of(record: ItemStarted | ItemCompleted) -> dict[str, int | None]:

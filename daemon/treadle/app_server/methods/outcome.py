@@ -96,7 +96,7 @@ def _read(db: schema.Connection, entry: ThreadRow, hands_over: bool) -> _Stored:
     starts = replay.records(db, thread_id, TurnStarted, "kind = 'start' ORDER BY seq DESC LIMIT 1")
     if not starts:
         return stored
-    last = paging.turns(db, thread_id, Window(limit=1, descending=True), with_items=False)
+    last = paging.turns(db, thread_id, Window(limit=1, descending=True), "none")
     stored = attrs.evolve(stored, last_turn=last.data, started_ms=starts[0].at_ms)
     first = paging.items(db, thread_id, Window(limit=1, descending=False), starts[0].turn_id)
     for record in first.data:

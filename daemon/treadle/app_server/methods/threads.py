@@ -102,7 +102,7 @@ async def resume(call: Call, params: ResumeParams) -> None:
             extras["turnsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "start")
             extras["itemsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "item")
             return (
-                replay.turns(db, thread.id) if wants_turns else [],
+                replay.sealed_turns(db, thread.id) if wants_turns else [],
                 wanted_page.read(db, thread.id) if wanted_page else Page(data=[]),
                 editing.nth_last_turn(db, thread.id, 1),
             )
