@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from client import WebSocketClient
 from server import Server
 
 TREADLE = str(Path(sys.executable).with_name("treadle"))
@@ -30,6 +31,16 @@ async def fresh_server(settings=""):
         finally:
             await server.stop()
             model.kill()
+
+
+async def experimental_client(server):
+    loop = asyncio.get_running_loop()
+    transport, client = await loop.create_connection(WebSocketClient, "127.0.0.1", server.port)
+    server.transports.append(transport)
+    await client.upgraded
+    hello = {"name": "heavy", "version": "1"}
+    await client.call("initialize", clientInfo=hello, capabilities={"experimentalApi": True})
+    return client
 
 
 def table(*rows):

@@ -198,7 +198,9 @@ async def read_and_fork(scene, scale):
     thread = await thread_of(scene, 120 if scale == 1 else 1000)
     async with scene.measured(18 * MB if scale == 1 else 153 * MB):
         await scene.client.call("thread/read", threadId=thread, includeTurns=True)
-        await scene.client.call("thread/fork", threadId=thread, excludeTurns=True)
+        fork = await scene.client.call("thread/fork", threadId=thread, excludeTurns=True)
+        await scene.client.call("thread/delete", threadId=fork["thread"]["id"])
+        await asyncio.sleep(2)  # its rows are freed afterwards
 
 
 @burden

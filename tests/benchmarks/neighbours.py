@@ -16,9 +16,9 @@ from pathlib import Path
 
 import orjson
 
-from bench import fresh_server, run, table
+from bench import experimental_client, fresh_server, run, table
 from burdens import BURDENS, MB, answer
-from client import WebSocketClient, check, now
+from client import check, now
 from server import own_cpu
 
 GOAL_SECONDS = {"request": 0.25, "turn": 0.5}
@@ -111,16 +111,6 @@ class Scene:
     def _megabytes(self, name):
         status = Path(f"/proc/{self.server.process.pid}/status").read_text()
         return int(status.partition(f"{name}:")[2].split()[0]) * 1024 / MB
-
-
-async def experimental_client(server):
-    loop = asyncio.get_running_loop()
-    transport, client = await loop.create_connection(WebSocketClient, "127.0.0.1", server.port)
-    server.transports.append(transport)
-    await client.upgraded
-    hello = {"name": "heavy", "version": "1"}
-    await client.call("initialize", clientInfo=hello, capabilities={"experimentalApi": True})
-    return client
 
 
 async def measure(name, model_port):
