@@ -43,7 +43,7 @@ class Agents:
                 return shell("cat rate", call_id)
             case "dear", _:
                 return say(f"Still at it, {step}.") + TEN_CENTS
-            case "asks", 1 | 2:
+            case "asks", 1:
                 return escalated("touch approved", call_id)
         return say("Finished.")
 

@@ -144,7 +144,7 @@ EXAMPLES = (
     'treadle run "Why does the build fail?"',
     'treadle run --last -s workspace-write --max-cost 2 "Fix it"',
     'git diff | treadle run --stdin "Review this"',
-    'treadle run --detach -s workspace-write --max-cost 5 --goal "Make the tests pass"',
+    'treadle run --detach --worktree --max-cost 5 --goal "Make the tests pass"',
     "treadle threads --here --since 12h",
 )
 
@@ -158,7 +158,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             [
                 'treadle run --name tax -s workspace-write --timeout 30m "Fix the tax tests"',
                 'treadle run --thread tax "Now add a test for refunds"',
-                'treadle run --detach --max-cost 5 --goal "Make the tax tests pass"',
+                'treadle run --detach --worktree --max-cost 5 --goal "Make the tax tests pass"',
                 'git diff | treadle run --stdin --output-schema verdict.json "Review this"',
             ],
         ),

@@ -1,6 +1,7 @@
 """What a turn is given from the command line: a prompt, standard input, images and a schema."""
 
 import array
+import codecs
 import contextlib
 import fcntl
 import json
@@ -62,6 +63,10 @@ def read_text(source: str | int, name: str) -> str:
             content = file.read(MAX_READ_BYTES + 1)
         if len(content) > MAX_READ_BYTES:
             raise Failure(f"{name} is larger than the limit of {MAX_READ_BYTES // 2**20} MiB")
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+            content = content.decode("utf-16").encode()
+        if b"\0" in content:
+            raise Failure(f"{name} has NUL bytes, so it is not UTF-8 text")
         return content.decode("utf-8-sig")
     except OSError as error:
         raise Failure(f"cannot read {name}: {error.strerror}") from None

@@ -47,8 +47,7 @@ class Budget:
         return None if limit is None else max(limit - (now_ms - self.terms.opened_ms) / 1000, 0)
 
     def out_of_time(self) -> Outcome:
-        outcome = outcomes.limit_met("turn_secs", f"{self.limits.turn_secs:g} s have passed")
-        return attrs.evolve(outcome, ends_commands=True)
+        return outcomes.limit_met("turn_secs", f"{self.limits.turn_secs:g} s have passed")
 
     def exhausted(self, today_usd: float) -> Outcome | None:
         """How the turn ends, if it may make no further model request."""

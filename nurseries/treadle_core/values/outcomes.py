@@ -76,7 +76,9 @@ def limit_met(name: str, usage: str) -> Outcome:
     else:
         message += "a new message continues the work"
     error = TurnError(message=message, additional_details=setting)
-    return Outcome(status="failed", reason=setting, error=error, marker=_AT_LIMIT)
+    return Outcome(
+        status="failed", reason=setting, error=error, marker=_AT_LIMIT, ends_commands=True
+    )
 
 
 def looped(tools: str) -> Outcome:

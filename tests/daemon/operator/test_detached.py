@@ -74,6 +74,18 @@ def test_a_limit_bounds_the_whole_goal_which_can_then_go_on(treadle, serve, mode
     assert outcomes(treadle) == {"g": "failed"}
 
 
+def test_a_detached_run_that_meets_a_limit_leaves_no_command_running(treadle, serve, model):
+    _, client = serve()
+    gate = model.hold(shell("sleep 600", yield_time_ms=250))
+    thread = treadle("run", "--detach", "--max-steps", "1", "go").stdout.strip()
+    client.call("thread/resume", threadId=thread)
+    gate.release()
+
+    client.wait("item/completed", item={"type": "commandExecution"})
+
+    treadle("wait", thread, status=3)
+
+
 def test_ctrl_c_pauses_a_goal(treadle, serve, model):
     serve()
     gate = model.hold()

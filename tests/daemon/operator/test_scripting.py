@@ -38,6 +38,15 @@ def test_standard_input_is_read_only_when_asked_for(treadle, serve, model):
     assert "empty" in treadle("run", "-", status=1).stderr
 
 
+def test_standard_input_in_utf_16_is_read_or_refused(treadle, serve, model):
+    serve()
+    for encoding, status in (("utf-16", 0), ("utf-16-le", 1)):
+        running = treadle.start("run", "-")
+        complaint = running.communicate("Hello".encode(encoding))[1]
+        assert (running.returncode, b"NUL bytes" in complaint) == (status, bool(status))
+    assert model.last.messages("user")[-1] == "Hello"
+
+
 def test_options_choose_the_model_directory_sandbox_name_and_thread(
     treadle, serve, model, workspace
 ):
