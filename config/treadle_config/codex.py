@@ -48,6 +48,10 @@ _ABSENT = (
 _CHOICES = ("guardian_approval", "unified_exec")
 
 
+def is_choice(feature: str) -> bool:
+    return feature in _CHOICES
+
+
 def is_translated(key: Key, value: object) -> bool:
     """Whether all that is under a key that treadle lacks is another name for one that it has."""
     inner = list(leaves(value, key)) if isinstance(value, dict) else [key]
@@ -59,7 +63,7 @@ def is_off_anyway(key: Key, value: object) -> bool:
     if isinstance(value, dict):
         return all(is_off_anyway((*key, name), inner) for name, inner in value.items())
     if key[0] == "features":
-        return value is False and key[-1] not in _CHOICES
+        return value is False and not is_choice(key[-1])
     return key in _ABSENT and (value is False or value == "disabled")
 
 

@@ -11,10 +11,10 @@ _MAX_POINTER_BYTES = 4096
 def project_folders(cwd: str) -> list[str]:
     """From the repository's root down to `cwd`; outside a repository, just `cwd`."""
     folders = [os.path.normpath(cwd)]
-    while not os.path.exists(os.path.join(folders[0], ".git")):
-        if (parent := os.path.dirname(folders[0])) == folders[0]:
+    while not os.access(f"{folders[0]}/.git", os.F_OK):
+        if folders[0] == "/":
             return folders[-1:]
-        folders.insert(0, parent)
+        folders.insert(0, folders[0].rpartition("/")[0] or "/")
     return folders
 
 
@@ -33,6 +33,12 @@ def is_trusted(settings: Settings, folder: str) -> bool:
             if entry and entry.trust_level:
                 return entry.trust_level == "trusted"
     return False
+
+
+def in_main_checkout(path: str) -> str:
+    """For a file of a linked worktree, the same file of the main checkout; else the path itself."""
+    root = project_folders(os.path.dirname(path))[0]
+    return next((main + path.removeprefix(root) for main in _main_checkout(root)), path)
 
 
 def _main_checkout(root: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import get_args
 
 import attrs
 
-from treadle_config import layers
+from treadle_config import codex, layers
 from treadle_config.errors import Problem, SettingsError
 from treadle_config.layers import Layer, Source
 from treadle_config.settings import McpServerSettings, Settings
@@ -72,6 +72,12 @@ class Requirements:
         self.layer.bad.clear()
         for name in written.keys() - _SERVED - _MET:
             self._cannot((name,))
+        for name, value in as_table(self.layer.written.get("features")).items():
+            if value is False and codex.is_choice(name):
+                self._cannot(("features", name), "cannot be switched off")
+        for table in (("permissions",), ("permissions", "filesystem")):
+            if not isinstance(lookup(written, table), dict | None):
+                self._cannot(table, "must be a table")
         permissions = as_table(written.get("permissions"))
         for name in permissions.keys() - {"filesystem"}:
             self._cannot(("permissions", name))

@@ -1,6 +1,7 @@
 """A restriction is enforced, or it is waived by name, or the thread is refused."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 
 from treadle_config import permissions
 from treadle_config.errors import Problem, SettingsError
@@ -42,7 +43,7 @@ def refuse_unenforced(
         if problem.waiver is None:
             continue
         # What an administrator asks for is not the user's to waive.
-        if problem.path in [str(folder / FILE_NAME) for folder in SYSTEM_FOLDERS]:
+        if problem.path and any(map(PurePath(problem.path).is_relative_to, SYSTEM_FOLDERS)):
             place = SYSTEM_FOLDERS[-1] / FILE_NAME
             waived = [
                 name

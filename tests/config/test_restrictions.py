@@ -142,3 +142,10 @@ def test_requirements_that_cannot_be_read_refuse_threads(user, system):
     system[0].write_text("allowed_sandbox_modes = [")
     with pytest.raises(SettingsError, match="not valid TOML"):
         admit(user.load())
+
+
+@pytest.mark.parametrize("text", ["features.guardian_approval = false", 'permissions = "strict"'])
+def test_a_requirement_that_would_have_no_effect_refuses_threads(user, system, text):
+    system[0].write_text(text)
+    with pytest.raises(SettingsError, match=f"adding '{text.split()[0]}' to"):
+        admit(user.load(""))

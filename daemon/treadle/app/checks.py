@@ -11,8 +11,10 @@ from typing import Literal
 import attrs
 import trio
 
+from treadle.app import thread_settings
 from treadle.models.providers import Providers
 from treadle.processes.launcher import Launch, LaunchError
+from treadle.resources import safeguards
 from treadle.resources.shared import SharedResources
 from treadle.sandbox import report
 from treadle.store import schema
@@ -22,6 +24,7 @@ from treadle_config.folders import Folders
 from treadle_config.settings import Settings
 from treadle_core.values.errors import ModelError, Refusal
 from treadle_core.values.settings import WorkspaceWrite
+from treadle_core.values.settings_patch import SettingsPatch
 
 SANDBOX_SECONDS = 10
 LOW_DISK_BYTES = 256 * 2**20
@@ -44,7 +47,13 @@ def check_settings(
         configuration = loader.load(folders, environ, flags)
     except SettingsError as error:
         return Finding("settings", "failed", str(error), "Correct that setting.")
-    problems = list(configuration.warnings)
+    try:
+        # The root folder stands for one that is no project.
+        thread = thread_settings.for_new_thread(configuration, "/", SettingsPatch())
+        found = safeguards.checked(safeguards.read(configuration, "/", {}), thread)
+    except (SettingsError, Refusal) as error:
+        return Finding("settings", "failed", str(error), "No thread can start until this is done.")
+    problems = [*configuration.warnings, *(problem.message for problem in found.problems)]
     fixes = ["Remove or correct those keys."] if problems else []
     if in_force and in_force != configuration.settings:
         problems.append(f"{path} has changed since the daemon read it")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from treadle.text import codec
 from treadle_config import layers
 from treadle_config.errors import Problem, SettingsError
 from treadle_config.layers import Layer
+from treadle_config.projects import in_main_checkout
 from treadle_config.tables import Table, as_list, as_table, lookup, merge
 
 EVENTS = (
@@ -21,12 +23,14 @@ EVENTS = (
     *("SessionStart", "SessionEnd", "UserPromptSubmit", "SubagentStart", "SubagentStop"),
     *("Stop", "Interrupt"),
 )
+TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse")
 DEFAULT_SECONDS = 600
 # These hold up an interrupt or a shutdown.
 PARTING_EVENTS = ("SessionEnd", "Interrupt")
 DEFAULT_PARTING_SECONDS = 1
 MAX_PARTING_SECONDS = 3
 
+_COMMON_TOOLS = ("Bash", "Edit", "Write", "Read", "Agent", "apply_patch")
 _WITHOUT_MATCHER = ("UserPromptSubmit", "Stop", "Interrupt")
 _HANDLER_KEYS = ("type", "command", "commandWindows", "timeout", "async", "statusMessage")
 _SOURCES = {"project": "project", "process": "sessionFlags", "managed": "system"}
@@ -101,9 +105,10 @@ def find(files: Sequence[tuple[Path, str]], stack: Sequence[Layer]) -> Found:
     for path, source in files:
         try:
             if (text := layers.read_text(path)) is not None:
-                read_json(text, str(path), source, found)
+                _read_json(text, str(path), source, found)
         except SettingsError as error:
-            found.problems.append(Problem(str(error), str(path)))
+            found.problems.append(_lost(str(error), str(path), source))
+    stack = [layer for layer in stack if "hooks" in layer.values]
     for layer in stack:
         owner, name = layer.source.owner, layer.source.name
         path_name = name if os.path.isabs(name) else _FLAGS_PATH
@@ -114,21 +119,29 @@ def find(files: Sequence[tuple[Path, str]], stack: Sequence[Layer]) -> Found:
     return Found(hooks, found.problems)
 
 
-def read_json(text: str, path: str, source: str, found: Found) -> None:
+def _lost(message: str, path: str, source: str) -> Problem:
+    """Hooks that are skipped. An administrator's are restrictions, so no thread goes without."""
+    return Problem(message, path, waiver="hooks" if source == "system" else None)
+
+
+def _read_json(text: str, path: str, source: str, found: Found) -> None:
     try:
         document = codec.as_object(codec.loads((text.strip() and text) or "{}"))
         events = codec.as_object(document.get("hooks", {}))
     except codec.DecodeError as error:
-        found.problems.append(Problem(f"{path}: its hooks are skipped: {error}", path))
+        found.problems.append(_lost(f"{path}: its hooks are skipped: {error}", path, source))
         return
     for name in sorted(document.keys() - {"hooks", "description", "$schema"}):
         message = f'{path}: `{name:.60}` is ignored; events belong in {{"hooks": {{...}}}}'
-        found.problems.append(Problem(message, path))
+        found.problems.append(_lost(message, path, source))
     _read(events, path, source, found)
 
 
 def _read(events: Mapping[str, object], path: str, source: str, found: Found) -> None:
     def complain(cause: str) -> None:
+        found.problems.append(_lost(f"{path}: {cause}", path, source))
+
+    def mention(cause: str) -> None:
         found.problems.append(Problem(f"{path}: {cause}", path))
 
     for name in sorted(events.keys() - {*EVENTS, "state", "managed_dir", "windows_managed_dir"}):
@@ -144,7 +157,7 @@ def _read(events: Mapping[str, object], path: str, source: str, found: Found) ->
             if not isinstance(handlers := group.get("hooks"), list):
                 complain(f"entry {number + 1} of {event} is skipped, as it has no list `hooks`")
             for key in _unknown(group, ("matcher", "hooks", "description")):
-                complain(f"`{key:.60}` in entry {number + 1} of {event} is ignored")
+                mention(f"`{key:.60}` in entry {number + 1} of {event} is ignored")
             for index, handler in enumerate(map(as_table, as_list(handlers))):
                 try:
                     hook = _hook(event, group.get("matcher"), handler, source, path)
@@ -152,8 +165,19 @@ def _read(events: Mapping[str, object], path: str, source: str, found: Found) ->
                     complain(f"a {event} hook is skipped: {error}")
                     continue
                 found.hooks.append(attrs.evolve(hook, place=f"{number}:{index}"))
+                for name in _missed_tools(hook):
+                    mention(f"the matcher {hook.matcher!r:.60} does not match `{name}`, as spelled")
                 for key in _unknown(handler, _HANDLER_KEYS):
-                    complain(f"`{key:.60}` of a {event} hook is ignored")
+                    mention(f"`{key:.60}` of a {event} hook is ignored")
+
+
+def _missed_tools(hook: Hook) -> list[str]:
+    """Those that a matcher such as `bash` or `Edit | Write` names, and yet lets pass."""
+    typed = unicodedata.normalize("NFKC", hook.matcher or "").lower()
+    if hook.event not in TOOL_EVENTS or not re.fullmatch(r"[\w\s|,.]+", typed):
+        return []
+    words = re.findall(r"\w+", typed)
+    return [name for name in _COMMON_TOOLS if name.lower() in words and not hook.matches((name,))]
 
 
 def _unknown(table: Table, known: Sequence[str]) -> Iterator[str]:
@@ -204,7 +228,10 @@ def _judged(hook: Hook, order: int, states: Table) -> Hook:
     hook = attrs.evolve(hook, order=order)
     if hook.source == "system":
         return attrs.evolve(hook, trust="managed")
-    state = as_table(states.get(hook.key))
+    key = hook.key
+    if hook.source == "project" and key not in states:  # or each new worktree would go unguarded
+        key = attrs.evolve(hook, path=in_main_checkout(hook.path)).key
+    state = as_table(states.get(key))
     if trusted := state.get("trusted_hash"):
         hook = attrs.evolve(hook, trust="trusted" if trusted == hook.digest else "modified")
     return attrs.evolve(hook, enabled=state.get("enabled") is not False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import attrs
 import trio
 
-from treadle.hooks.definitions import MAX_PARTING_SECONDS, Hook
+from treadle.hooks.definitions import MAX_PARTING_SECONDS, TOOL_EVENTS, Hook
 from treadle.hooks.outputs import Output
 from treadle.hooks.runner import Runner, run_id
 from treadle_core.tasks.hooks import Trigger
@@ -21,7 +21,6 @@ from treadle_core.values.settings import ThreadSettings
 
 MAX_ASYNC_HOOKS = 16  # of one thread at once; a further one waits for a place
 _AGENT_TYPE = "default"
-_TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse")
 
 
 class ToolUse(NamedTuple):
@@ -56,7 +55,7 @@ class ThreadHooks:
 
     @property
     def watches_tools(self) -> bool:
-        return self._has(*_TOOL_EVENTS)
+        return self._has(*TOOL_EVENTS)
 
     # The core's port
 

@@ -109,8 +109,9 @@ def find_hooks(scoped: Configuration, project: Project, own_keys: Mapping[str, o
 
 def _folders(configuration: Configuration, project: Project) -> list[tuple[Path, str]]:
     """Where rules and hooks are looked for, each with its kind of source."""
+    present = (each for each in configuration.places if os.access(each, os.F_OK))
     return [
-        *((each, "system" if each in SYSTEM_FOLDERS else "user") for each in configuration.places),
+        *((each, "system" if each in SYSTEM_FOLDERS else "user") for each in present),
         *((folder.path, "project") for folder in project.folders if folder.trusted),
     ]
 

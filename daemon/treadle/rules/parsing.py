@@ -10,7 +10,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import attrs
@@ -43,6 +43,7 @@ class Parsed(NamedTuple):
 @functools.lru_cache(maxsize=64)
 def parse(text: str) -> Parsed:
     """Raises OSError if the text could not be evaluated this time."""
+    text = re.sub(r"\r\n?", "\n", text)  # or a comment would run on past a bare carriage return
     calls, error = _evaluated(text)
     starts = [text.count("\n", 0, m.start()) + 1 for m in re.finditer(r"(?m)^\w+ *\(", text)]
     # The interpreter does not say where a call is, but in most files each begins a line.
@@ -59,6 +60,7 @@ def parse(text: str) -> Parsed:
                 if failure := _failed_example(rule, given):
                     faults.append(Fault(failure, line))
                     is_sound = False
+                faults += (Fault(cause, line) for cause in _run_together(rule))
             elif function == "host_executable":
                 executables[str(given.get("name"))] = _words(given.get("paths"), "paths")
             else:
@@ -144,6 +146,13 @@ def _words(value: object, name: str) -> Words:
     if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
         raise ValueError(f"`{name}` must be a list of words in quotes")
     return tuple(value)
+
+
+def _run_together(rule: Rule) -> Iterator[str]:
+    """`["git push"]` is a valid pattern, of a program that nobody has."""
+    for name in rule.pattern[0]:
+        if "/" not in name and (words := name.split()) != [name]:
+            yield f"no program is called {name!r:.60}; write {json.dumps(words):.80}, word by word"
 
 
 def _failed_example(rule: Rule, given: Mapping[str, object]) -> str | None:

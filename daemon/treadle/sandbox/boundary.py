@@ -31,7 +31,10 @@ def is_sandboxed(policy: SandboxPolicy) -> bool:
 
 
 def _access(rules: Mapping[str, Access], path: str) -> Access:
-    return next((rules[each] for each in lineage(path) if each in rules), "read")
+    for each in lineage(path):
+        if each in rules:
+            return rules[each]
+    return "read"
 
 
 @attrs.frozen(kw_only=True)

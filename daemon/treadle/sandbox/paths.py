@@ -12,8 +12,8 @@ KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
 def lineage(path: str) -> Iterator[str]:
     """An absolute path, and then each folder above it."""
     yield path
-    while path != (path := os.path.dirname(path)):
-        yield path
+    while path != "/":  # several times as quick as `dirname`, and each command needs hundreds
+        yield (path := path.rpartition("/")[0] or "/")
 
 
 def is_within(path: str, folder: str) -> bool:

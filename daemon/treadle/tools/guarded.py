@@ -1,5 +1,6 @@
 """A turn's tools as the user's settings leave them: some switched off, and all seen by hooks."""
 
+import functools
 from collections.abc import Iterable, Mapping
 
 import attrs
@@ -10,6 +11,7 @@ from treadle.tools.calls import arguments_of
 from treadle.tools.context import ToolContext
 from treadle.tools.edits.shell_patches import patch_in
 from treadle.tools.gate import Gate, blocked
+from treadle_config.settings import Features
 from treadle_core.ports import ToolSpec
 from treadle_core.tasks.resources import Tool
 from treadle_core.turns.turn import ActiveTurn
@@ -42,13 +44,14 @@ _COMMAND_IN = {"exec_command": "cmd", "apply_patch": "input"}
 
 def guarded(tools: Iterable[Tool], context: ToolContext) -> list[Tool]:
     """Give this the tools themselves, so that nothing which stands for one is a way around it."""
-    features, gate = context.settings.features, context.gate
-
-    def is_on(spec: ToolSpec) -> bool:
-        return bool(spec.namespace or getattr(features, _FEATURE_OF.get(spec.name, ""), True))
-
-    on = [tool for tool in tools if is_on(tool.spec)]
+    gate, off = context.gate, _switched_off(context.settings.features)
+    on = [tool for tool in tools if not off or tool.spec.name not in off or tool.spec.namespace]
     return [_Hooked(tool, gate) for tool in on] if gate.hooks.watches_tools else on
+
+
+@functools.cache
+def _switched_off(features: Features) -> frozenset[str]:
+    return frozenset(name for name, its in _FEATURE_OF.items() if not getattr(features, its))
 
 
 @attrs.frozen

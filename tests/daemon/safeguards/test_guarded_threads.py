@@ -9,7 +9,7 @@ import tomlkit
 
 from harness.client import COMMAND_APPROVAL
 from harness.model import call, escalated, say, shell
-from harness.server import environment, executable
+from harness.server import environment, executable, overrides
 
 RECORD = "{ cat; echo; } >>heard"
 
@@ -20,6 +20,11 @@ def hook(command, matcher=None, **options):
 
 def prints(**output):
     return f"echo {shlex.quote(json.dumps(output))}"
+
+
+def forwarded(name, **arguments):
+    events = call("call_tool", "forwarded", NAME=name, arguments=json.dumps(arguments))
+    return json.loads(json.dumps(events).replace("NAME", "name"))  # `call` has a `name` itself
 
 
 def heard(workspace):
@@ -74,6 +79,69 @@ def test_a_project_does_nothing_until_the_user_has_seen_it_and_said_yes(
     assert takes_effect() == {False}
 
 
+def test_a_yes_to_a_hook_holds_in_the_projects_worktrees(client, workspace, trust):
+    (workspace / "app/.codex").mkdir(parents=True)
+    hooks = {"hooks": {"Stop": [hook("touch ran")]}}
+    (workspace / "app/.codex/hooks.json").write_text(json.dumps(hooks))
+    setup = (
+        "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a"
+        " && git worktree add -q ../same && git worktree add -q ../changed"
+        " && sed -i 's/touch ran/touch ran too/' ../changed/.codex/hooks.json"
+    )
+    subprocess.run(setup, shell=True, cwd=workspace / "app", check=True)
+    trust("app", "--yes")
+    for name in ("same", "changed"):
+        client.run_turn(client.start_thread(cwd=str(workspace / name)))
+    assert (workspace / "same/ran").exists() and not (workspace / "changed/ran").exists()
+
+
+@pytest.mark.parametrize(("target", "is_read"), [(".ssh/a", False), ("shared/a", True)])
+def test_a_trusted_projects_link_is_followed_unless_to_a_hidden_file(
+    client, model, home, workspace, trust, target, is_read
+):
+    (home / target).parent.mkdir()
+    (home / target).write_text('developer_instructions = "of-link"')
+    (workspace / ".codex").mkdir()
+    (workspace / ".codex/config.toml").symlink_to(home / target)
+    assert ("of-link" in trust("--yes").stdout) == is_read
+    client.run_turn(client.start_thread())
+    assert model.last.mentions("of-link") == is_read
+    assert any("hidden" in each["message"] for each in client.seen("warning")) != is_read
+
+
+def test_a_fork_is_bound_by_its_projects_settings(client, home, workspace, trust):
+    (home / "config.toml").write_text("sandbox_workspace_write.network_access = true\n")
+    (workspace / "a/.codex").mkdir(parents=True)
+    (workspace / "a/.codex/config.toml").write_text(
+        "sandbox_workspace_write.network_access = false"
+    )
+    trust("a", "--yes")
+    client.run_turn(thread := client.start_thread())
+    there = {"cwd": str(workspace / "a"), "sandbox": "workspace-write"}
+    assert not client.call("thread/fork", threadId=thread, **there)["sandbox"]["networkAccess"]
+
+
+def test_exec_can_leave_out_rules_or_hook_trust_for_one_run(home, model, workspace):
+    (home / "rules").mkdir()
+    (home / "rules/a.rules").write_text('prefix_rule(["touch"], "forbidden")')
+    required = 'rules.prefix_rules = [{pattern = [{token = "mkdir"}], decision = "forbidden"}]'
+    (home / "requirements.toml").write_text(required)
+    (home / "hooks.json").write_text(json.dumps({"hooks": {"Stop": [hook("touch hooked")]}}))
+    flags = [part for value in overrides(model, None) for part in ("--config", value)]
+
+    def made(*options):
+        model.script(shell("touch touched", "1") + shell("mkdir folder", "2"), say("done"))
+        command = [executable(), "exec", *flags, "--yolo", *options, "go"]
+        subprocess.run(command, input=b"", cwd=workspace, env=environment(home), check=True)
+        found = [name for name in ("touched", "folder", "hooked") if (workspace / name).exists()]
+        subprocess.run(["rm", "-rf", *found], cwd=workspace, check=True)
+        return found
+
+    assert made("--ignore-rules") == ["touched"]
+    assert made("--dangerously-bypass-hook-trust") == ["hooked"]
+    assert made("resume", "--last") == []
+
+
 def test_a_thread_that_moves_leaves_its_projects_rules_behind(client, model, workspace, trust):
     (workspace / "a/.codex/rules").mkdir(parents=True)
     (workspace / "a/.codex/rules/a.rules").write_text('prefix_rule(["touch"])')
@@ -85,11 +153,14 @@ def test_a_thread_that_moves_leaves_its_projects_rules_behind(client, model, wor
     assert (workspace / "a/made").exists() and not (workspace / "made").exists()
 
 
-def test_a_lost_restriction_refuses_threads_until_it_is_waived(client, home):
+def test_a_lost_restriction_refuses_threads_until_it_is_waived(unchecked, home):
+    client = unchecked().connect()
     (home / "rules").mkdir()
     (path := home / "rules/a.rules").write_text('prefix_rule(["rm"], "forbidden"')
     message = client.refused("thread/start")["message"]
     assert str(path) in message and "waived_restrictions" in message
+    checks = {each["name"]: each for each in client.call("treadle/doctor")["checks"]}
+    assert checks["settings"]["verdict"] == "failed" and str(path) in checks["settings"]["detail"]
     client.start_thread(config={"waived_restrictions": [str(path)], "modle": "x"})
     client.sync()  # the warnings follow the reply
     assert any("`modle`" in each["summary"] for each in client.seen("configWarning"))
@@ -110,7 +181,7 @@ def test_requirements_refuse_a_thread_a_turn_and_a_command(client, home):
 
 
 def test_a_tool_that_is_switched_off_is_neither_offered_nor_run(client, model, workspace):
-    model.script(shell("touch made"))
+    model.script(shell("touch made"), forwarded("exec_command", cmd="touch made"))
     off = {"features.shell_tool": False, "features.multi_agent": False, "tools.view_image": False}
     client.run_turn(client.start_thread(config=off))
     offered = {tool.get("name") for tool in model.last["tools"]}
@@ -149,11 +220,21 @@ def test_a_hook_on_patches_sees_every_way_of_editing(client, install, model, wor
         shell(typed, "typed"),
         call("write_file", "write", file_path="locked", content="a"),
         call("edit_file", "edit", path="locked", old="", new="a"),
+        forwarded("apply_patch", patch="*** Begin Patch\n*** Add File: locked\n+a\n*** End Patch"),
         call("write_file", "free", path="free", content="a"),
     )
     client.run_turn(client.start_thread())
-    assert all("blocked" in model.last.output(name) for name in ("typed", "write", "edit"))
+    for name in ("typed", "write", "edit", "forwarded"):
+        assert "blocked" in model.last.output(name)
     assert (workspace / "free").exists() and not (workspace / "locked").exists()
+
+
+def test_a_commands_item_has_the_id_that_hooks_hear_unless_that_is_unfit(client, model):
+    model.script(*(shell("true", name) for name in ("a", "a", "end", 'b"')))
+    client.run_turn(thread := client.start_thread())
+    (turn,) = client.turns(thread)
+    first, *others = (i["id"] for i in turn["items"] if i["type"] == "commandExecution")
+    assert first == "a" and len({*others} - {"a", "end", 'b"'}) == 3
 
 
 def test_a_hook_after_a_tool_adds_context_or_replaces_the_result(client, install, model):

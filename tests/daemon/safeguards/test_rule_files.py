@@ -139,3 +139,15 @@ def test_a_saved_rule_reads_back_as_the_same_words_and_is_saved_once(tmp_path):
         files.save_allowed(Folders.locate({"TREADLE_HOME": str(tmp_path)}), words)
     saved = (tmp_path / "rules/default.rules").read_text()
     assert parsing.parse(saved).rules.rules == (Rule.allowing(words),)
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_any_line_ending_ends_a_comment(ending):
+    text = f"# mine\n{FORBID}"
+    assert parsing.parse(text.replace("\n", ending)) == parsing.parse(text)
+    assert parsing.parse(text).rules.objection("rm -r x")
+
+
+def test_words_that_are_typed_as_one_are_pointed_out():
+    (fault,) = parsing.parse('prefix_rule(["git push"], "forbidden")').faults
+    assert '["git", "push"]' in fault.cause
