@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import typing
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
@@ -19,6 +20,10 @@ T = TypeVar("T")
 
 PATH_NAMES = ("file_path", "filepath", "file", "filename", "file_name")
 _OTHER_NAMES, _READER = "other_names", "reader"
+# Other unknown arguments are passed over, but without one of these a call would do something else.
+_WEIGHTY = ("append", "args", "dry_run")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_ESCAPED = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
 def also(*names: str, read: Callable[[object], object] | None = None) -> Mapping[str, object]:
@@ -29,10 +34,20 @@ def also(*names: str, read: Callable[[object], object] | None = None) -> Mapping
 def arguments_of(call: ToolCall, kind: type[T]) -> T:
     """Whatever has one plain meaning is taken, since a refusal costs the model a step."""
     try:
-        given = codec.loads(call.arguments.strip() or "{}")
+        given = _parsed(call.arguments.strip() or "{}")
+        if weighty := next(filter(lenient.obj(given).get, _WEIGHTY), None):
+            raise ToolError(f"Nothing was done, as {call.name} has no `{weighty}`.")
         return codec.structure(_as_meant(given, kind), kind, snake_case=True)
     except codec.DecodeError as error:
         raise ToolError(f"Bad arguments for {call.name}: {error}") from None
+
+
+def _parsed(text: str) -> object:
+    try:
+        return codec.loads(text)
+    except codec.DecodeError:
+        # A line break or a tab that was typed into a string as it is.
+        return codec.loads(_STRING.sub(lambda found: found[0].translate(_ESCAPED), text))
 
 
 def _as_meant(value: object, kind: object) -> object:
@@ -48,6 +63,8 @@ def _as_meant(value: object, kind: object) -> object:
             value = unquoted
     if kind is int and isinstance(value, float) and value.is_integer():
         return int(value)
+    if kind is str and type(value) is int:
+        return str(value)
     if is_array:
         elements = value if isinstance(value, list) else [value]
         return [_as_meant(each, typing.get_args(kind)[0]) for each in elements]

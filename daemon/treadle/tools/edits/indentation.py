@@ -5,11 +5,14 @@ to begin at one of those, since anything else could be meant in two ways.
 """
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 
 from treadle.tools.edits.lines import as_typed
 
 SignedLine = tuple[str, str]  # " ", "-" or "+", and its text
+
+_ENDS_A_BLOCK = re.compile(r"\s*([)}\]]|</|(else|elif|except|finally|end|fi|done|esac)\b)")
 
 
 def reindented(hunk: Sequence[SignedLine], matched: Sequence[str]) -> list[SignedLine] | None:
@@ -32,6 +35,15 @@ def reindented(hunk: Sequence[SignedLine], matched: Sequence[str]) -> list[Signe
             texts = added
         result += [(sign, text) for text in texts]
     return result
+
+
+def seems_unindented(new: str, indent: str) -> bool:
+    """Whether the later lines of `new` were typed as if its first, which has `indent`, had none."""
+    first, second, *_ = *new.split("\n", 2), ""
+    if not second.strip() or _ENDS_A_BLOCK.match(second):
+        return False
+    needed = len(indent) + first.rstrip().endswith(":")
+    return len(_indent(second)) < needed
 
 
 def _meanings(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:

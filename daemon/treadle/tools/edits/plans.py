@@ -15,11 +15,13 @@ import attrs
 
 from treadle.sandbox import files
 from treadle.sandbox.boundary import Boundary
+from treadle.sandbox.paths import lineage
 from treadle.text.excerpt import shortened
 from treadle.tools.calls import path_in
 from treadle.tools.edits import diffs
 from treadle.tools.edits.errors import EditError
 from treadle.tools.edits.lines import split_lines
+from treadle.tools.edits.wrong_paths import explained
 from treadle_core.values.items import ChangeKind, FileUpdate
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -74,7 +76,8 @@ def plan(edits: Sequence[FileEdit], cwd: str, boundary: Boundary) -> Plan:
         try:
             planned.changes.append(_plan_file(edit, cwd, boundary, planned))
         except OSError as error:
-            raise EditError(f"Cannot {edit.action} {edit.path}: {error.strerror}.") from None
+            cause = explained(error, path_in(cwd, edit.path), boundary)
+            raise EditError(f"Cannot {edit.action} {edit.path}: {cause}") from None
     return planned
 
 
@@ -88,6 +91,7 @@ def _plan_file(edit: FileEdit, cwd: str, boundary: Boundary, planned: Plan) -> F
         raise OSError(errno.ENOENT, "there is no such file")
     planned.after[path] = None
     if old and edit.action == "delete":
+        _require_writable_folder(path)
         planned.report.append(f"delete {path}")
         return FileUpdate(path=path, kind=ChangeKind(type="delete"), diff=_shown(old.text))
 
@@ -97,6 +101,11 @@ def _plan_file(edit: FileEdit, cwd: str, boundary: Boundary, planned: Plan) -> F
     target = files.resolve(path_in(cwd, edit.move_to), boundary) if edit.move_to else path
     if target != path and planned.current(target):
         raise OSError(errno.EEXIST, f"{edit.move_to} exists already")
+    if old is None or target != path:
+        _require_writable_folder(path)
+        _require_writable_folder(target)
+    if old:
+        _require_no_stand_ins(old.text, new.text)
     planned.after[target] = new
     if old is None:
         planned.report.append(f"add {target}")
@@ -121,13 +130,28 @@ def read_version(path: str) -> Version | None:
     return Version(content.decode(errors="surrogateescape"), status)
 
 
-def require_writable(path: str) -> None:
+def require_writable(path: str, name: str = "the file") -> None:
     """An edit puts a new file in the old one's place, which its permissions would not stop."""
     with files.opened(path) as descriptor:
         # Root may write to anything, but its sandboxed commands may not.
         marked = os.fstat(descriptor).st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
         if not (marked and os.access(f"/proc/self/fd/{descriptor}", os.W_OK)):
-            raise OSError(errno.EACCES, "the file is read-only")
+            raise OSError(errno.EACCES, f"{name} is read-only")
+
+
+def _require_writable_folder(path: str) -> None:
+    folder = next(filter(os.path.isdir, lineage(os.path.dirname(path))))
+    require_writable(folder, f"the folder {folder}")
+
+
+def _require_no_stand_ins(old: str, new: str) -> None:
+    """A model is shown U+FFFD for a byte that is not UTF-8, and types that back in its place."""
+    if new.count("\ufffd") > old.count("\ufffd") and _NOT_UTF_8.search(old):
+        raise OSError(
+            errno.EILSEQ,
+            "it is not UTF-8, and \ufffd only stands for a letter that could not be shown, which"
+            " this would destroy. Replace just the text beside it, or use a command such as sed",
+        )
 
 
 def _require_one_encoding(old: str, new: str) -> None:

@@ -13,6 +13,7 @@ from treadle.tools.calls import PATH_NAMES, also, arguments_of, path_in, record,
 from treadle.tools.context import ToolContext
 from treadle.tools.edits.lines import split_lines
 from treadle.tools.edits.plans import MAX_FILE_BYTES
+from treadle.tools.edits.wrong_paths import explained
 from treadle_core.ports import ToolSpec
 from treadle_core.turns.turn import ActiveTurn
 from treadle_core.values.entries import ToolCall
@@ -48,12 +49,15 @@ class ReadFile:
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
         page, cwd = arguments_of(call, _Page), turn.settings.cwd
         path, draw = path_in(cwd, page.path), self._context.boundary_for(turn)
-        try:
-            text = await trio.to_thread.run_sync(
-                lambda: read_page(path, draw(), page.offset, page.limit), abandon_on_cancel=True
-            )
-        except OSError as error:
-            raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
+
+        def read() -> str:
+            boundary = draw()
+            try:
+                return read_page(path, boundary, page.offset, page.limit)
+            except OSError as error:
+                raise ToolError(f"Cannot read {path}: {explained(error, path, boundary)}") from None
+
+        text = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
         # The protocol has no item for this, and clients show such a command as "Read NAME".
         command = shlex.join([self.spec.name, page.path])
         action = {"type": "read", "command": command, "name": page.path, "path": path}

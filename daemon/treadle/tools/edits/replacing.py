@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from treadle.tools.edits import diffs, hunks
 from treadle.tools.edits.errors import EditError
 from treadle.tools.edits.hunks import Hunk
-from treadle.tools.edits.indentation import SignedLine
+from treadle.tools.edits.indentation import SignedLine, seems_unindented
 from treadle.tools.edits.lines import (
     LOOK_ALIKES,
     as_typed,
@@ -45,8 +45,29 @@ def replace(text: str, old: str, new: str, path: str, *, everywhere: bool) -> st
             f"old_string is in {path} {len(found)} times, at {named(list(_lines_of(found)))}."
             " Include more of the text around the one that you mean, or set replace_all."
         )
-    replacement = with_newline(new, newline)
-    return mark + found[0].re.sub(lambda _: replacement, body)
+    return mark + "".join(_pieces(body, found[0].re, with_newline(new, newline), path))
+
+
+def _pieces(body: str, pattern: re.Pattern[str], new: str, path: str) -> Iterator[str]:
+    """A match that begins inside a line's indentation is exact only by chance, so it needs care."""
+    position = 0
+    for match in pattern.finditer(body):
+        before, old = body[position : match.start()], match[0]
+        kept = before.rstrip(" \t")
+        if kept != before and (kept.endswith("\n") or not (kept or position)):
+            indent = before[len(kept) :] + old[: len(old) - len(old.lstrip(" \t"))]
+            if not new and old.strip() and old.endswith("\n"):
+                before = kept
+            elif old.strip() and "\n" not in old.strip() and seems_unindented(new, indent):
+                haystack = Haystack([bare(line) for line in split_lines(body)])
+                raise EditError(
+                    f"old_string leaves out its indentation in {path}, so it is not clear how to"
+                    " indent the new lines. Give every line of both strings its whole indentation."
+                    f" {haystack.quote(next(_lines_of([match])), 1)}"
+                )
+        yield before + new
+        position = match.end()
+    yield body[position:]
 
 
 def _replace_lines(text: str, haystack: Haystack, old: str, new: str, path: str) -> str | None:
