@@ -5,7 +5,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["treadle", "treadle_core", "h11"]):
+with atheris.instrument_imports(include=["treadle", "treadle_config", "treadle_core", "h11"]):
     import targets
 
 target, corpus = getattr(targets, sys.argv[1]), Path(sys.argv[2])

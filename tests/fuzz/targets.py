@@ -1,7 +1,9 @@
 """Each of our parsers as a function of raw bytes, which raises only if the parser is at fault."""
 
+import argparse
 import contextlib
 import json
+import math
 import tempfile
 import types
 from pathlib import Path
@@ -9,21 +11,28 @@ from pathlib import Path
 import trio
 
 from treadle.app_server.methods import METHODS, overrides
+from treadle.cli import quantities
+from treadle.hooks import definitions, outputs
+from treadle.models import schemas
+from treadle.models.attempt import FORMATS
 from treadle.models.endpoint import resolve
 from treadle.models.failures import Rejection, explain
-from treadle.models.model import FORMATS
 from treadle.models.sse import EventSplitter
+from treadle.models.tags import TagReader
 from treadle.models.toolbox import Toolbox
 from treadle.rpc import jsonrpc
 from treadle.rpc.transports import http
+from treadle.rules import parsing, scripts
 from treadle.store import direct
-from treadle.text import codec
+from treadle.text import codec, screen
 from treadle.text.lenient import obj, parse
-from treadle.tools.edits import patch_format
+from treadle.tools.edits import patch_format, replacing, shell_patches
 from treadle.tools.edits.errors import EditError
 from treadle.transfer import codex_home, importing
+from treadle_config.hosts import Host
 from treadle_config.settings import ProviderSettings
-from treadle_core.ports import ToolSpec
+from treadle_core.ports import Fragment, ToolSpec
+from treadle_core.values.entries import Message, Text, ToolCall
 from treadle_core.values.errors import Refusal
 
 
@@ -88,6 +97,64 @@ def rollout(data):
     _WRITER.db.execute("DELETE FROM threads")
 
 
+def written_calls(data):
+    """A model's text, with its tags, in pieces of a length that the first byte chooses."""
+    text, size, output = data[1:].decode(errors="replace"), data[0] % 9 + 1 if data else 1, []
+    reader = TagReader(Toolbox(_TOOLS), output.append)
+    for start in range(0, len(text), size):
+        reader.take(Fragment("message", text[start : start + size]))
+    reader.take(Message(role="assistant", content=(Text(text=text),)))
+    reader.finish()
+    assert all(each.name == "a" for each in output if isinstance(each, ToolCall))
+
+
+def tool_schema(data):
+    given = parse(data.decode(errors="replace"))
+    schemas.closed(given)
+    for plain in (False, True):
+        with contextlib.suppress(schemas.Unfit):
+            fitted = schemas.parameters(given, plain=plain)
+            assert fitted["type"] == "object" and codec.dumps(fitted)
+
+
+def shell_script(data):
+    script = data.decode(errors="replace")
+    scripts.plain_commands(script)
+    with contextlib.suppress(scripts.TooDeep):
+        list(scripts.likely_commands(script))
+    with contextlib.suppress(EditError):
+        shell_patches.patch_in(script)
+
+
+def exact_edit(data):
+    text, old, new = [*data.decode(errors="replace").split("\0"), "", ""][:3]
+    with contextlib.suppress(EditError):
+        replacing.replace(text, old, new, "f", everywhere=len(data) % 2 == 0)
+
+
+def terminal_output(data):
+    assert len(screen.rendered(data)) <= 1000 * len(data)  # a jump of the cursor leaves spaces
+
+
+def rules_and_hooks(data):
+    text = data.decode(errors="replace")
+    definitions.read_json(text, "hooks.json", "user", definitions.Found([], []))
+    for event in ("PreToolUse", "PermissionRequest", "Stop", "SessionStart"):
+        outputs.understand(event, 0, text, "")
+    with contextlib.suppress(ValueError):
+        parsing.rule_from(obj(parse(text)))
+
+
+def typed_value(data):
+    text = data.decode(errors="replace")
+    for read in (quantities.timeout, quantities.age, quantities.whole_number, quantities.dollars):
+        with contextlib.suppress(argparse.ArgumentTypeError):
+            assert 0 <= read(text) < math.inf
+    with contextlib.suppress(ValueError):
+        host = Host.parse(text)
+        assert Host.parse(str(host)) == host
+
+
 def _lines(*values, before="", after="\n"):
     return "".join(f"{before}{json.dumps(value)}{after}" for value in values).encode()
 
@@ -106,6 +173,10 @@ _INPUT = [{"type": "text", "text": "hi"}, {"type": "skill", "name": "n", "path":
 _POLICY = {"type": "workspaceWrite", "writableRoots": ["/"], "networkAccess": True}
 _TOOL = {"type": "function", "name": "t", "description": "", "inputSchema": {}}
 _COMMAND = {"type": "CommandExecution", "id": "i", "command": ["ls"], "cwd": "/", "exit_code": 1}
+
+_REFERENCE = {"$ref": "#/$defs/n"}
+_HOOK = {"type": "command", "command": "true", "timeout": 5}
+_VERDICT = {"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {}}
 
 # Sound inputs, for a fuzzer to start from.
 SEEDS = {
@@ -140,6 +211,29 @@ SEEDS = {
             {"type": "error", "error": {"message": "try again in 1.2s", "code": 429}},
         ),
     ],
+    written_calls: [b'\x03<think>h</think> so <tool_call>{"name":"a","arguments":{}}</tool_call>'],
+    tool_schema: [
+        _lines(
+            {
+                "type": "object",
+                "$defs": {"n": {"type": ["object", "null"], "properties": {"n": _REFERENCE}}},
+                "properties": {"a": _REFERENCE, "b": {"anyOf": [{"const": 1}, {"type": "array"}]}},
+                "allOf": [{"required": ["a"]}],
+            }
+        )
+    ],
+    shell_script: [
+        b"A=1 env -i git push > log && bash -lc 'rm -r \"$(pwd)\"' | tee `x` &",
+        b"cd d && apply_patch <<'E'\n*** Begin Patch\n*** Add File: h\n+x\n*** End Patch\nE\n",
+    ],
+    exact_edit: [b'def f():\r\n\treturn \xe2\x80\x9ca\xe2\x80\x9d\r\n\0 return "a"\0 pass\n'],
+    terminal_output: [b"10%\r\x1b[K100%\n\x1b[1A\x1b[2Kab\x08c\x1b]0;title\x07\xc3\xa9\n"],
+    rules_and_hooks: [
+        _lines({"hooks": {"Stop": [{"matcher": "a|b", "hooks": [_HOOK]}]}}),
+        _lines({"decision": "block", "reason": "r", "hookSpecificOutput": _VERDICT}),
+        _lines({"pattern": ["git", ["push", "pull"]], "decision": "prompt"}),
+    ],
+    typed_value: [b"1h30m", b"2.5M", b"$1,000.50", b"*.b\xc3\xbccher.example:443", b"[::1]:80"],
     rollout: [
         _lines(
             _line("session_meta", id="01900000-0000-7000-8000-000000000001", cwd="/", source="cli"),
