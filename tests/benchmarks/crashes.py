@@ -13,13 +13,23 @@ import orjson
 import psutil
 
 from bench import TREADLE, fresh_server, run, table
-from client import Failed, check, now, prompt, shell_prompt
+from client import Client, Failed, check, now, prompt, shell_prompt
 
 KILLS = int(sys.argv[1]) if sys.argv[1:] else 200
 LANES = 6
 KILLS_PER_THREAD = 5
 ON_AGENDA = set()  # the threads that get their work through the queue and a goal
 GOALS = {}  # the last token budget that was acknowledged for each
+
+
+async def initialize(client):
+    """The queue is part of the experimental API."""
+    about, wants = {"name": "crashes", "version": "1"}, {"experimentalApi": True}
+    await client.call("initialize", clientInfo=about, capabilities=wants)
+    return client
+
+
+Client.initialize = initialize
 
 
 async def load(client, thread, acknowledged, chance):
@@ -47,7 +57,7 @@ async def load_agenda(client, thread, acknowledged, chance):
             text = prompt("say", 20)
             given = [{"type": "text", "text": text}]
             await client.call(
-                "thread/queue/add", threadId=thread, input=given, clientUserMessageId=text
+                "thread/queue/add", threadId=thread, input=given, clientUserMessageId="queued"
             )
             acknowledged.append(text)
             if chance.random() < 0.2:
@@ -138,6 +148,7 @@ async def main():
             client = await server.start()
             threads = {t: said for t, said in threads.items() if await verify(client, t, said)}
     check(inputs, "no input was acknowledged, so nothing was shown")
+    check(GOALS, "no goal was acknowledged, so nothing was shown of goals")
     table(
         ("kills, each followed by a clean check of the store", KILLS),
         ("  of which with commands running", commands),

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle.store import catalog, ledger, limbo, recording, unfinished
+from treadle.store import agenda, catalog, ledger, limbo, recording, unfinished
 from treadle.store.direct import DirectWriter
+from treadle_core.values.agenda import Agenda
 from treadle_core.values.items import WorkItem
 from treadle_core.values.records import ItemCompleted, ItemStarted, Record, Spent, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
@@ -18,6 +19,7 @@ class WholeThread:
     archived: bool
     records: tuple[Record, ...]
     ledger: tuple[Spent, ...] = ()
+    agenda: Agenda = Agenda()
 
     @property
     def turn_ids(self) -> list[str]:
@@ -34,6 +36,8 @@ def insert(writer: DirectWriter, thread: WholeThread) -> bool:
         nonlocal admitted
         hidden = attrs.evolve(info, id=hidden_id, parent_id=None)
         catalog.insert(db, hidden, thread.settings, writer.owners.token)
+        if thread.agenda != Agenda():
+            agenda.write(db, hidden_id, thread.agenda.change_from(Agenda()))
         for record in _with_beginnings(thread.records):
             recording.write(db, hidden_id, record)
             if isinstance(record, TurnStarted):

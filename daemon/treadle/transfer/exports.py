@@ -2,7 +2,7 @@
 
     {"format": "treadle-export", "version": 1}
     {"thread": {...}, "settings": {...}, "archived": false,     for each thread, parents first
-     "ledger": [...]}
+     "ledger": [...], "goal": {...}, "queue": [...]}
     {"of": "thread id", "record": {...}}                        its records, in order
     {"end": true}
 
@@ -15,14 +15,17 @@ from typing import TypeAlias
 
 import attrs
 
-from treadle.store import catalog, ledger, replay, schema
+from treadle.store import agenda, catalog, ledger, replay, schema
 from treadle.store.staging import WholeThread
 from treadle.text import codec
 from treadle.text.lenient import text
 from treadle.transfer.lines import Line, Problem, reporting
 from treadle.transfer.repair import coherent
+from treadle_core.values.agenda import Agenda
+from treadle_core.values.goal import Goal
 from treadle_core.values.records import (
     CallHeld,
+    Input,
     InputQueued,
     ItemCompleted,
     ItemStarted,
@@ -48,16 +51,21 @@ class _Heading:
     settings: ThreadSettings
     archived: bool = False
     ledger: tuple[Spent, ...] = ()
+    goal: Goal | None = None
+    queue: tuple[Input, ...] = ()
 
 
 def write(db: schema.Connection, family: Iterable[catalog.ThreadRow]) -> Iterator[str]:
     yield codec.dumps({"format": FORMAT, "version": VERSION})
     for entry in family:
+        planned = agenda.read(db, entry.info.id)
         heading = _Heading(
             thread=entry.info,
             settings=catalog.settings_of(db, entry),
             archived=entry.archived,
             ledger=tuple(ledger.of_thread(db, entry.info.id)),
+            goal=planned.goal,
+            queue=planned.queue,
         )
         yield codec.dumps(heading)
         for record in replay.everything(db, entry.info.id):
@@ -103,4 +111,5 @@ def _whole(heading: _Heading, records: list[Record]) -> WholeThread:
         archived=heading.archived,
         records=tuple(coherent(records)),
         ledger=heading.ledger,
+        agenda=Agenda(goal=heading.goal, queue=heading.queue),
     )
