@@ -1,6 +1,7 @@
 """What goals and the queue do beyond Codex's, through a real daemon."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -113,7 +114,7 @@ def test_an_export_brings_back_the_goal_and_the_queue(server, launch, tmp_path):
     enqueue(client, thread, "task")
 
     def treadle(*arguments):
-        return subprocess.check_output([server.executable, *arguments], env=server.env)
+        return subprocess.check_output([os.environ["SERVER"], *arguments], env=server.env)
 
     (tmp_path / "thread.jsonl").write_bytes(treadle("export", thread))
     client.call("thread/delete", threadId=thread)

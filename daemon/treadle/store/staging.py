@@ -36,8 +36,6 @@ def insert(writer: DirectWriter, thread: WholeThread) -> bool:
         nonlocal admitted
         hidden = attrs.evolve(info, id=hidden_id, parent_id=None)
         catalog.insert(db, hidden, thread.settings, writer.owners.token)
-        if thread.agenda != Agenda():
-            agenda.write(db, hidden_id, thread.agenda.change_from(Agenda()))
         for record in _with_beginnings(thread.records):
             recording.write(db, hidden_id, record)
             if isinstance(record, TurnStarted):
@@ -50,6 +48,8 @@ def insert(writer: DirectWriter, thread: WholeThread) -> bool:
             state = {"listed": bool(thread.turn_ids), "archived": thread.archived}
             place = {"parent_id": info.parent_id, "updated_ms": info.updated_ms}
             limbo.admit(db, info.id, writer.owners, {**state, **place})
+            if thread.agenda != Agenda():
+                agenda.write(db, info.id, thread.agenda.change_from(Agenda()))
             unfinished.forget(db, info.id)
             admitted = True
 
