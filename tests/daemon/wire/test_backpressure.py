@@ -117,7 +117,11 @@ def serve(monkeypatch, nursery):
     async def crash(call, params):
         raise ExceptionGroup("a bug", [KeyError("secret")])
 
-    plain = METHODS["configRequirements/read"]
+    async def nothing(call, params):
+        return {}
+
+    plain = attrs.evolve(METHODS["configRequirements/read"], handler=nothing)
+    monkeypatch.setitem(METHODS, "plain", plain)
     monkeypatch.setitem(METHODS, "initialize", attrs.evolve(plain, handler=hello, urgent=True))
     monkeypatch.setitem(METHODS, "urgent", attrs.evolve(plain, urgent=True))
     monkeypatch.setitem(METHODS, "hang", attrs.evolve(plain, handler=hang))
@@ -141,6 +145,6 @@ async def test_requests_that_never_finish_cannot_starve_an_urgent_one(autojump_c
 
 
 async def test_a_failing_handler_answers_once_and_harms_no_other(autojump_clock, serve):
-    replies = await serve("crash", "configRequirements/read")
+    replies = await serve("crash", "plain")
     assert replies[1]["error"]["code"] == -32603 and "secret" not in str(replies[1])
     assert "result" in replies[2]
