@@ -57,7 +57,7 @@ class Scene:
     def __init__(self, server, client, model_port, bystander):
         self.server, self.client, self._bystander = server, client, bystander
         self._config = {"model_providers.mock.base_url": f"http://127.0.0.1:{model_port}/v1"}
-        self._refused = False
+        self._refusals = 0
 
     async def thread(self, config=None):
         free = {"approvalPolicy": "never", "sandbox": "danger-full-access"}
@@ -73,17 +73,17 @@ class Scene:
 
     async def turn(self, thread, events=None, given=None, may_fail=False):
         Model.events, turn = events, self.client.watch(thread)
-        given = given or [{"type": "text", "text": "go"}]
+        given, refusals = given or [{"type": "text", "text": "go"}], self._refusals
         if await self.ask("turn/start", threadId=thread, input=given):
             await turn.done.wait()
             if turn.result.get("status") != "completed":
                 self._note_refusal(str(turn.result["error"]))
-        check(may_fail or not self._refused, "the turn was refused")
+        check(may_fail or self._refusals == refusals, "the turn was refused")
         return turn
 
     def _note_refusal(self, message):
         check("at most" in message or "the limit of" in message, message)
-        self._refused = True
+        self._refusals += 1
 
     @contextlib.asynccontextmanager
     async def measured(self, size=0):
@@ -99,7 +99,7 @@ class Scene:
             *self.worst.values(),
             round(self._megabytes("VmHWM") - before),
             round(100 * (own_cpu(pid) - cpu) / (now() - start)),
-            "refused" if self._refused else "",
+            "refused" if self._refusals else "",
         )
 
     async def waits(self):

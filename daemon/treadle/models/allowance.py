@@ -7,13 +7,12 @@ steps, which other threads wait for.
 import attrs
 
 from treadle.models.endpoint import Endpoint
-from treadle.text import codec
 from treadle.text.json_size import MAX_VALUES, has_more_values
 from treadle_core.ports import Fragment, ModelOutput, Notice
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import ModelError
 
-MAX_OUTPUT_BYTES = 16 * 2**20  # as JSON, in which a letter outside ASCII takes six
+MAX_OUTPUT_BYTES = 16 * 2**20  # a character outside ASCII counts for the six of its JSON escape
 MAX_ENTRIES = 2000
 MAX_ARGUMENT_VALUES = 100_000  # in one call
 
@@ -34,10 +33,9 @@ class Allowance:
 
     def spend(self, output: ModelOutput) -> None:
         if type(output) is Fragment:
-            text = output.text
-            self._streamed_bytes += len(text if text.isascii() else codec.encode(text))
+            self._streamed_bytes += _size(output.text)
         elif not isinstance(output, Notice):
-            self._whole_bytes += len(codec.encode(output))
+            self._whole_bytes += _size(attrs.astuple(output))
             self._entries += 1
             if self._entries > MAX_ENTRIES:
                 raise self._past(f"{MAX_ENTRIES:,} messages, thoughts and calls")
@@ -51,3 +49,11 @@ class Allowance:
 
     def _past(self, limit: str) -> ModelError:
         return ModelError(f"the response of {self._endpoint} passes the limit of {limit}")
+
+
+def _size(value: object) -> int:
+    if not isinstance(value, str):
+        return sum(map(_size, value)) if isinstance(value, tuple | list) else 0
+    if value.isascii():
+        return len(value)
+    return 6 * len(value) - 5 * len(value.encode("ascii", "ignore"))
