@@ -43,6 +43,7 @@ async def read(call: Call, params: ReadParams) -> object:
     if not params.include_turns:
         await snapshots.let_endings_land(daemon, [thread_id])
         return {"thread": snapshots.thread_object(daemon, await _entry(daemon, thread_id))}
+    await call.before_large_reply()
     entry = await _entry_with_history(daemon, thread_id)
     return {"thread": await snapshots.with_all_turns(daemon, entry)}
 
@@ -72,6 +73,7 @@ async def list_threads(call: Call, params: ListParams) -> object:
     # There are no sections or projects here, so no thread is in one.
     if isinstance(params.section_id, str) or isinstance(params.project_id, str):
         return Page(data=[])
+    await call.before_large_reply()
     page = await call.daemon.database.read(
         lambda db: _list(db, wanted, params), catch_up=False, is_scan=bool(params.search_term)
     )
@@ -89,6 +91,7 @@ async def search(call: Call, params: ListParams) -> object:
         page = _list(db, wanted, params)
         return paging.with_data(page, [(e, listing.snippet(db, e, term)) for e in page.data])
 
+    await call.before_large_reply()
     page = await call.daemon.database.read(find, is_scan=True)
     data = [
         {"thread": snapshots.thread_object(call.daemon, entry), "snippet": snippet}
@@ -124,6 +127,7 @@ class TurnsPageParams:
 @method("thread/turns/list")
 async def list_turns(call: Call, params: ReadParams) -> object:
     daemon, thread_id, wanted = call.daemon, params.thread_id, call.decode(TurnsPageParams)
+    await call.before_large_reply()
     entry = await _entry_with_history(daemon, thread_id)
     page, live = await snapshots.read_turns(daemon, entry, lambda db: wanted.read(db, thread_id))
     return wanted.shown(page, live, add_new=False)
@@ -146,6 +150,7 @@ class ItemsParams:
 @method("thread/items/list")
 async def list_items(call: Call, params: ItemsParams) -> object:
     daemon, thread_id, turn_id = call.daemon, params.thread_id, params.turn_id
+    await call.before_large_reply()
     entry = await _entry_with_history(daemon, thread_id)
     given = params.cursor
     start = given if given is None or isinstance(given, str) else codec.structure(given, ItemAnchor)

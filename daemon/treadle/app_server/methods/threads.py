@@ -97,6 +97,8 @@ async def resume(call: Call, params: ResumeParams) -> None:
         extras = await _notes_of(call, thread)
         wants_turns = not (params.exclude_turns or params.treadle_after)
         wanted_page = params.initial_turns_page
+        if wants_turns or wanted_page:
+            await call.before_large_reply()
 
         def read(db: schema.Connection) -> tuple[list[Turn], Page[Turn], TurnId | None]:
             extras["turnsBackwardsCursor"] = paging.cursor_from_last(db, thread.id, "start")
@@ -150,6 +152,8 @@ async def fork(call: Call, params: ForkParams) -> None:
         with_turns=not params.exclude_turns,
         with_goal=bool(params.defer_goal_continuation),
     )
+    if wanted.with_turns:
+        await call.before_large_reply()
     await _introduce(call, *await threads.fork(call.daemon, wanted))
 
 
