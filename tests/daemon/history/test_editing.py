@@ -182,3 +182,13 @@ def test_a_search_sees_through_escapes_and_folds_any_script(said, term, experime
     hits = client.call("thread/search", searchTerm=term)["data"]
     assert ids(hit["thread"] for hit in hits) == [in_title, in_answer]
     assert ids(client.listed(searchTerm=term)) == [in_title]
+
+
+def test_a_fork_that_cannot_be_loaded_is_not_kept(client, home):
+    thread, _ = converse(client, "q0")
+    needs = {"mcp_servers.gone": {"command": "/no/such/program", "required": True}}
+    assert "gone" in client.refused("thread/fork", threadId=thread, config=needs)["message"]
+    with contextlib.closing(sqlite3.connect(home / "treadle.db")) as db:
+        assert db.execute("SELECT id FROM threads WHERE id NOT LIKE 'limbo:%'").fetchall() == [
+            (thread,)
+        ]
