@@ -8,6 +8,7 @@ import pytest
 
 from harness.client import text
 from harness.model import HttpError, call, say
+from harness.server import environment
 
 DONE = call("update_goal", "done", status="complete")
 CONTINUING = {"continue_after_restart": True}
@@ -105,16 +106,16 @@ def test_an_unknown_thread_is_refused(experimental, method):
     assert experimental.refused(method, threadId="01900000-0000-7000-8000-000000000001")
 
 
-def test_an_export_brings_back_the_goal_and_the_queue(server, launch, tmp_path):
+def test_an_export_brings_back_the_goal_and_the_queue(server, launch, home, tmp_path):
     client = connect(server)
     thread = client.start_thread()
     client.call("thread/goal/set", threadId=thread, objective="aim", status="paused")
     server.kill()
-    client = connect(server := launch())
+    client = connect(launch())
     enqueue(client, thread, "task")
 
     def treadle(*arguments):
-        return subprocess.check_output([os.environ["SERVER"], *arguments], env=server.env)
+        return subprocess.check_output([os.environ["SERVER"], *arguments], env=environment(home))
 
     (tmp_path / "thread.jsonl").write_bytes(treadle("export", thread))
     client.call("thread/delete", threadId=thread)

@@ -27,13 +27,16 @@ URGENT_PLACES = 128  # beyond the cap on requests
 LONG_MESSAGE_CHARACTERS = 2**18  # a shorter one is parsed too quickly to hold anyone up
 
 
-async def serve_connection(daemon: Daemon, hub: Hub, link: Link, transport: str) -> None:
+async def serve_connection(
+    daemon: Daemon, hub: Hub, link: Link, transport: str, *, greeted: bool = False
+) -> None:
+    """If the client was `greeted`, its first request is an `initialize` that has its reply."""
     with hub.connected(transport) as connection, connection.scope:
         structlog.contextvars.bind_contextvars(connection_id=connection.id)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_write, connection, link, name="connection writer")
             async with trio.open_nursery() as requests:
-                await _Reader(daemon, hub, connection, requests).read_from(link)
+                await _Reader(daemon, hub, connection, requests, greeted).read_from(link)
                 requests.cancel_scope.relative_deadline = GRACE_SECONDS
             nursery.cancel_scope.relative_deadline = GRACE_SECONDS
             connection.finish()
@@ -47,7 +50,12 @@ async def _write(connection: Connection, link: Link) -> None:
 
 class _Reader:
     def __init__(
-        self, daemon: Daemon, hub: Hub, connection: Connection, requests: trio.Nursery
+        self,
+        daemon: Daemon,
+        hub: Hub,
+        connection: Connection,
+        requests: trio.Nursery,
+        greeted: bool,
     ) -> None:
         self._daemon = daemon
         self._hub = hub
@@ -55,6 +63,7 @@ class _Reader:
         self._requests = requests
         self._in_flight = Watch(0)
         self._overloaded = False
+        self._next_is_answered = greeted
 
     async def read_from(self, link: Link) -> None:
         while await self._read_one(link):
@@ -83,6 +92,7 @@ class _Reader:
 
     async def _start(self, request: Request) -> None:
         call = Call(self._daemon, self._hub, self._connection, request)
+        call.answered, self._next_is_answered = self._next_is_answered, False
         method = METHODS.get(request.method)
         if await self._has_room(urgent=bool(method and method.urgent)):
             # `start` rather than `start_soon`: each handler runs up to its first wait before the

@@ -24,6 +24,7 @@ from treadle.resources.shared import open_shared_resources
 from treadle.rpc.transports import addresses
 from treadle.rpc.transports.lines import Lines, standard_streams
 from treadle.service import recovery, systemd, warm_up
+from treadle.service.early_handshake import Opening
 from treadle.service.notifier import notifying
 from treadle.store.database import open_database
 from treadle_config import loader
@@ -76,7 +77,12 @@ def _working_folder() -> str:
 
 
 def main(
-    overrides: Sequence[str], urls: Sequence[str], token_file: Path | None, *, is_service: bool
+    overrides: Sequence[str],
+    urls: Sequence[str],
+    token_file: Path | None,
+    opening: Opening | None,
+    *,
+    is_service: bool,
 ) -> None:
     supervisor = systemd.Supervisor.adopt(os.environ)
     setup = read_setup(overrides, is_service=is_service)
@@ -88,7 +94,7 @@ def main(
         addresses.bound(urls, supervisor.sockets, token_file, setup.folders) as listeners,
     ):
         setup.log_warnings()
-        trio.run(_serve, setup, log_control, supervisor, listeners)
+        trio.run(_serve, setup, log_control, supervisor, listeners, opening or Opening())
 
 
 @contextlib.asynccontextmanager
@@ -139,6 +145,7 @@ async def _serve(
     log_control: logs.Logs,
     supervisor: systemd.Supervisor,
     listeners: addresses.Listeners,
+    opening: Opening,
 ) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with (
@@ -151,7 +158,7 @@ async def _serve(
             background.start_soon(_report_status, supervisor, daemon, hub)
             async with trio.open_nursery() as clients, trio.open_nursery() as accepting:
                 if listeners.stdio:
-                    clients.start_soon(_serve_stdio, daemon, hub, serving)
+                    clients.start_soon(_serve_stdio, daemon, hub, opening, serving)
                 else:
                     from treadle.service.listeners import listen  # slow to import
 
@@ -183,9 +190,12 @@ async def _serve(
     log.info("daemon.stopped")
 
 
-async def _serve_stdio(daemon: Daemon, hub: Hub, serving: trio.CancelScope) -> None:
+async def _serve_stdio(
+    daemon: Daemon, hub: Hub, opening: Opening, serving: trio.CancelScope
+) -> None:
     with standard_streams() as (stdin, stdout):
-        await serve_connection(daemon, hub, Lines(stdin, stdout), "stdio")
+        link = Lines(stdin, stdout, read_ahead=opening.read)
+        await serve_connection(daemon, hub, link, "stdio", greeted=opening.was_answered)
     serving.cancel()
 
 

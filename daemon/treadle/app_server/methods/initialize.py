@@ -1,10 +1,9 @@
 """The handshake."""
 
-import attrs
 import structlog
 
-from treadle import PROTOCOL_VERSION, __version__
-from treadle.app_server import notifications
+from treadle.app_server import handshake, notifications
+from treadle.app_server.handshake import Capabilities, InitializeParams
 from treadle.app_server.methods import config_warnings
 from treadle.app_server.methods.client_config import thread_config
 from treadle.app_server.methods.registry import Call, method
@@ -12,28 +11,6 @@ from treadle.rpc.connection import Client
 from treadle_core.values.errors import Refusal
 
 log = structlog.get_logger()
-
-
-@attrs.frozen(kw_only=True)
-class ClientInfo:
-    name: str
-
-
-@attrs.frozen(kw_only=True)
-class Capabilities:
-    experimental_api: bool | None = None
-    opt_out_notification_methods: tuple[str, ...] | None = None
-    treadle_positions: bool | None = None
-    treadle_unattended: bool | None = None
-    treadle_cwd: str | None = None
-    treadle_path: str | None = None
-    treadle_config: tuple[str, ...] | None = None
-
-
-@attrs.frozen(kw_only=True)
-class InitializeParams:
-    client_info: ClientInfo
-    capabilities: Capabilities | None = None
 
 
 @method("initialize", urgent=True)
@@ -60,12 +37,5 @@ async def initialize(call: Call, params: InitializeParams) -> None:
         experimental=client.experimental,
         opted_out=sorted(opted_out),
     )
-    result = {
-        # Clients read the first version as the protocol's, and refuse to work with a low one.
-        "userAgent": f"treadle/{PROTOCOL_VERSION} (treadle {__version__})",
-        "codexHome": str(call.daemon.folders.config),
-        "platformFamily": "unix",
-        "platformOs": "linux",
-    }
-    call.reply(result)
+    call.reply(handshake.result(call.daemon.folders))
     await config_warnings.on_connecting(call)

@@ -2,3 +2,5 @@
 
 # What treadle's own commands upgrade a connection to, in place of WebSocket.
 LINES_PROTOCOL = "treadle-lines"
+
+STDIO = "stdio://"

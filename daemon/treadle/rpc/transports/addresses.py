@@ -12,11 +12,11 @@ from pathlib import Path
 import attrs
 import structlog
 
+from treadle.rpc.transports import STDIO
 from treadle_config.folders import Folders
 
 log = structlog.get_logger()
 
-STDIO = "stdio://"
 BACKLOG = 1024
 
 

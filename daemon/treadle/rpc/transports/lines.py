@@ -20,12 +20,16 @@ class Lines:
     """The descriptors must be non-blocking, and stay their owner's to close."""
 
     def __init__(
-        self, incoming: int, outgoing: int, limit_bytes: float = MAX_MESSAGE_BYTES
+        self,
+        incoming: int,
+        outgoing: int,
+        limit_bytes: float = MAX_MESSAGE_BYTES,
+        read_ahead: bytes = b"",
     ) -> None:
         self._incoming = incoming
         self._outgoing = outgoing
         self._limit_bytes = limit_bytes
-        self._buffer = bytearray()
+        self._buffer = bytearray(read_ahead)
 
     async def receive(self) -> str | Junk | None:
         line, overlong = await self._read_line()
