@@ -105,12 +105,18 @@ def joined(names: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{name}\0" for name in names))
 
 
-def files_in(top: str, known: Set[str], seconds: float | None = None) -> set[str]:
-    """The names that are tracked or not ignored, with those in submodules and inner repositories.
+def entries_in(top: str, seconds: float | None = None) -> set[str]:
+    """The names that are tracked or not ignored."""
+    return set(in_checkout(top, seconds).names("ls-files", "-c", "-o", "--exclude-standard"))
+
+
+def files_among(
+    listed: set[str], top: str, known: Set[str], seconds: float | None = None
+) -> set[str]:
+    """Puts the files of submodules and inner repositories in place of their entries.
 
     Those that are `known` to be files are not looked at.
     """
-    listed = set(in_checkout(top, seconds).names("ls-files", "-c", "-o", "--exclude-standard"))
     for entry in listed - known:
         name = entry.removesuffix("/")
         # An index is a file like any other, and a command may have written it.
@@ -120,7 +126,8 @@ def files_in(top: str, known: Set[str], seconds: float | None = None) -> set[str
             listed.remove(entry)
             start = f"{name}/"
             inside = {each.removeprefix(start) for each in known if each.startswith(start)}
-            listed.update(start + each for each in files_in(f"{top}/{name}", inside, seconds))
+            entries = entries_in(inner := f"{top}/{name}", seconds)
+            listed.update(start + each for each in files_among(entries, inner, inside, seconds))
     return listed
 
 

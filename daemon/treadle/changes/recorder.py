@@ -107,6 +107,8 @@ class Recorder:
             yield
         finally:
             self._at_work[turn.id, call_id] += 1
+        if self._recording:
+            self._recording.expect_others()
         await self._begin(turn)
 
     async def before_patch(self, turn: ActiveTurn, paths: Sequence[str]) -> None:

@@ -34,6 +34,7 @@ class Recording:
     _last: Span | None = attrs.field(default=None, init=False)
     _ended_with: Snapshot | None = attrs.field(default=None, init=False)
     _reusable_until: float = attrs.field(default=0, init=False)
+    _expects_others: bool = attrs.field(default=False, init=False)
     _has_kept_files: bool = attrs.field(default=False, init=False)
     problem: str | None = attrs.field(default=None, init=False)  # why it takes no more snapshots
 
@@ -60,6 +61,10 @@ class Recording:
                 if span is not self._span:
                     self._journal.write_span(span)
                     self._span = span
+
+    def expect_others(self) -> None:
+        """The next span gets a new snapshot, however short the pause. This does not block."""
+        self._expects_others = True
 
     def pause(self) -> None:
         """Whatever happens to files from now on is somebody else's doing."""
@@ -92,7 +97,8 @@ class Recording:
 
     def _begun(self, span: Span, top: str | None) -> Span:
         if top and not self.problem:
-            last, is_recent = self._last, time.monotonic() < self._reusable_until
+            is_recent = time.monotonic() < self._reusable_until and not self._expects_others
+            last, self._expects_others = self._last, False
             goes_on = last and is_recent and (last.turn_id, last.root) == (span.turn_id, span.root)
             try:
                 return self._journal.with_snapshot(span, self._ended_with if goes_on else None)

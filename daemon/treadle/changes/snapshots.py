@@ -9,7 +9,9 @@ import contextlib
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import attrs
@@ -24,10 +26,16 @@ from treadle.sandbox.paths import lineage
 MAX_FILE_BYTES = 16 * 2**20
 GIT_SECONDS = 60
 ATTEMPTS = 3  # Git gives up on a file that is written while it reads it
+# A checkout whose snapshot failed slowly, such as a whole home folder, is left alone for a while.
+SLOW_SECONDS = 5
+RETRY_SECONDS = 3600
 
 
-class PastCap(ChangeError):
-    pass
+@attrs.frozen
+class _Failure:
+    at: float
+    caps: tuple[int, int]
+    cause: str
 
 
 @attrs.frozen(kw_only=True)
@@ -52,10 +60,22 @@ class Cache:
         return Objects(self.folder)
 
     def take(self, scope: Scope, is_hidden: Callable[[str], bool]) -> Snapshot:
-        ignored = git.ignored_in(self._top, GIT_SECONDS)
+        began, caps = time.time(), (scope.max_files, scope.max_bytes)
+        failed = records.load(note := self._index.with_suffix(".failed"), _Failure)
+        if failed and failed.caps == caps and began - failed.at < RETRY_SECONDS:
+            raise ChangeError(failed.cause)
+        try:
+            with ThreadPoolExecutor() as beside:
+                ignoring = beside.submit(git.ignored_in, self._top, GIT_SECONDS)
+                tree, unread = self._write_tree(scope, is_hidden)
+                ignored = ignoring.result()
+        except ChangeError as error:
+            if time.time() - began > SLOW_SECONDS:
+                with records.locked(self._index.with_suffix(".turn")):
+                    records.save(note, _Failure(began, caps, str(error)))
+            raise
         if not ignored.isdisjoint(_lineage(os.path.relpath(scope.cwd, self._top))):
             raise ChangeError(f"Git ignores {scope.cwd}")
-        tree, unread = self._write_tree(scope, is_hidden)
         return Snapshot(tree=tree, ignored=tuple(ignored), unread=unread)
 
     def changes_since(
@@ -125,11 +145,14 @@ class Cache:
         self, scope: Scope, is_hidden: Callable[[str], bool]
     ) -> tuple[list[str], Set[str], dict[str, str]]:
         """The names to read into the index, those to take out of it, and those to do without."""
-        indexed = set(self._git.names("ls-files"))
-        listed = git.files_in(self._top, indexed, GIT_SECONDS)
+        with ThreadPoolExecutor() as beside:
+            comparing = beside.submit(self._git.names, "diff-files", "--name-only")
+            listing = beside.submit(git.entries_in, self._top, GIT_SECONDS)
+            indexed = set(self._git.names("ls-files"))
+            listed = git.files_among(listing.result(), self._top, indexed, GIT_SECONDS)
         if len(listed) > scope.max_files:
-            raise PastCap(f"{self._top} has more files than `snapshots.max_files` allows")
-        stale = listed - indexed | listed.intersection(self._git.names("diff-files", "--name-only"))
+            raise ChangeError(f"{self._top} has more files than `snapshots.max_files` allows")
+        stale = listed - indexed | listed.intersection(comparing.result())
         wanted, unread, size = [], {}, 0
         for name in sorted(stale):
             path = os.path.join(self._top, name)
@@ -142,7 +165,7 @@ class Cache:
                 wanted.append(name)
                 size += status.st_size
         if size > scope.max_bytes:
-            raise PastCap(f"{self._top} has more new data than `snapshots.max_bytes` allows")
+            raise ChangeError(f"{self._top} has more new data than `snapshots.max_bytes` allows")
         with open(self.folder / _TALLY, "a") as tally:
             tally.write(f"{size}\n" if size else "")
         os.utime(self.folder / _TALLY)

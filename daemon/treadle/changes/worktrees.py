@@ -119,7 +119,8 @@ class Worktree:
         entries = (entry.partition("\t") for entry in first.names("ls-files", "--stage"))
         known = {name for header, _, name in entries if not header.startswith(_SUBMODULE)}
         differing = known.intersection(first.names("diff-files", "--name-only", NO_SUBMODULES))
-        names = sorted(differing | git.files_in(path, known) - known | applied.keys())
+        new = git.files_among(git.entries_in(path), path, known) - known
+        names = sorted(differing | new | applied.keys())
         if scope := records.load(objects.folder / "scope.json", Scope):
             is_hidden = scope.hiding(self._folders)
             names = [name for name in names if not is_hidden(f"{path}/{name}")]
