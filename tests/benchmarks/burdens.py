@@ -210,3 +210,31 @@ async def endless_output(scene, scale):
     async with scene.measured():
         await asyncio.sleep(2)
     await scene.client.call("thread/backgroundTerminals/clean", threadId=thread)
+
+
+@burden
+async def large_patch(scene, scale):
+    lines = "".join(f"+line {n} of an ordinary source file\n" for n in range(10_000 * scale))
+    patch = f"*** Begin Patch\n*** Add File: new{scale}.txt\n{lines}*** End Patch\n"
+    asked = {"type": "custom_tool_call", "call_id": "c0", "name": "apply_patch", "input": patch}
+    thread = await scene.thread()
+    async with scene.measured(len(patch)):
+        turn = await scene.turn(thread, [done(asked)])
+    check(turn.completed("fileChange")[0]["status"] == "completed", "the patch was not applied")
+
+
+@burden
+async def long_command(scene, scale):
+    thread, line = await scene.thread(), "true a b c;" * 10_000 * scale
+    async with scene.measured(len(line)):
+        await scene.turn(thread, [command(line)])
+
+
+@burden
+async def large_schema(scene, scale):
+    thread, names = await scene.thread(), [f"p{n}" for n in range(3000 * scale)]
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+    tools = [{"type": "function", "name": "t", "description": "", "inputSchema": schema}]
+    async with scene.measured(len(orjson.dumps(schema))):
+        await scene.turn(await scene.thread(dynamicTools=tools))
+        await scene.turn(thread, outputSchema=schema)

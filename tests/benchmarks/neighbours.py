@@ -59,9 +59,11 @@ class Scene:
         self._config = {"model_providers.mock.base_url": f"http://127.0.0.1:{model_port}/v1"}
         self._refusals = 0
 
-    async def thread(self, config=None):
-        free = {"approvalPolicy": "never", "sandbox": "danger-full-access"}
-        reply = await self.client.call("thread/start", config=self._config | (config or {}), **free)
+    async def thread(self, config=None, **params):
+        params |= {"approvalPolicy": "never", "sandbox": "danger-full-access"}
+        reply = await self.client.call(
+            "thread/start", config=self._config | (config or {}), **params
+        )
         return reply["thread"]["id"]
 
     async def ask(self, method, **params):
@@ -71,10 +73,10 @@ class Scene:
             self._note_refusal(reply["error"]["message"])
         return "result" in reply
 
-    async def turn(self, thread, events=None, given=None, may_fail=False):
+    async def turn(self, thread, events=None, given=None, may_fail=False, **params):
         Model.events, turn = events, self.client.watch(thread)
         given, refusals = given or [{"type": "text", "text": "go"}], self._refusals
-        if await self.ask("turn/start", threadId=thread, input=given):
+        if await self.ask("turn/start", threadId=thread, input=given, **params):
             await turn.done.wait()
             if turn.result.get("status") != "completed":
                 self._note_refusal(str(turn.result["error"]))

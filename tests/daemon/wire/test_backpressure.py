@@ -14,8 +14,10 @@ from treadle.app_server.methods import METHODS
 from treadle.rpc.connection import BATCH_BYTES, Client, Connection, Stalled
 from treadle.rpc.limits import (
     IN_FLIGHT_WAIT_SECONDS,
+    MAX_LARGE_REPLIES,
     MAX_OUTBOX_BYTES,
     MAX_REQUESTS_IN_FLIGHT,
+    MAX_UNSENT_REPLY_BYTES,
     STALL_SECONDS,
 )
 from treadle.rpc.transports.writing import write_all
@@ -49,6 +51,15 @@ async def test_a_peer_that_reads_however_slowly_is_kept(autojump_clock, pair):
         await write_all(pair[0].fileno, MEGABYTE)
         nursery.cancel_scope.cancel()
     assert trio.current_time() > 5 * STALL_SECONDS
+
+
+async def test_long_and_short_parts_arrive_whole_and_in_order(pair, nursery):
+    parts, received = [b"a", MEGABYTE * 2 + b"b", b"", b"c"], bytearray()
+    nursery.start_soon(write_all, pair[0].fileno, *parts)
+    while len(received) < sum(map(len, parts)):
+        await trio.lowlevel.wait_readable(pair[1])
+        received += pair[1].recv(2**20)
+    assert received == b"".join(parts)
 
 
 async def test_a_full_outbox_drops_its_connection_with_the_reason():
@@ -148,3 +159,26 @@ async def test_a_failing_handler_answers_once_and_harms_no_other(autojump_clock,
     replies = await serve("crash", "plain")
     assert replies[1]["error"]["code"] == -32603 and "secret" not in str(replies[1])
     assert "result" in replies[2]
+
+
+async def test_large_replies_are_built_only_as_fast_as_they_are_taken(
+    autojump_clock, serve, monkeypatch
+):
+    built, send = [], Script.send
+
+    async def read(call, params):
+        await call.before_large_reply()
+        await trio.sleep(1)
+        built.append(trio.current_time())
+        return "x" * (MAX_UNSENT_REPLY_BYTES // 4)
+
+    async def send_late(self, messages):
+        await trio.sleep_until(50)
+        await send(self, messages)
+
+    monkeypatch.setitem(METHODS, "read", attrs.evolve(METHODS["plain"], handler=read))
+    monkeypatch.setattr(Script, "send", send_late)
+    replies = await serve(*["read"] * 12, "plain")
+
+    assert 4 <= sum(at < 50 for at in built) < 4 + MAX_LARGE_REPLIES
+    assert len(replies) == 14 and all("result" in reply for reply in replies.values())

@@ -1,6 +1,8 @@
 """The compiled JSON libraries give what the standard library would, whatever the value."""
 
 import json
+import tracemalloc
+from collections.abc import Mapping
 
 import attrs
 import pytest
@@ -65,3 +67,28 @@ def test_an_objects_members_can_be_left_unparsed(inner):
 def test_a_field_that_was_left_out_cannot_be_written():
     with pytest.raises(attrs.exceptions.NotAnAttrsClassError):
         codec.encode(Row(codec.ABSENT))
+
+
+def test_a_long_text_is_escaped_whole_wherever_it_is_sliced():
+    value = ["é😀\\" * 300_001]
+    assert codec.dumps(value) == json.dumps(value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "place"),
+    [
+        (tuple[Row, ...], [{"longName": 1}, *[{}] * 50_000], "[1]"),
+        (Mapping[str, Row], {str(n): {} for n in range(50_000)}, "['0']"),
+    ],
+    ids=["array", "object"],
+)
+def test_decoding_stops_at_the_first_of_many_bad_elements(kind, value, place):
+    tracemalloc.start()
+    try:
+        with pytest.raises(codec.DecodeError) as caught:
+            codec.structure(value, kind)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert str(caught.value) == f"missing field `{place}.longName`"
+    assert peak < 5_000_000  # an error for each would take 200 MB

@@ -8,7 +8,13 @@ import pytest
 from harness.client import spoken, text
 from harness.model import call
 from harness.server import environment, executable
-from treadle.rpc.limits import MAX_INPUT_CHARACTERS, MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from treadle.rpc.limits import (
+    MAX_INPUT_CHARACTERS,
+    MAX_JSON_DEPTH,
+    MAX_MESSAGE_BYTES,
+    MAX_PARAM_ENTRIES,
+)
+from treadle.text.json_size import MAX_VALUES
 
 TOOL = {"type": "function", "name": "lookup", "description": "Finds.", "inputSchema": {}}
 UNREADABLE_ANSWERS = {
@@ -30,6 +36,11 @@ def test_bad_params_name_the_field(client, thread):
         ("turn/start", {"threadId": thread, "input": [{"type": "text"}]}, "`input[0].text`"),
         ("turn/start", {"threadId": thread, "input": [{"type": "film"}]}, "`input[0]`: type"),
         ("turn/start", {"threadId": thread, "input": []}, "`input` must not be empty"),
+        (
+            "turn/start",
+            {"threadId": thread, "input": text("a") * (MAX_PARAM_ENTRIES + 1)},
+            "10,000",
+        ),
         ("turn/steer", {"threadId": thread, "input": text("hi")}, "`expectedTurnId`"),
         ("thread/read", {"threadId": 5}, "`threadId`: expected a string, not a number"),
         ("thread/read", {"threadId": thread, "includeTurns": "false"}, "`includeTurns`"),
@@ -63,6 +74,7 @@ def test_an_unreadable_request_that_shows_its_id_is_told_why(unchecked):
             ('"method":"thread/list","params":[]}', "expected an object"),
             (f'"method":"thread/list","params":{{"x":{nested}}}}}', f"{MAX_JSON_DEPTH} deep"),
             (f'"method":"thread/list","params":{endless}', "nested too deeply"),
+            (f'"params":[{"0," * MAX_VALUES}0]}}', "at most 1,000,000 JSON values"),
             (f'"params":"{"x" * MAX_MESSAGE_BYTES}"}}', f"at most {MAX_MESSAGE_BYTES} bytes"),
         ),
         100,
