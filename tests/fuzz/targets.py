@@ -13,6 +13,7 @@ import trio
 from treadle.app_server.methods import METHODS, overrides
 from treadle.cli import quantities
 from treadle.hooks import definitions, outputs
+from treadle.mcp_servers import results
 from treadle.models import schemas
 from treadle.models.attempt import FORMATS
 from treadle.models.endpoint import resolve
@@ -24,7 +25,7 @@ from treadle.rpc import jsonrpc
 from treadle.rpc.transports import http
 from treadle.rules import parsing, scripts
 from treadle.store import direct
-from treadle.text import codec, screen
+from treadle.text import codec, json_size, screen
 from treadle.text.lenient import obj, parse
 from treadle.tools.edits import patch_format, replacing, shell_patches
 from treadle.tools.edits.errors import EditError
@@ -56,6 +57,14 @@ def message(data):
         for kind in (method.params, overrides.Overrides):
             with contextlib.suppress(codec.DecodeError):
                 codec.structure(parsed.params, kind)
+
+
+def mcp_result(data):
+    json_size.has_more_values(data, 5)
+    padding = {"_meta": codec.Raw(bytes(results.MAX_ITEM_BYTES + 1))}  # which is never read
+    with contextlib.suppress(codec.DecodeError):
+        cut = results.cut_to_size({"content": codec.Raw("[]")} | codec.members(data) | padding)
+        results.for_model(codec.loads(codec.encode(cut)))
 
 
 def patch(data):
@@ -188,6 +197,10 @@ SEEDS = {
             ("thread/start", {"dynamicTools": [_TOOL], "config": {"a.b": 1.5}}),
             ("thread/list", {"limit": 2, "cwd": ["/"], "sectionId": None}),
         )
+    ],
+    mcp_result: [
+        b'{"content": [{"type": "text", "text": "[1]"}, {"resource": {"blob": "YQ=="}},'
+        b'{"type": "image", "data": "/9j/"}], "structuredContent": {"result": [1]}}'
     ],
     patch: [
         b"a\r\nb\r\nc\0*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ a\n-b\n+B\n c\n"

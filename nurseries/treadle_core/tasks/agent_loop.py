@@ -28,7 +28,7 @@ from treadle_core.values.events import Warned
 log = structlog.get_logger()
 
 MAX_CUT_OFFS_IN_A_ROW = 3
-MAX_CALLS_SIDE_BY_SIDE = 100  # other threads' work queues behind theirs
+CALLS_PER_PASS = 4
 
 _EMPTY_REPLY = host_says("<empty_reply>Your reply was empty. Go on, or answer.</empty_reply>")
 _CUT_OFF = (
@@ -120,7 +120,8 @@ class AgentLoop:
         # A call that is not on disk could be made again after a crash, unknown to the model.
         await self._turn.save()
         side_by_side: list[ToolCall] = []
-        for call in calls:
+        for number, call in enumerate(calls, 1):
+            await _give_way(number)
             tool = self._tool_for(call)
             if tool is None:  # refused at once, so that its item has one place among the others
                 await self._run_call(call)
@@ -197,9 +198,10 @@ class AgentLoop:
         return reply.entries, response.cut_off
 
     async def _run_together(self, calls: Sequence[ToolCall]) -> None:
-        for start in range(0, len(calls), MAX_CALLS_SIDE_BY_SIDE):
+        if calls:
             async with trio.open_nursery() as nursery:
-                for call in calls[start : start + MAX_CALLS_SIDE_BY_SIDE]:
+                for number, call in enumerate(calls, 1):
+                    await _give_way(number)
                     nursery.start_soon(self._run_call, call, name=f"call of {call.name}")
 
     async def _run_call(self, call: ToolCall) -> None:
@@ -231,3 +233,9 @@ class AgentLoop:
 
     def _tool_for(self, call: ToolCall) -> Tool | None:
         return self._tools.get((call.namespace, call.name))
+
+
+async def _give_way(call_number: int) -> None:
+    """Hundreds of calls begun in one pass of the event loop would slow every other thread."""
+    if call_number % CALLS_PER_PASS == 0:
+        await trio.lowlevel.checkpoint()
