@@ -7,7 +7,7 @@ ruling and the user's rules, by an earlier answer, by a hook, by a reviewing mod
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import attrs
 import structlog
@@ -69,6 +69,14 @@ class Proposal:
     covers: Set[Hashable] | None
 
 
+class _Seen(NamedTuple):
+    """A call that hooks have seen."""
+
+    given: ToolCall  # by the model
+    rewritten: ToolCall
+    uses: Sequence[ToolUse]
+
+
 @attrs.define(eq=False)
 class Gate:
     """Remembers what has been allowed, until the thread unloads or its access is narrowed."""
@@ -80,9 +88,7 @@ class Gate:
     _changes: Recorder
     rules: Rules = attrs.field(default=Rules(), init=False)
     _never_asked: Set[str] = attrs.field(default=frozenset(), init=False)
-    _in_progress: dict[CallId, tuple[ToolCall, Sequence[ToolUse]]] = attrs.field(
-        factory=dict, init=False
-    )
+    _in_progress: dict[CallId, _Seen] = attrs.field(factory=dict, init=False)
     _grants: list[Permissions] = attrs.field(factory=list, init=False)
     _standing: set[Hashable] = attrs.field(factory=set, init=False)
     _allowed_under: ThreadSettings | None = attrs.field(default=None, init=False)
@@ -104,9 +110,11 @@ class Gate:
         return () if turn.kind == "review" else (*self._grants, *turn.granted)
 
     @contextlib.contextmanager
-    def making(self, call: ToolCall, uses: Sequence[ToolUse]) -> Iterator[None]:
+    def making(
+        self, call: ToolCall, rewritten: ToolCall, uses: Sequence[ToolUse]
+    ) -> Iterator[None]:
         """Around a call that hooks have seen. `call` is as the model made it."""
-        self._in_progress[call.call_id] = call, uses
+        self._in_progress[call.call_id] = _Seen(call, rewritten, uses)
         try:
             yield
         finally:
@@ -216,8 +224,12 @@ class Gate:
         return grant
 
     def _as_made(self, call: ToolCall) -> ToolCall:
-        """A held call is made again after a restart, and must not be rewritten twice."""
-        return self._in_progress.get(call.call_id, (call, ()))[0]
+        """A held call is made again after a restart, and must not be rewritten twice.
+
+        But one that its tool has cut down to what is left to do must not be done whole again.
+        """
+        seen = self._in_progress.get(call.call_id)
+        return seen.given if seen and seen.rewritten == call else call
 
     def _refuse_if_never_asked(self, kind: str) -> None:
         if kind in self._never_asked:
@@ -239,15 +251,18 @@ class Gate:
         self, call: ToolCall, turn: ActiveTurn, reason: str | None, is_patch: bool = False
     ) -> bool:
         """False if no hook decides. Raises Declined if one denies it."""
-        if not (uses := self._in_progress.get(call.call_id, (call, ()))[1]):
+        if not (seen := self._in_progress.get(call.call_id)):
             return False
-        use = uses[-1 if is_patch else 0]
-        if isinstance(use.input, dict):
-            use = use._replace(input={"description": reason} | use.input)
-        objection, allows = await self.hooks.on_permission(turn, use)
-        if objection:
-            raise blocked(f"A hook denied this: {objection}")
-        return allows
+        own, *typed_patches = seen.uses
+        allowed = True
+        for use in typed_patches if is_patch and typed_patches else [own]:
+            if isinstance(use.input, dict):
+                use = use._replace(input={"description": reason} | use.input)
+            objection, allows = await self.hooks.on_permission(turn, use)
+            if objection:
+                raise blocked(f"A hook denied this: {objection}")
+            allowed &= allows
+        return allowed
 
     async def _allowed_by_reviewer(
         self, action: Json, item_id: ItemId, call: ToolCall, turn: ActiveTurn

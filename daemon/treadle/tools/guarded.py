@@ -69,15 +69,17 @@ class _Hooked:
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str | tuple[Part, ...]:
         hooks, made = self._gate.hooks, call
-        for index in range(2):  # a rewrite can turn a command into a patch, or back
+        for index in range(
+            len(self._uses(call)) + 1
+        ):  # a rewrite can turn a command into a patch, or back
             if index < len(uses := self._uses(made)):
                 objection, update = await hooks.before_tool(turn, uses[index])
                 if objection:
                     raise blocked(f"A hook blocked this call: {objection}")
                 if update is not None:
-                    made = self._rewritten(made, update, inner=uses[1] if index else None)
+                    made = self._rewritten(made, update, inner=uses[index] if index else None)
         uses = self._uses(made)
-        with self._gate.making(call, uses):
+        with self._gate.making(call, made, uses):
             result = await self._tool.run(made, turn)
         response = result if isinstance(result, str) else text_of(result)
         if uses[0].names[0] == "Bash":
@@ -94,8 +96,9 @@ class _Hooked:
         given = self._input(call)
         uses = [ToolUse(_NAMES.get(call.name, (call.name,)), given, call.call_id)]
         command = lenient.text(lenient.obj(given).get("command"))
-        if call.name == "exec_command" and (typed := patch_in(command)):
+        while call.name == "exec_command" and (typed := patch_in(command)):
             uses.append(ToolUse(_EDITS, {"command": typed.patch}, call.call_id))
+            command = typed.rest
         return uses
 
     def _input(self, call: ToolCall) -> object:

@@ -218,13 +218,14 @@ def test_a_hook_on_patches_sees_every_way_of_editing(client, install, model, wor
     typed = "apply_patch <<'E'\n*** Begin Patch\n*** Add File: locked\n+a\n*** End Patch\nE"
     model.script(
         shell(typed, "typed"),
+        shell(f"{typed.replace('locked', 'first')}\n{typed}", "second"),
         call("write_file", "write", file_path="locked", content="a"),
         call("edit_file", "edit", path="locked", old="", new="a"),
         forwarded("apply_patch", patch="*** Begin Patch\n*** Add File: locked\n+a\n*** End Patch"),
         call("write_file", "free", path="free", content="a"),
     )
     client.run_turn(client.start_thread())
-    for name in ("typed", "write", "edit", "forwarded"):
+    for name in ("typed", "second", "write", "edit", "forwarded"):
         assert "blocked" in model.last.output(name)
     assert (workspace / "free").exists() and not (workspace / "locked").exists()
 
