@@ -302,3 +302,23 @@ def test_an_async_hook_holds_up_no_turn(client, install):
     client.run_turn(client.start_thread())
     client.wait("warning", message="later")
     assert not client.seen("hook/started")
+
+
+def test_a_patch_before_a_held_command_is_not_applied_again_after_a_restart(
+    launch, install, model, workspace
+):
+    install(PreToolUse=[hook("true")])
+    (workspace / "a").write_text("x\n")
+    typed = "apply_patch <<'E'\n*** Begin Patch\n*** Update File: a\n@@\n x\n+y\n*** End Patch\nE"
+    model.script(escalated(f"{typed}\ntouch ran"))
+    client = (server := launch("ws", {"continue_after_restart": True})).connect()
+    thread = client.start_thread(approvalPolicy="on-request", sandbox="workspace-write")
+    client.start_turn(thread)
+    client.request(COMMAND_APPROVAL)
+    server.kill()
+
+    client = launch("ws", {"continue_after_restart": True}).connect()
+    client.call("thread/resume", threadId=thread)
+    client.answer(request := client.request(COMMAND_APPROVAL), decision="accept")
+    client.finish(request["params"]["turnId"])
+    assert (workspace / "ran").exists() and (workspace / "a").read_text() == "x\ny\n"
