@@ -98,7 +98,7 @@ def test_five_tasks_share_a_repository_for_a_night_and_a_kill(session, model):
         ("asks", "approval-requested", None),
     }
     assert morning() == evening | {"tax": "complete", "dear": "budgetLimited"}
-    print(shown := session.treadle("threads", "--here", "--since", "12h"))
+    shown = session.treadle("threads", "--here", "--since", "12h")
     assert re.search(r"tax +complete +1 file \+2 -1 ", shown)
     assert re.search(r"dear +budgetLimited +- +\S+ +\$0\.5\d ", shown)
     assert re.search(r"asks +needs approval ", shown)

@@ -5,7 +5,6 @@ run, and not a unit, that tells whether that run is over, since a thread outlive
 """
 
 import argparse
-import contextlib
 import json
 import os
 import pwd
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from treadle.cli import inputs, options, run, run_options, task, timers, turns
 from treadle.cli.client import THREAD_VARIABLES, Client, Object, connect
+from treadle.cli.connect import Lost
 from treadle.cli.daemons import connect_or_embed
 from treadle.cli.format_items import short
 from treadle.cli.format_outcome import state_of
@@ -150,9 +150,12 @@ def _enter(directory: str) -> None:
 
 
 def _outcome(client: Client, thread_id: str | None) -> Object | None:
-    with contextlib.suppress(Failure):  # it has been deleted
+    try:
         return client.call("treadle/outcome", thread=thread_id) if thread_id else None
-    return None
+    except Lost:
+        raise
+    except Failure:  # it has been deleted
+        return None
 
 
 def _list(arguments: argparse.Namespace) -> None:
