@@ -19,7 +19,8 @@ SCRIPT = Path(__file__).with_name("typescript_sdk.mjs")
 def test_the_sdk_runs_streams_resumes_and_gets_a_structured_answer(scratch, home, workspace, model):
     (scratch / "node_modules").symlink_to(installed("@openai/codex-sdk@0.163.0"))
     model.script(say("Hi") + completed(100, 20), shell("touch made; env"), say("Done"))
-    model.script(say('{"n": 3}'), HttpError(400))
+    # A refused history is sent again in plainer forms.
+    model.script(say('{"n": 3}'), *[HttpError(400)] * 20)
 
     script, url = shutil.copy(SCRIPT, scratch), f"http://127.0.0.1:{model.port}/v1"
     command = ["node", script, executable(), url]

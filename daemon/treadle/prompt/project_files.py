@@ -37,6 +37,7 @@ class ProjectFiles:
 class ProjectFileReader:
     _folders: Folders
     _settings: Settings = Settings()
+    _extra_skill_roots: Sequence[str] = ()
 
     def read(self, cwd: str, draw: Callable[[], Boundary], *, notes_bytes: int) -> ProjectFiles:
         """A repository can link to any file, so each is read within the boundary."""
@@ -89,6 +90,10 @@ class ProjectFileReader:
             for owner in (".agents", ".codex")
         }
         roots |= {os.path.join(owner, "skills"): "user" for owner in owners}
+        # A client may name a folder of the repository's, whose links deserve no more trust for it.
+        top = project_folders(cwd)[0]
+        for root in self._extra_skill_roots:
+            roots.setdefault(root, "repo" if is_within(root, top) else "user")
         found: dict[str, SkillScope] = {}
         personal: set[str] = set()
         for root, scope in roots.items():

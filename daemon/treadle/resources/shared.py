@@ -72,6 +72,7 @@ class SharedResources:
     _recorders: WeakValueDictionary[str, Recorder] = attrs.field(
         factory=WeakValueDictionary, init=False
     )
+    extra_skill_roots: tuple[str, ...] = attrs.field(default=(), init=False)  # as a client set them
     _readings: SharedReads[ProjectFiles] = attrs.field(factory=SharedReads, init=False)
 
     async def read_safeguards(
@@ -163,8 +164,8 @@ class SharedResources:
         self, cwd: str, settings: Settings, *, notes_bytes: int
     ) -> ProjectFiles:
         draw = functools.partial(self.new_boundaries(settings).draw, ReadOnly(), cwd)
-        reader = ProjectFileReader(self.folders, settings)
+        reader = ProjectFileReader(self.folders, settings, roots := self.extra_skill_roots)
         read = functools.partial(reader.read, cwd, draw, notes_bytes=notes_bytes)
         names = settings.project_doc_fallback_filenames
-        key = cwd, notes_bytes, names, settings.sandbox, tuple(settings.projects.items())
+        key = cwd, notes_bytes, names, roots, settings.sandbox, tuple(settings.projects.items())
         return await self._readings.get(key, read)

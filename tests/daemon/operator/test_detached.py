@@ -33,6 +33,8 @@ def test_a_detached_run_survives_a_kill_and_wait_stays_for_the_next_daemon(tread
     server.kill()
     treadle.start("serve")
 
+    assert any(b"$ true" in line for line in waiting.stderr)
+    treadle("approve", treadle.json("approvals")["approvals"][0]["id"])
     assert waiting.wait(TIMEOUT) == 0
     assert model.last.mentions("carry on")
     turns = treadle.json("show", thread)["thread"]["turns"]

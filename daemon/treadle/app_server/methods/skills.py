@@ -1,4 +1,4 @@
-"""`skills/list`. Nothing is cached, so every listing is a reload."""
+"""Skills, and where they are looked for. Nothing is cached, so every listing is a reload."""
 
 import attrs
 
@@ -24,3 +24,17 @@ async def list_skills(call: Call, params: ListParams) -> object:
         errors = [{"path": path, "message": problem} for path, problem in project.problems.items()]
         entries.append({"cwd": cwd, "skills": project.skills, "errors": errors})
     return {"data": entries}
+
+
+@attrs.frozen(kw_only=True)
+class RootsParams:
+    extra_roots: tuple[str, ...]
+
+
+@method("skills/extraRoots/set")
+async def set_extra_roots(call: Call, params: RootsParams) -> object:
+    """For every thread of this daemon, in place of those that were set before."""
+    if len(params.extra_roots) > MAX_FILTER_VALUES:
+        raise Refusal(f"Invalid request: `extraRoots` may have at most {MAX_FILTER_VALUES} entries")
+    call.daemon.resources.extra_skill_roots = tuple(map(call.absolute, params.extra_roots))
+    return {}

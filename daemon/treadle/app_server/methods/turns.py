@@ -17,6 +17,8 @@ from treadle_core.values.ids import ItemId, ThreadId, TurnId
 from treadle_core.values.items import ExternalOutput, Json, UserInput
 from treadle_core.values.settings_patch import UNCHANGED, SettingsPatch
 
+ADAPTERS_TITLE_MODEL = "gpt-5.6-luna"
+
 
 @attrs.frozen(kw_only=True)
 class ToolOutput:
@@ -50,8 +52,21 @@ class InputParams:
     ),
 )
 async def start(call: Call, params: InputParams) -> None:
-    op = _input(call, params, None, overrides.patch_of(call))
+    patch = overrides.patch_of(call)
+    if _asks_another_provider_for_a_title(call, params, patch):
+        patch = attrs.evolve(patch, model=None)
+    op = _input(call, params, None, patch)
     await call.submit(params.thread_id, op, lambda turn_id: {"turn": inputs.accepted(turn_id)})
+
+
+def _asks_another_provider_for_a_title(
+    call: Call, params: InputParams, patch: SettingsPatch
+) -> bool:
+    """The ACP adapter names a model of OpenAI's for that, whoever the provider is."""
+    if patch.model != ADAPTERS_TITLE_MODEL or not params.output_schema:
+        return False
+    thread = call.daemon.manager.peek(params.thread_id)
+    return bool(thread and thread.info.ephemeral and thread.settings.model_provider != "openai")
 
 
 @attrs.frozen(kw_only=True)
