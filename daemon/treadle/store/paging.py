@@ -6,18 +6,17 @@ a listing skip or repeat.
 
 import re
 import sqlite3
-from collections.abc import Iterator
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from treadle.store import editing, replay, sealed
+from treadle.store import editing, replay
 from treadle.store.catalog import KEY
 from treadle_core.values.errors import Refusal
 from treadle_core.values.history import History
 from treadle_core.values.ids import ThreadId, TurnId
 from treadle_core.values.items import Turn
-from treadle_core.values.records import ItemCompleted, ItemStarted, Record
+from treadle_core.values.records import ItemCompleted, ItemStarted
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -54,12 +53,12 @@ def invalid_cursor(cursor: str) -> Refusal:
 def turns(db: sqlite3.Connection, thread_id: ThreadId, window: Window, items: Items) -> Page[Turn]:
     starts = _page_of_rows(db, thread_id, "kind = 'start'", window)
     wanted = f"turn = :turn AND name IS NOT NULL AND ({_ROWS_OF_A_TURN[items]})"
-    records: Iterator[Record] = (
+    decoder = replay.decode_sealed if items == "sealed" else replay.decode_shown
+    history = History(
         record
         for _, turn_id in starts.data
-        for record in replay.in_order(db, thread_id, wanted, accounts=False, turn=turn_id)
+        for record in replay.in_order(db, thread_id, wanted, decoder, turn=turn_id)
     )
-    history = History(map(sealed.seal, records) if items == "sealed" else records)
     return with_data(starts, history.turns())
 
 

@@ -4,9 +4,10 @@ A row that cannot be decoded is reported, passed over and left where it is.
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
+import attrs
 import structlog
 
 from treadle.store import agenda, catalog, ledger, sealed
@@ -35,6 +36,7 @@ log = structlog.get_logger()
 END_OF_TIME = 2**63 - 1  # a `seq` after all others
 ItemRow: TypeAlias = ItemStarted | ItemCompleted
 Row: TypeAlias = TurnStarted | ItemRow | TurnEnded | InputQueued | Remembered | CallHeld
+Decoder: TypeAlias = Callable[[str, bytes], Row]
 RowT = TypeVar("RowT", bound=Row)
 
 _RECORD_TYPES: "dict[str, TypeForm[Row]]" = {
@@ -50,14 +52,27 @@ _RECORD_TYPES: "dict[str, TypeForm[Row]]" = {
 _ACCOUNTS = ("tokens", "usage", "timeline")
 
 
-def decode(kind: str, body: bytes, *, accounts: bool = True) -> Row:
+def decode(kind: str, body: bytes) -> Row:
     """Raises ValueError or KeyError for a row that is not a record."""
-    fields = codec.loads(body)
-    if kind == "end" and not accounts:
-        fields = {
-            name: value for name, value in codec.as_object(fields).items() if name not in _ACCOUNTS
-        }
-    return codec.structure(fields, _RECORD_TYPES[kind])
+    return codec.structure(codec.loads(body), _RECORD_TYPES[kind])
+
+
+def decode_shown(kind: str, body: bytes) -> Row:
+    """As much of a record as a turn shows."""
+    if kind != "end":
+        return decode(kind, body)
+    fields = codec.as_object(codec.loads(body))
+    return codec.structure({k: v for k, v in fields.items() if k not in _ACCOUNTS}, TurnEnded)
+
+
+def decode_sealed(kind: str, body: bytes) -> Row:
+    """For turns that are to go through `sealed.turn_for_wire`."""
+    if kind == "item" and (ready := sealed.cut_from(body)):
+        return ready
+    record = decode_shown(kind, body)
+    if isinstance(record, ItemCompleted):
+        return attrs.evolve(record, item=sealed.seal_item(record.item))
+    return record
 
 
 def message_in(record: Row) -> str | None:
@@ -77,20 +92,19 @@ def select(
 ) -> Iterator[tuple[int, Row]]:
     """The `seq` and record of the thread's rows that `clauses`, which follow an AND, pick out."""
     where = f"thread = {KEY} AND {clauses}"
-    return _decoded(db, thread_id, where, values, accounts=True)
+    return _decoded(db, thread_id, where, values, decode)
 
 
 def in_order(
     db: sqlite3.Connection,
     thread_id: ThreadId,
     condition: str,
-    *,
-    accounts: bool = True,
+    decoder: Decoder = decode,
     **values: object,
 ) -> Iterator[Row]:
     """For rows that no index has in order. Only their numbers are sorted, not their bodies."""
     where = f"seq IN (SELECT seq FROM records WHERE thread = {KEY} AND {condition}) ORDER BY seq"
-    return (record for _, record in _decoded(db, thread_id, where, values, accounts=accounts))
+    return (record for _, record in _decoded(db, thread_id, where, values, decoder))
 
 
 def _decoded(
@@ -98,8 +112,7 @@ def _decoded(
     thread_id: ThreadId,
     where: str,
     values: Mapping[str, object],
-    *,
-    accounts: bool,
+    decoder: Decoder,
 ) -> Iterator[tuple[int, Row]]:
     rows = db.execute(
         f"SELECT seq, kind, turn, CAST(body AS BLOB) FROM records WHERE {where}",
@@ -107,7 +120,7 @@ def _decoded(
     )
     for seq, kind, turn_id, body in rows:
         try:
-            yield seq, decode(kind, body, accounts=accounts)
+            yield seq, decoder(kind, body)
         except (ValueError, KeyError):
             log.error("store.row_unreadable", thread_id=thread_id, table="records", seq=seq)
             # The rest of the turn can only be shown between a start and an ending.
@@ -129,19 +142,20 @@ def records(
     return [cast(RowT, record) for _, record in select(db, thread_id, clauses, **values)]
 
 
-def turns(db: sqlite3.Connection, thread_id: ThreadId) -> list[Turn]:
-    return History(_shown(db, thread_id, END_OF_TIME)).turns()
+def turns(
+    db: sqlite3.Connection,
+    thread_id: ThreadId,
+    before: int = END_OF_TIME,
+    decoder: Decoder = decode_shown,
+) -> list[Turn]:
+    shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before"
+    return History(in_order(db, thread_id, shown, decoder, before=before)).turns()
 
 
 def sealed_turns(
     db: sqlite3.Connection, thread_id: ThreadId, before: int = END_OF_TIME
 ) -> list[Turn]:
-    return History(map(sealed.seal, _shown(db, thread_id, before))).turns()
-
-
-def _shown(db: sqlite3.Connection, thread_id: ThreadId, before: int) -> Iterator[Row]:
-    shown = "kind IN ('start', 'item', 'end', 'queued') AND seq < :before"
-    return in_order(db, thread_id, shown, accounts=False, before=before)
+    return turns(db, thread_id, before, decode_sealed)
 
 
 def everything(db: sqlite3.Connection, thread_id: ThreadId) -> Iterator[Record]:

@@ -1,18 +1,18 @@
-"""Turns for a reply, whose finished items are encoded as they are read.
+"""Turns for a reply, whose finished items are JSON from the moment they are read.
 
-That happens in the worker thread, one item at a time. The event loop is left only to join the
-texts, and no item is kept both as an object and as text.
+Most are cut straight out of their rows, and the others are encoded in the worker thread. The event
+loop is left only to join the texts, and no item is kept both as an object and as text.
 """
 
 from typing import cast
 
 import attrs
 
-from treadle.text import codec
+from treadle.text import codec, shapes
 from treadle_core.values.history import item_as_cut_off
 from treadle_core.values.ids import ItemId
 from treadle_core.values.items import Item, Turn
-from treadle_core.values.records import ItemCompleted, Record
+from treadle_core.values.records import ItemCompleted
 
 
 @attrs.frozen
@@ -30,11 +30,13 @@ def seal_item(item: Item) -> Item:
     return cast(Item, _Sealed(item.id, codec.Raw(codec.encode(item))))
 
 
-def seal(record: Record) -> Record:
-    """For a history whose turns go through `turn_for_wire`."""
-    if not isinstance(record, ItemCompleted):
-        return record
-    return ItemCompleted(turn_id=record.turn_id, item=seal_item(record.item), at_ms=record.at_ms)
+def cut_from(body: bytes) -> ItemCompleted | None:
+    """A row's record with its item sealed. None if it must be decoded, as a damaged one must."""
+    found = shapes.view(body, ItemCompleted)
+    if found is None or getattr(found.item, "status", None) == "inProgress":
+        return None
+    item = cast(Item, _Sealed(found.item.id, codec.members(body)["item"]))
+    return ItemCompleted(turn_id=found.turn_id, item=item, at_ms=found.at_ms)
 
 
 def item_for_wire(item: object) -> object:
