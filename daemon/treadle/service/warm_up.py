@@ -4,8 +4,8 @@ import trio
 
 from treadle.app_server.methods.overrides import Overrides
 from treadle.app_server.methods.threads import ResumeParams
-from treadle.text import codec
-from treadle_core.values import entries, items, records, settings
+from treadle.text import codec, shapes
+from treadle_core.values import briefing, entries, items, records, settings
 
 DELAY_SECONDS = 0.02  # a client that launched the daemon is waiting for its handshake
 
@@ -13,6 +13,7 @@ _CLASSES = (
     *(Overrides, ResumeParams),
     *(records.TurnStarted, records.ItemCompleted, records.TurnEnded, records.Remembered),
     *(items.UserMessage, items.TextInput, items.AgentMessage, entries.Message, entries.Text),
+    briefing.Briefing,
     *(settings.ThreadSettings, settings.ReadOnly, settings.WorkspaceWrite, settings.FullAccess),
 )
 
@@ -20,3 +21,4 @@ _CLASSES = (
 async def build_decoders() -> None:
     await trio.sleep(DELAY_SECONDS)
     await trio.to_thread.run_sync(codec.prepare, *_CLASSES)
+    await trio.to_thread.run_sync(shapes.prepare, records.ItemCompleted)
