@@ -25,9 +25,7 @@ def test_each_check_fails_until_its_task_is_done(tmp_path):
         commit = "git init && git add -A && git -c user.name=A -c user.email=a@b commit -m Begin"
         steps = commit, task["check"], task["solution"], task["check"]
         results = [succeeds(step, tmp_path / name) for step in steps]
-        assert results == [True, False, True, True], (
-            name
-        )
+        assert results == [True, False, True, True], name
 
 
 def test_it_counts_what_was_solved_and_refused(model, home):

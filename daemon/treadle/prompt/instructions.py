@@ -49,7 +49,7 @@ def compose(
         **{f"the notes in {path}": _note(path, project) for path in project.notes},
         "the list of skills": _skills(project),
         "the directory": f"System: {system.sysname} {system.machine}\nShell: {shell}\n"
-        f"Working directory: {settings.cwd}",
+        f"Working directory: {settings.cwd}\nGive paths relative to it.",
         "the permissions": _permissions(settings, context.settings.sandbox),
         "the allowed commands": context.gate.rules.note(),
         f"{settings.mode} mode": mode,
@@ -116,7 +116,7 @@ def _permissions(settings: ThreadSettings, limits: SandboxSettings) -> str:
     sandbox = "read-only"
     if isinstance(policy, WorkspaceWrite):
         temporary = () if policy.exclude_slash_tmp else ("/tmp",)
-        roots = ", ".join(("the working directory", *policy.writable_roots, *temporary))
+        roots = " and in ".join(("the working directory", *policy.writable_roots, *temporary))
         sandbox = f"workspace-write. You can write in {roots}, but not in .git"
     network = "The network is on" if policy.network_access else "There is no network"
     if limits.allowed_hosts:
