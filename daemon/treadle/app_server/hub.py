@@ -159,10 +159,9 @@ class Hub:
         try:
             message = notifications.encode_question(thread.id, asked)
         except Exception:
-            # Nobody could answer it, so its turn would wait for ever.
+            # The thread declines it, which must not pass for a person's decision.
             problem = "A question could not be sent to clients, so it counts as declined."
             thread.state.announce(Warned(turn_id=asked.turn_id, message=problem))
-            thread.apply(ops.Answer(asked.request_id, None))
             raise
         for _, connections in self._audience(thread):
             for connection in connections:

@@ -20,6 +20,7 @@ from treadle_config.settings import McpServerSettings
 
 EXIT_GRACE_SECONDS = 0.5  # between the end of its input and the first signal
 LAST_WORDS_SECONDS = 0.2  # a child that it left behind may keep its pipes open for ever
+LOG_REST_SECONDS = 0.002  # after reading only a log, so that an endless one does not take a core
 KEPT_STDERR_BYTES = 16 * 2**10
 # With room here, telling a stuck server of a cancelled call does not hold up an interrupt.
 MAX_UNSENT_MESSAGES = 256
@@ -111,6 +112,7 @@ class Stdio:
         async def drain_stderr() -> None:
             async for data in stderr:
                 self._stderr.add(bytes(data))
+                await trio.sleep(LOG_REST_SECONDS)
 
         async def read_stdout() -> None:
             await _read(stdout, deliver)
@@ -157,15 +159,15 @@ async def _read(stdout: FdStream, deliver: ObjectSendStream[SessionMessage | Exc
             raise TooLarge()
         if b"\n" in data:
             *lines, pending = pending.split(b"\n")
-            lines.reverse()
+            # Many servers print a banner or a log among their messages.
+            lines = list(filter(_OBJECT.match, reversed(lines)))
+            if not lines:
+                await trio.sleep(LOG_REST_SECONDS)
             while lines:  # and none is kept while the server is silent
                 await _deliver(lines.pop(), deliver)
 
 
 async def _deliver(line: bytearray, deliver: ObjectSendStream[SessionMessage | Exception]) -> None:
-    # Many servers print a banner or a log among their messages.
-    if not _OBJECT.match(line):
-        return
     light = await lightened(line)
     with contextlib.suppress(ValueError, RecursionError, anyio.BrokenResourceError):
         try:
