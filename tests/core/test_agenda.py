@@ -3,16 +3,19 @@
 import pytest
 import trio
 
-from core.fakes.host import mail
+from core.fakes.host import mail, say
 from core.fakes.resources import call, never, texts
+from treadle_core.continuation import continue_tree
+from treadle_core.tasks.kinds import UserShell
 from treadle_core.tasks.retries import OUTAGE_SECONDS
 from treadle_core.threads import ops
 from treadle_core.values.agenda import Enqueue, SetGoal
 from treadle_core.values.entries import user_says
 from treadle_core.values.errors import ModelError, Refusal, StoreFailure
-from treadle_core.values.events import Errored
+from treadle_core.values.events import Errored, GoalUpdated
 from treadle_core.values.items import TextInput, Tokens, UserMessage
 from treadle_core.values.limits import Limits
+from treadle_core.values.outcomes import SHUT_DOWN
 from treadle_core.values.records import Input
 
 OVERLOADED = ModelError("overloaded", "serverOverloaded", retry="request")
@@ -215,3 +218,194 @@ async def test_a_goal_rests_in_plan_mode(host, resources):
     await host.send(thread, aim())
 
     assert not resources.requests and not thread.working.value
+
+
+async def test_a_goal_whose_turns_only_talk_is_stopped_whatever_they_say(host, resources, thread):
+    resources.fingerprint = lambda call, result: call.name
+
+    await host.send(thread, aim(), *(f"still waiting, {n}" for n in range(30)))
+
+    assert (goal_of(host, thread).status, len(host.stored(thread))) == ("blocked", 8)
+
+
+async def test_a_goal_set_going_again_is_not_stopped_for_its_last_loop(
+    host, resources, thread, done
+):
+    resources.fingerprint = lambda call, result: call.name
+    await host.send(thread, aim())
+    await host.send(thread, "try this", [answering := trio.Event(), "I will"], done)
+
+    await host.send(thread, aim(status="active"))
+    answering.set()
+    await host.finished(thread)
+
+    assert goal_of(host, thread).status == "complete"
+
+
+async def test_the_users_own_commands_are_not_a_goals_empty_turns(host, thread):
+    await host.send(thread, aim(), never())
+    await host.send(thread, ops.Interrupt(thread.turn.id))
+
+    for _ in range(3):
+        await host.send(thread, UserShell("ls"))
+
+    assert goal_of(host, thread).status == "active"
+
+
+async def test_a_turns_own_limit_does_not_end_the_goal(host, thread, done):
+    await host.send(thread, aim(), never())
+    await host.send(thread, ops.Interrupt(thread.turn.id))
+
+    await host.send(thread, say(limits=Limits(turn_steps=1)), call("any"), done)
+
+    assert goal_of(host, thread).status == "complete"
+
+
+async def test_a_turn_under_a_goal_keeps_its_own_limit_across_a_crash(host, thread):
+    await host.send(thread, aim(), never())
+    await host.send(thread, ops.Interrupt(thread.turn.id))
+    await host.send(thread, say(limits=Limits(turn_steps=2)), call("any"), never())
+    thread = await host.restart(thread, crash=True)
+
+    await host.send(thread, ops.Continue(), call("any", "again"), never())
+
+    assert host.stored(thread)[2].status == "failed"
+
+
+async def test_limits_that_the_running_turn_would_escape_are_refused(host, thread):
+    await host.occupy(thread)
+
+    with pytest.raises(Refusal, match="another set of limits"):
+        await host.send(thread, aim(limits=Limits(turn_steps=1)))
+
+    assert goal_of(host, thread) is None
+
+
+async def test_after_a_crash_a_tree_still_shares_its_goals_one_budget(host, resources, thread):
+    children = []
+
+    @resources.tool
+    async def delegate(call, turn):
+        children.append(await host.agents_of(thread).spawn(mail("task"), turn.settings))
+        return "spawned"
+
+    await host.send(thread, aim(limits=Limits(turn_steps=10)), call("delegate"), never(), never())
+    thread = await host.restart(thread, crash=True)
+    resources.script(*(call("any", f"c{n}") for n in range(30)))
+
+    await continue_tree(host.manager, [thread.id, children[0].id])
+    await host.finished(thread)
+
+    assert sum(len(saved.ledger) for saved in host.disk.values()) == 10
+
+
+async def test_a_goal_whose_turn_cannot_be_started_says_so(host, thread):
+    await host.send(thread, aim(), never())
+    await host.send(thread, ops.Interrupt(thread.turn.id))
+
+    host.disk_is_full = True
+    await host.send(thread, ops.Resume())
+    await host.mend_disk()
+
+    goal = goal_of(host, thread)
+    assert goal.status == "blocked" and "disk is full" in goal.reason
+
+
+async def test_undoing_an_edit_keeps_what_the_turn_did_to_the_goal_meanwhile(host, thread):
+    spent = Tokens(output_tokens=500, total_tokens=500)
+    await host.send(thread, aim(token_budget=100), [answering := trio.Event(), "all", spent])
+    host.stall_disk()
+    refused = host.attempt(thread.submit, ops.EditAgenda(SetGoal(objective="another")))
+    await trio.sleep(1)
+
+    answering.set()
+    await trio.sleep(10)
+    await host.mend_disk()
+
+    assert isinstance(refused[0], StoreFailure)
+    goal = goal_of(host, thread)
+    assert (goal.objective, goal.status, goal.tokens_used) == ("aim", "budgetLimited", 500)
+    assert host.events(thread, GoalUpdated)[-1].goal == goal
+
+
+async def test_a_refused_edit_does_not_set_an_interrupted_goal_going_after_a_restart(host, thread):
+    await host.send(thread, aim(), never())
+    await host.send(thread, ops.Interrupt(thread.turn.id))
+    host.disk_is_full = True
+
+    with pytest.raises(StoreFailure):
+        await host.send(thread, aim(status="active"))
+    await host.mend_disk()
+
+    assert not host.disk[thread.id].agenda.continues
+
+
+async def test_pausing_a_goal_does_not_set_the_queue_going(host, thread):
+    await host.send(thread, aim(), never())
+    await host.send(thread, queue("task"))
+    thread = await host.restart(thread, crash=True)
+
+    await host.send(thread, aim(status="paused"))
+
+    assert prompts(host, thread) == []
+
+
+async def test_a_model_cannot_shed_a_token_budget_by_making_a_new_goal(host, resources, thread):
+    @resources.tool
+    async def start_over(call, turn):
+        turn.state.agenda.end_goal("complete", None, turn.id)
+        turn.state.agenda.create_goal(SetGoal(objective="more"), turn.budget, turn.guard, turn.id)
+        return "created"
+
+    spent = Tokens(output_tokens=60, total_tokens=60)
+    await host.send(thread, aim(token_budget=100), [call("start_over"), spent], never())
+    await host.store.flush()
+
+    assert (goal_of(host, thread).objective, goal_of(host, thread).token_budget) == ("more", 40)
+
+
+async def test_a_model_that_wraps_up_does_not_hide_that_the_budget_is_spent(
+    host, resources, thread
+):
+    @resources.tool
+    async def give_up(call, turn):
+        turn.state.agenda.end_goal("blocked", "told to wrap up", turn.id)
+        return "noted"
+
+    spent = Tokens(output_tokens=500, total_tokens=500)
+    await host.send(thread, aim(token_budget=100), [call("give_up"), spent])
+
+    assert goal_of(host, thread).status == "budgetLimited"
+
+
+async def test_a_model_is_not_told_to_wrap_up_once_the_budget_has_been_raised(
+    host, resources, thread
+):
+    raised = trio.Event()
+
+    @resources.tool
+    async def slow(call, turn):
+        await raised.wait()
+        return "done"
+
+    spent = Tokens(output_tokens=500, total_tokens=500)
+    await host.send(thread, aim(token_budget=100), [call("slow"), spent], never())
+    await host.send(thread, aim(token_budget=1000, status="active"))
+    raised.set()
+    await trio.sleep(1)
+
+    assert texts(resources.requests[-1])[-1] == "done"
+
+
+async def test_a_pause_that_is_refused_during_a_shutdown_leaves_the_goal_to_go_on(host, thread):
+    await host.send(thread, aim(), never())
+    host.stall_disk()
+    refused = host.attempt(thread.submit, aim(status="paused"))
+    await trio.sleep(1)
+
+    thread.apply(ops.Shutdown(SHUT_DOWN))
+    await trio.sleep(10)
+    await host.mend_disk()
+
+    assert isinstance(refused[0], StoreFailure)
+    assert host.disk[thread.id].agenda.continues

@@ -10,7 +10,7 @@ from treadle.tools.calls import arguments_of, choice, record, scalar
 from treadle_core.ports import ToolSpec
 from treadle_core.tasks.resources import Tool
 from treadle_core.turns.turn import ActiveTurn
-from treadle_core.values.agenda import Agenda, SetGoal, edited
+from treadle_core.values.agenda import SetGoal
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import Refusal, ToolError
 
@@ -43,18 +43,14 @@ class CreateGoal:
     )
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str:
-        given, agenda = arguments_of(call, _NewGoal), turn.state.agenda
+        given = arguments_of(call, _NewGoal)
         if turn.state.info.ephemeral:
             raise ToolError("An ephemeral thread cannot have a goal.")
-        if agenda.value.goal and agenda.value.goal.status != "complete":
-            raise ToolError("There is a goal already, and it is not complete.")
-        edit = SetGoal(objective=given.objective, token_budget=given.token_budget)
+        wish = SetGoal(objective=given.objective, token_budget=given.token_budget)
         try:
-            goal = edited(Agenda(), edit, now_ms=turn.now_ms(), new_id=turn.id).goal
+            turn.state.agenda.create_goal(wish, turn.budget, turn.guard, turn.id)
         except Refusal as refusal:
             raise ToolError(refusal.message) from None
-        assert goal is not None
-        agenda.adopt_goal(goal, turn.budget, turn.id)
         await turn.save()
         return _report(turn)
 

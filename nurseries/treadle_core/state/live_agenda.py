@@ -14,17 +14,48 @@ from treadle_core.ports import Clock, StoredThread
 from treadle_core.state.budget import Budget
 from treadle_core.state.loop_guard import LoopGuard
 from treadle_core.values import goal_notes
-from treadle_core.values.agenda import Agenda, Edit, Enqueue, GoalEdit, SetGoal, advanced, edited
+from treadle_core.values.agenda import (
+    Agenda,
+    Edit,
+    Enqueue,
+    GoalEdit,
+    SetGoal,
+    advanced,
+    edited,
+    with_status,
+    without_edit,
+)
 from treadle_core.values.entries import Message
+from treadle_core.values.errors import Refusal
 from treadle_core.values.events import Event, GoalUpdated, QueueChanged
 from treadle_core.values.goal import Goal, GoalStatus
 from treadle_core.values.ids import TurnId
+from treadle_core.values.limits import BudgetTerms
 from treadle_core.values.outcomes import Outcome
-from treadle_core.values.records import Input, Record, Spent
+from treadle_core.values.records import Input, Record, Spent, TurnStarted
 
 log = structlog.get_logger()
 
 MAX_EMPTY_TURNS = 3
+
+
+@attrs.define(eq=False)
+class GoalTally:
+    """What the turns of one goal share, until it is set going afresh."""
+
+    budget: Budget
+    guard: LoopGuard = attrs.field(factory=LoopGuard)
+    empty_turns: int = 0  # in a row
+
+
+@attrs.frozen(kw_only=True)
+class AppliedEdit:
+    """A client's edit that has taken effect, with what it takes to announce or undo it."""
+
+    edit: Edit
+    before: Agenda
+    after: Agenda
+    was_armed: bool
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -36,18 +67,16 @@ class LiveAgenda:
     _continuable: bool  # whether it is to go on by itself after a restart
     value: Agenda = attrs.field(default=Agenda(), init=False)
     before_edit: Agenda = attrs.field(default=Agenda(), init=False)  # of a client's latest
-    guard: LoopGuard = attrs.field(factory=LoopGuard, init=False)  # shared by the goal's turns
-    _budget: Budget | None = attrs.field(default=None, init=False)
+    _tally: GoalTally | None = attrs.field(default=None, init=False)
     _armed: bool = attrs.field(default=False, init=False)
-    _was_armed: bool = attrs.field(default=False, init=False)  # before that edit
+    _called_off: bool = attrs.field(default=False, init=False)  # since a client's latest edit
     _queue_held: bool = attrs.field(default=False, init=False)
     _notes: list[Message] = attrs.field(factory=list, init=False)
-    _empty_turns: int = attrs.field(default=0, init=False)
 
     def restore(self, stored: StoredThread) -> None:
         self.value, start, ending = stored.agenda, stored.last_start, stored.last_ending
-        if goal := self.value.goal:
-            self._budget = Budget.restored(goal.budget, stored.spent_on_goal)
+        if (goal := self.value.goal) and goal.status != "complete":
+            self._tally = GoalTally(Budget.restored(goal.budget, stored.spent_on_goal))
         if start and ending and ending.turn_id == start.turn_id and ending.status == "interrupted":
             crashed = ending.at_ms is None
             self._queue_held = not (crashed or (ending.resumable and self.value.continues))
@@ -77,10 +106,14 @@ class LiveAgenda:
     def queue_is_held(self) -> bool:
         return self._queue_held and bool(self.value.queue)
 
-    def budget_of(self, goal: Goal) -> Budget:
-        if self._budget is None or self._budget.terms != goal.budget:
-            self._budget, self.guard, self._empty_turns = Budget(goal.budget), LoopGuard(), 0
-        return self._budget
+    def tally_of(self, goal: Goal) -> GoalTally:
+        if self._tally is None or self._tally.budget.terms != goal.budget:
+            self._tally = GoalTally(Budget(goal.budget))
+        return self._tally
+
+    def budget_with(self, terms: BudgetTerms) -> Budget | None:
+        """The goal's budget, if these are its terms."""
+        return self._tally.budget if self._tally and self._tally.budget.terms == terms else None
 
     def arm(self, *, lift_hold: bool = False) -> None:
         self._armed = True
@@ -91,7 +124,8 @@ class LiveAgenda:
     def disarm(self, *, until_restart: bool) -> None:
         """One that this daemon has not armed yet stays as the last one left it."""
         was_armed, self._armed, self._queue_held = self._armed, False, True
-        if was_armed and self.value.continues and not until_restart:
+        if was_armed and not until_restart:
+            self._called_off = True
             self.replace(attrs.evolve(self.value, continues=False))
 
     # Changes
@@ -105,24 +139,33 @@ class LiveAgenda:
         if new != old:
             self._record(new.change_from(old))
 
-    def edit(self, edit: Edit) -> None:
+    def edit(self, edit: Edit) -> AppliedEdit:
         """Raises Refusal. The edit holds at once, since a running turn changes the goal too."""
         new = edited(self.value, edit, now_ms=self._clock.now_ms(), new_id=self._clock.new_id())
-        self.before_edit = self.value
-        self._was_armed = self._armed
-        if isinstance(edit, SetGoal) or (isinstance(edit, Enqueue) and not self._queue_held):
+        applied = AppliedEdit(edit=edit, before=self.value, after=new, was_armed=self._armed)
+        self.before_edit, self._called_off = self.value, False
+        if isinstance(edit, SetGoal) and new.goal and new.goal.status == "active":
+            self._armed = True
+            self._notes = [note for note in self._notes if note != goal_notes.WRAP_UP]
+        elif isinstance(edit, Enqueue) and not self._queue_held:
             self._armed = True
         self.replace(new)
+        return applied
 
-    def undo(self, edit: Edit) -> None:
-        self._armed &= self._was_armed
-        if isinstance(edit, GoalEdit):
-            self.replace(attrs.evolve(self.value, goal=self.before_edit.goal))
-        else:
-            self.set_queue(self.before_edit.queue)
+    def undo(self, applied: AppliedEdit) -> None:
+        before, goal = applied.before, self.value.goal
+        self._armed &= applied.was_armed
+        continues = before.continues and not self._called_off
+        if not isinstance(applied.edit, GoalEdit):
+            self.replace(attrs.evolve(self.value, queue=before.queue, continues=continues))
+            return
+        restored = without_edit(goal, before=before.goal, after=applied.after.goal)
+        self.replace(attrs.evolve(self.value, goal=restored, continues=continues))
+        if goal != applied.after.goal:  # the running turn has shown clients the edited goal
+            self._announce_goal(goal, None)
 
-    def announce_edit(self, edit: Edit, *, in_a_turn: bool) -> None:
-        old, new = self.before_edit.goal, self.value.goal
+    def announce_edit(self, applied: AppliedEdit, *, in_a_turn: bool) -> None:
+        edit, old, new = applied.edit, applied.before.goal, self.value.goal
         if not isinstance(edit, GoalEdit):
             self._announce(QueueChanged())
         elif old or new:
@@ -139,15 +182,24 @@ class LiveAgenda:
     def set_queue(self, queue: tuple[Input, ...]) -> None:
         self.replace(attrs.evolve(self.value, queue=queue))
 
-    def adopt_goal(self, goal: Goal, budget: Budget, turn_id: TurnId) -> None:
-        """A goal that the model made goes on with its turn's budget, and so escapes no limit."""
-        self._budget = budget
+    def create_goal(self, wish: SetGoal, budget: Budget, guard: LoopGuard, turn_id: TurnId) -> None:
+        """The model's own goal escapes no limit of the turn that makes it. Raises Refusal."""
+        old = self.value.goal
+        if old and old.status != "complete":
+            raise Refusal("There is a goal already, and it is not complete.")
+        if old and old.budget == budget.terms and (left := old.tokens_left) is not None:
+            if left == 0:
+                raise Refusal("The token budget is spent, so only the user can set another goal.")
+            wish = attrs.evolve(wish, token_budget=min(wish.token_budget or left, left))
+        goal = edited(Agenda(), wish, now_ms=self._clock.now_ms(), new_id=turn_id).goal
+        assert goal is not None
+        self._tally = GoalTally(budget, guard)
         self._change_goal(attrs.evolve(goal, budget=budget.terms), turn_id)
 
     def end_goal(self, status: GoalStatus, reason: str | None, turn_id: TurnId | None) -> None:
         if goal := self.value.goal:
             goal = advanced(goal, self._clock.now_ms())
-            self._change_goal(attrs.evolve(goal, status=status, reason=reason), turn_id)
+            self._change_goal(with_status(goal, status, reason), turn_id)
 
     def _change_goal(self, goal: Goal, turn_id: TurnId | None) -> None:
         old = self.value.goal
@@ -184,18 +236,30 @@ class LiveAgenda:
         taken, self._notes = self._notes, []
         return taken
 
-    def note_ending(self, turn_id: TurnId, outcome: Outcome, *, was_empty: bool) -> None:
-        """Of a turn that worked on the goal."""
+    def note_ending(
+        self, start: TurnStarted, outcome: Outcome, guard: LoopGuard, *, was_empty: bool
+    ) -> None:
+        """Any regular turn's failure ends the goal. Only the goal's own show it to be stuck."""
         self._notes.clear()
-        self._empty_turns = self._empty_turns + 1 if was_empty else 0
-        if self.active_goal is None or outcome.resumable or outcome.status == "interrupted":
+        goal, turn_id = self.active_goal, start.turn_id
+        if goal is None or outcome.resumable or outcome.status == "interrupted":
             return
         if error := outcome.error:
-            self.end_goal(_status_after(outcome), error.message, turn_id)
-        elif self._empty_turns >= MAX_EMPTY_TURNS:
+            status = _status_after(outcome)
+            # A client's turn with limits of its own has used up nothing of the goal's.
+            if status != "budgetLimited" or start.from_agenda or start.budget_terms == goal.budget:
+                self.end_goal(status, error.message, turn_id)
+        elif (tally := self.tally_of(goal)).guard is guard:
+            tally.empty_turns = tally.empty_turns + 1 if was_empty else 0
+            self._end_if_stuck(tally, turn_id)
+
+    def _end_if_stuck(self, tally: GoalTally, turn_id: TurnId) -> None:
+        if tally.empty_turns >= MAX_EMPTY_TURNS:
             self.end_goal("blocked", f"{MAX_EMPTY_TURNS} turns in a row gave nothing", turn_id)
-        elif (verdict := self.guard.verdict()) == "stop":
-            self.end_goal("blocked", "the loop guard stopped it: its turns kept repeating", turn_id)
+        elif (verdict := tally.guard.verdict()) == "stop":
+            self.end_goal(
+                "blocked", "the loop guard stopped it: its turns did nothing new", turn_id
+            )
         elif verdict == "warn":
             self.tell_model(goal_notes.REPEATING)
 

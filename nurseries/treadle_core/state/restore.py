@@ -40,8 +40,11 @@ def restore(state: ThreadState, stored: StoredThread) -> None:
         ending = _end_crashed(state, start, stored, uncounted)
     conversation.entries = paired(conversation.entries)
     state.unfinished, state.continuing = None, False
+    # Two objects for one budget would each allow all that is left of it.
+    goals_budget = state.agenda.budget_with(start.budget_terms) if start else None
+    state.budget = goals_budget or state.budget
     if start and start.continuations is not None and ending and ending.resumable:
-        state.budget = Budget.restored(start.budget_terms, stored.spent)
+        state.budget = goals_budget or Budget.restored(start.budget_terms, stored.spent)
         state.unfinished = Unfinished(
             ending=ending,
             continuations=start.continuations,

@@ -289,6 +289,8 @@ class ThreadState:
 
     def note_start_failed(self, refusal: Refusal) -> None:
         self.start_error = refusal.message
+        if self.next_goal:
+            self.agenda.end_goal("blocked", f"its turn could not start: {refusal.message}", None)
         self.drop_work()
 
     def note_turn_stored(self) -> None:

@@ -112,8 +112,8 @@ class AgentLoop:
                 at_work = await self._hooks.on_answer(turn, answer_in(response))
                 if not (at_work or turn.inbox.is_awaited):
                     if self._setup.fingerprint and not turn.tool_calls:
-                        # A goal's next turn has the same guard, and may only say this again.
-                        turn.guard.note_step([answer_in(response)])
+                        # A goal's turns share the guard, and a stalled model varies its words.
+                        turn.guard.note_step(["an answer without any call"])
                     return answer_in(response)
 
     async def run_calls(self, calls: Sequence[ToolCall]) -> None:

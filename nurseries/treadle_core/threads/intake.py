@@ -9,12 +9,13 @@ import contextlib
 import attrs
 import structlog
 
+from treadle_core.state.live_agenda import AppliedEdit
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.metering import require_price
 from treadle_core.tasks.resources import Resources
 from treadle_core.threads import ops
 from treadle_core.turns.turn import ActiveTurn
-from treadle_core.values.agenda import Edit
+from treadle_core.values.agenda import Edit, SetGoal
 from treadle_core.values.entries import Message
 from treadle_core.values.errors import ModelError, Refusal, StoreFailure
 from treadle_core.values.ids import TurnId
@@ -91,11 +92,25 @@ def check_joinable(turn: ActiveTurn, op: ops.SendInput, wanted: ThreadSettings) 
     if op.limits not in (None, turn.budget.terms.overrides):
         differences.append("set of limits")
     if differences:
-        raise Refusal(
-            f"a turn is running with another {' and '.join(differences)} than this input asks "
-            "for; wait for that turn, or interrupt it",
-            {"reason": "turnSettingsDiffer", "turnId": turn.id},
-        )
+        raise _differs(turn, differences, "input")
+
+
+def check_goal_limits(turn: ActiveTurn | None, edit: Edit) -> None:
+    """A turn keeps its budget too, and would work on the goal beyond that goal's limits."""
+    if (
+        turn
+        and isinstance(edit, SetGoal)
+        and edit.limits not in (None, turn.budget.terms.overrides)
+    ):
+        raise _differs(turn, ["set of limits"], "goal")
+
+
+def _differs(turn: ActiveTurn, differences: list[str], asker: str) -> Refusal:
+    return Refusal(
+        f"a turn is running with another {' and '.join(differences)} than this {asker} asks "
+        "for; wait for that turn, or interrupt it",
+        {"reason": "turnSettingsDiffer", "turnId": turn.id},
+    )
 
 
 async def hand_over(
@@ -140,15 +155,16 @@ async def change_settings(state: ThreadState, change: SettingsChanged) -> None:
     state.announce_settings(change)
 
 
-async def edit_agenda(state: ThreadState, edit: Edit) -> None:
+async def edit_agenda(state: ThreadState, edit: Edit) -> AppliedEdit:
     await state.require_store()
-    state.agenda.edit(edit)
+    applied = state.agenda.edit(edit)
     try:
         await state.save()
     except StoreFailure:
-        state.agenda.undo(edit)
+        state.agenda.undo(applied)
         raise
     state.preview_goal()
+    return applied
 
 
 async def remember(state: ThreadState, given: Input) -> None:

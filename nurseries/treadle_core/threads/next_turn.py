@@ -3,6 +3,7 @@
 `ThreadState.has_work` is true exactly when this has an answer.
 """
 
+from treadle_core.state.budget import Budget
 from treadle_core.state.thread_state import ThreadState
 from treadle_core.tasks.kinds import Regular
 from treadle_core.threads.slot import TurnPlan
@@ -15,7 +16,7 @@ _CARRY_ON = host_says("<restart>The host is running again. Carry on with the tas
 
 def next_turn(state: ThreadState) -> TurnPlan | None:
     """Work that was cut off comes first, since it reads the mail too. The goal comes last."""
-    parents = state.parent.budget if state.parent else None
+    parents = _parents_budget(state)
     if state.continuing and (work := state.unfinished):
         return TurnPlan(
             task=Regular(work.held_calls),
@@ -43,7 +44,14 @@ def next_turn(state: ThreadState) -> TurnPlan | None:
 
 
 def for_entry(state: ThreadState, entry: Input) -> TurnPlan:
-    parents = state.parent.budget if state.parent else None
     return TurnPlan(
-        task=Regular(), settings=state.settings, entry=entry, budget=parents, from_agenda=True
+        task=Regular(),
+        settings=state.settings,
+        entry=entry,
+        budget=_parents_budget(state),
+        from_agenda=True,
     )
+
+
+def _parents_budget(state: ThreadState) -> Budget | None:
+    return state.parent.budget if state.parent else None

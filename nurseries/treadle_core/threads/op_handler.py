@@ -61,10 +61,7 @@ class OpHandler:
                 await self._revert(op.before)
                 submission.accept()
             case ops.EditAgenda():
-                await intake.edit_agenda(self._state, op.edit)
-                self._slot.refresh()
-                submission.accept()
-                self._state.agenda.announce_edit(op.edit, in_a_turn=self._slot.turn is not None)
+                await self._edit_agenda(submission, op)
             case ops.StartQueued():
                 await self._start_queued(submission, op, is_next)
             case ops.Wake():
@@ -136,6 +133,13 @@ class OpHandler:
         opening = [task.opening(self._state.new_item_id())] if isinstance(task, Review) else []
         plan = TurnPlan(task=task, settings=self._state.settings, opening=opening)
         await self._start(submission, plan)
+
+    async def _edit_agenda(self, submission: Submission, op: ops.EditAgenda) -> None:
+        intake.check_goal_limits(self._slot.open_turn, op.edit)
+        applied = await intake.edit_agenda(self._state, op.edit)
+        self._slot.refresh()
+        submission.accept()
+        self._state.agenda.announce_edit(applied, in_a_turn=self._slot.turn is not None)
 
     async def _start_queued(
         self, submission: Submission, op: ops.StartQueued, is_next: bool

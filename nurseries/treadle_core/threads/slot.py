@@ -189,16 +189,15 @@ class Slot:
         return self.turn
 
     def _shared_with(self, plan: TurnPlan) -> tuple[Budget | None, LoopGuard]:
-        """All turns under an active goal have one budget and one loop guard."""
+        """An active goal's turns share its loop guard and, unless they bring one, its budget."""
         agenda = self._state.agenda
         goal = agenda.active_goal
         if not (goal and isinstance(plan.task, Regular)) or plan.limits:
             return plan.budget, LoopGuard()
-        goals = agenda.budget_of(goal)
+        tally = agenda.tally_of(goal)
         if plan.entry or any(isinstance(each.item, UserMessage) for each in plan.opening):
-            agenda.guard.note_persons_input()
-        is_parents = plan.budget and self._state.parent and plan.budget.terms != goals.terms
-        return plan.budget if is_parents else goals, agenda.guard
+            tally.guard.note_persons_input()
+        return plan.budget or tally.budget, tally.guard
 
     def _vacate(self, turn: ActiveTurn, on_room: Callable[[], None]) -> None:
         self.turn = None

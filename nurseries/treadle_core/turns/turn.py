@@ -270,7 +270,7 @@ class ActiveTurn:
         self._tidy(self.outcome)
         if self.kind == "regular":
             was_empty = not (self.tool_calls or (self.state.last_answer or "").strip())
-            self.state.agenda.note_ending(self.id, self.outcome, was_empty=was_empty)
+            self.state.agenda.note_ending(self.start, self.outcome, self.guard, was_empty=was_empty)
         ending, result = self._store_ending(self.outcome)
         saved = False
         try:

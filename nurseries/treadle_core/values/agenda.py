@@ -126,6 +126,26 @@ def advanced(goal: Goal, now_ms: int, *, tokens: int = 0) -> Goal:
     return goal
 
 
+def with_status(goal: Goal, status: GoalStatus, reason: str | None) -> Goal:
+    """Stopping a goal that its budget has stopped already does not hide why it stopped."""
+    if goal.status == "budgetLimited" and status in ("paused", "blocked"):
+        return goal
+    return attrs.evolve(goal, status=status, reason=reason)
+
+
+def without_edit(goal: Goal | None, *, before: Goal | None, after: Goal | None) -> Goal | None:
+    """Take back the edit from `before` to `after`, and keep what a turn has done since."""
+    if not (goal and before and after):
+        return before
+    stopped = before if goal.status == after.status else goal
+    return attrs.evolve(
+        before,
+        status=stopped.status,
+        reason=stopped.reason,
+        tokens_used=before.tokens_used + max(goal.tokens_used - after.tokens_used, 0),
+    )
+
+
 def _set(old: Goal | None, edit: SetGoal, now_ms: int, budget_id: TurnId) -> Goal:
     if edit.objective is not None:
         objective = edit.objective.strip()
@@ -141,15 +161,13 @@ def _set(old: Goal | None, edit: SetGoal, now_ms: int, budget_id: TurnId) -> Goa
     fresh = BudgetTerms(id=budget_id, opened_ms=now_ms, overrides=limits)
     goal = old or Goal(objective=objective, created_ms=now_ms, updated_ms=now_ms, budget=fresh)
     goal, status = advanced(goal, now_ms), edit.status or goal.status
-    if status == "paused" and goal.status == "budgetLimited":
-        status = goal.status
     # As with a turn that met a limit, setting it going again starts the count afresh.
     restarts = status == "active" and goal.status not in ("active", "paused")
+    if status != goal.status:
+        goal = with_status(goal, status, None)
     goal = attrs.evolve(
         goal,
         objective=objective,
-        status=status,
-        reason=goal.reason if status == goal.status else None,
         token_budget=None if edit.removes_token_budget else edit.token_budget or goal.token_budget,
         budget=fresh if restarts or edit.limits else goal.budget,
     )

@@ -10,7 +10,7 @@ WRAP_UP = host_says(
     "and say what is done and what remains.</goal>"
 )
 REPEATING = host_says(
-    "<loop_warning>Your last turns gave the same answer and did nothing. Act, or call "
+    "<loop_warning>Your last turns did nothing new. Act, or call "
     "update_goal. The goal will be stopped if this goes on.</loop_warning>"
 )
 

@@ -75,6 +75,7 @@ class Permissions:
 class Grant:
     permissions: Permissions
     scope: Literal["turn", "session"] = "turn"
+    unattended: bool = False
 
     def for_hosts_of(self, wanted: Permissions) -> "Grant":
         """Clients know only of the whole network, so their yes is for the hosts asked for."""
@@ -83,8 +84,6 @@ class Grant:
         hosts = wanted.network.hosts if wanted.network else None
         network = attrs.evolve(self.permissions.network, hosts=hosts)
         return attrs.evolve(self, permissions=attrs.evolve(self.permissions, network=network))
-
-    unattended: bool = False
 
 
 @attrs.frozen(kw_only=True)
