@@ -47,7 +47,7 @@ class Git:
         return os.fsdecode(self.run(*words)).removesuffix("\n")
 
     def names(self, command: str, *words: str) -> list[str]:
-        return os.fsdecode(self.run(command, "-z", *words)).split("\0")[:-1]
+        return _split(self.run(command, "-z", *words))
 
     def attempt(self, *words: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         if not (program := system_program("git")):
@@ -68,6 +68,11 @@ class Git:
             )
         except subprocess.TimeoutExpired:
             raise ChangeError(f"git {words[0]} took more than {self._seconds:g} seconds") from None
+
+    def packing(self) -> "Git":
+        """Puts the files that one command adds into a single pack."""
+        added = {"core.bigFileThreshold": "1", "pack.compression": "1"}
+        return attrs.evolve(self, settings={**self._settings, **added})
 
     def filters(self) -> set[str]:
         keys = self.names("config", "--list", "--name-only")
@@ -105,18 +110,19 @@ def joined(names: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{name}\0" for name in names))
 
 
-def entries_in(top: str, seconds: float | None = None) -> set[str]:
-    """The names that are tracked or not ignored."""
-    return set(in_checkout(top, seconds).names("ls-files", "-c", "-o", "--exclude-standard"))
+def entries_in(top: str, seconds: float | None = None) -> bytes:
+    """The names that are tracked or not ignored, as Git prints them."""
+    return in_checkout(top, seconds).run("ls-files", "-z", "-c", "-o", "--exclude-standard")
 
 
 def files_among(
-    listed: set[str], top: str, known: Set[str], seconds: float | None = None
-) -> set[str]:
-    """Puts the files of submodules and inner repositories in place of their entries.
+    entries: bytes, top: str, known: Set[str], seconds: float | None = None
+) -> tuple[set[str], bool]:
+    """With those in submodules and inner repositories, and whether there is no such.
 
     Those that are `known` to be files are not looked at.
     """
+    listed, is_plain = set(_split(entries)), True
     for entry in listed - known:
         name = entry.removesuffix("/")
         # An index is a file like any other, and a command may have written it.
@@ -126,9 +132,15 @@ def files_among(
             listed.remove(entry)
             start = f"{name}/"
             inside = {each.removeprefix(start) for each in known if each.startswith(start)}
-            entries = entries_in(inner := f"{top}/{name}", seconds)
-            listed.update(start + each for each in files_among(entries, inner, inside, seconds))
-    return listed
+            inner = f"{top}/{name}"
+            found, _ = files_among(entries_in(inner, seconds), inner, inside, seconds)
+            listed.update(start + each for each in found)
+            is_plain = False
+    return listed, is_plain
+
+
+def _split(names: bytes) -> list[str]:
+    return os.fsdecode(names).split("\0")[:-1]
 
 
 def is_inner_repository(path: str) -> bool:

@@ -243,8 +243,7 @@ class Journal:
     ) -> tuple[list[Change], Snapshot]:
         cache = Cache(self.folders.snapshots / "caches" / str(span.cache), span.root)
         changes, after = cache.changes_since(before, span.scope, span.scope.hiding(self.folders))
-        for object_id in _ids_in(changes):
-            self.objects.take(cache.objects, object_id)
+        self.objects.take(cache.objects, _ids_in(changes))
         if changes and cache.last_user() != self.thread_id:
             notes.append(_SHARED)
         if missed := sorted({name for name, _ in before.unread.items() ^ after.unread.items()}):

@@ -25,6 +25,7 @@ from treadle.sandbox.paths import lineage
 
 MAX_FILE_BYTES = 16 * 2**20
 GIT_SECONDS = 60
+MAX_LOOSE_FILES = 500  # more are stored as one pack, which is several times as quick
 ATTEMPTS = 3  # Git gives up on a file that is written while it reads it
 # A checkout whose snapshot failed slowly, such as a whole home folder, is left alone for a while.
 SLOW_SECONDS = 5
@@ -36,6 +37,24 @@ class _Failure:
     at: float
     caps: tuple[int, int]
     cause: str
+
+
+@attrs.frozen
+class _Listing:
+    """What the index was last made from. While Git lists the same names, none need be compared."""
+
+    digest: str
+    count: int
+    left_out: tuple[str, ...]  # listed, and not in the index
+    tree: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class _Survey:
+    wanted: list[str]  # to be read into the index
+    unwanted: Set[str]  # to be taken out of it
+    unread: dict[str, str]
+    listing: _Listing
 
 
 @attrs.frozen(kw_only=True)
@@ -127,32 +146,54 @@ class Cache:
         git.make_own_store(self.folder)
         with records.locked(self._index.with_suffix(".turn")):
             self._index.with_suffix(".lock").unlink(missing_ok=True)  # of a Git that was killed
-            for _ in range(ATTEMPTS):
-                wanted, unwanted, unread = self._survey(scope, is_hidden)
-                if unwanted:
-                    self._git.run(*_UPDATE, "--force-remove", "--stdin", input=git.joined(unwanted))
-                adding = *_UPDATE, "--add", "--remove", "--replace", "--stdin"
-                if (
-                    not wanted
-                    or not self._git.attempt(*adding, input=git.joined(wanted)).returncode
-                ):
+            note = self._index.with_suffix(".listing")
+            last = records.load(note, _Listing)
+            for attempts_left in reversed(range(ATTEMPTS)):
+                survey = self._survey(scope, is_hidden, last)
+                if survey.listing == last and not (survey.wanted or survey.unwanted):
+                    return survey.listing.tree, survey.unread
+                note.unlink(missing_ok=True)
+                if self._update(survey, is_last_attempt=not attempts_left):
                     break
-            else:
-                self._git.run(*adding, input=git.joined(wanted))
-            return self._git.line("write-tree"), unread
+                last = None
+            tree = self._git.line("write-tree")
+            if attempts_left:  # or else a file may have been passed over
+                records.save(note, attrs.evolve(survey.listing, tree=tree))
+            return tree, survey.unread
 
-    def _survey(
-        self, scope: Scope, is_hidden: Callable[[str], bool]
-    ) -> tuple[list[str], Set[str], dict[str, str]]:
-        """The names to read into the index, those to take out of it, and those to do without."""
+    def _update(self, survey: _Survey, *, is_last_attempt: bool) -> bool:
+        if survey.unwanted:
+            self._git.run(*_UPDATE, "--force-remove", "--stdin", input=git.joined(survey.unwanted))
+        if not survey.wanted:
+            return True
+        ours = self._git.packing() if len(survey.wanted) > MAX_LOOSE_FILES else self._git
+        adding, names = (*_UPDATE, "--add", "--replace"), git.joined(survey.wanted)
+        if is_last_attempt:
+            ours.run(*adding, "--remove", "--stdin", input=names)
+        return is_last_attempt or not ours.attempt(*adding, "--stdin", input=names).returncode
+
+    def _stale(self, last: _Listing | None) -> tuple[set[str], set[str], _Listing]:
+        """The names that may differ from the index, and those in it that are no longer listed."""
         with ThreadPoolExecutor() as beside:
             comparing = beside.submit(self._git.names, "diff-files", "--name-only")
-            listing = beside.submit(git.entries_in, self._top, GIT_SECONDS)
-            indexed = set(self._git.names("ls-files"))
-            listed = git.files_among(listing.result(), self._top, indexed, GIT_SECONDS)
-        if len(listed) > scope.max_files:
+            entries = git.entries_in(self._top, GIT_SECONDS)
+            modified, digest = set(comparing.result()), hashlib.sha1(entries).hexdigest()
+        if last and last.digest == digest:
+            stale = modified.union(last.left_out)
+            if not any(git.is_inner_repository(f"{self._top}/{name}") for name in stale):
+                return stale, set(), last
+        indexed = set(self._git.names("ls-files"))
+        listed, is_plain = git.files_among(entries, self._top, indexed, GIT_SECONDS)
+        new = listed - indexed
+        listing = _Listing(digest if is_plain else "", len(listed), tuple(new))
+        return new | listed & modified, indexed - listed, listing
+
+    def _survey(
+        self, scope: Scope, is_hidden: Callable[[str], bool], last: _Listing | None
+    ) -> _Survey:
+        stale, unlisted, listing = self._stale(last)
+        if listing.count > scope.max_files:
             raise ChangeError(f"{self._top} has more files than `snapshots.max_files` allows")
-        stale = listed - indexed | listed.intersection(comparing.result())
         wanted, unread, size = [], {}, 0
         for name in sorted(stale):
             path = os.path.join(self._top, name)
@@ -169,7 +210,13 @@ class Cache:
         with open(self.folder / _TALLY, "a") as tally:
             tally.write(f"{size}\n" if size else "")
         os.utime(self.folder / _TALLY)
-        return wanted, indexed - listed | indexed & stale.difference(wanted), unread
+        left_out = stale.difference(wanted)
+        return _Survey(
+            wanted=wanted,
+            unwanted=unlisted | left_out.difference(listing.left_out),
+            unread=unread,
+            listing=attrs.evolve(listing, left_out=tuple(sorted(left_out))),
+        )
 
 
 _UPDATE = "update-index", "-z"

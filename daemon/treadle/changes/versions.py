@@ -8,7 +8,7 @@ import os
 import stat
 import tempfile
 import zlib
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import BinaryIO
 
@@ -69,9 +69,19 @@ class Objects:
             self._link(Path(draft.name), object_id)
         return object_id
 
-    def take(self, other: "Objects", object_id: str) -> None:
+    def take(self, other: "Objects", object_ids: Iterable[str]) -> None:
+        """The other may have some of them in packs."""
         git.make_own_store(self.folder)
-        self._link(other._path(object_id), object_id)
+        packed = []
+        for object_id in object_ids:
+            try:
+                self._link(other._path(object_id), object_id)
+            except FileNotFoundError:
+                packed.append(f"{object_id}\n")
+        if packed:
+            words = "pack-objects", "-q", "--window=0", "--stdout"
+            pack = git.in_own_store(other.folder).run(*words, input="".join(packed).encode())
+            git.in_own_store(self.folder).run("unpack-objects", "-q", input=pack)
 
     def chunks(self, object_id: str) -> Iterator[bytes]:
         inflater, digest, in_header = zlib.decompressobj(), hashlib.sha1(), True

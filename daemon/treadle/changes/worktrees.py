@@ -119,7 +119,7 @@ class Worktree:
         entries = (entry.partition("\t") for entry in first.names("ls-files", "--stage"))
         known = {name for header, _, name in entries if not header.startswith(_SUBMODULE)}
         differing = known.intersection(first.names("diff-files", "--name-only", NO_SUBMODULES))
-        new = git.files_among(git.entries_in(path), path, known) - known
+        new = git.files_among(git.entries_in(path), path, known)[0] - known
         names = sorted(differing | new | applied.keys())
         if scope := records.load(objects.folder / "scope.json", Scope):
             is_hidden = scope.hiding(self._folders)

@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from harness.model import call, patch
-from treadle.changes import journal
+from treadle.changes import journal, snapshots
 
 ADD = patch("*** Add File: patched\n+text")
 
@@ -80,6 +80,25 @@ def test_a_thread_in_a_subfolder_is_covered_in_all_its_repository_and_those_insi
     agent(repo / "sub").turn("echo x >> ../a.txt; echo y >> inner/file")
 
     assert changed() == ["a.txt", "sub/inner/file"]
+
+
+def test_files_that_were_stored_as_a_pack_come_back(treadle, repo, agent, home):
+    repo.write({f"many/{n}": f"file {n}\n" for n in range(snapshots.MAX_LOOSE_FILES + 1)})
+    files = repo.files()
+    agent().turn("rm many/1*; echo x >> many/2")
+
+    treadle("undo", "t", "-y")
+
+    assert list(home.glob("snapshots/caches/*/objects/pack/*.pack"))
+    assert repo.files() == files
+
+
+def test_a_tracked_file_is_followed_as_it_goes_and_comes_back(repo, agent, changed):
+    thread = agent()
+    for command in ("rm a.txt", "true", "echo new > a.txt", "echo more >> a.txt"):
+        thread.turn(command)
+
+    assert [changed("--turn", n) for n in "1234"] == [["a.txt"], [], ["a.txt"], ["a.txt"]]
 
 
 def test_outside_a_repository_only_patches_are_covered_and_it_is_said(
