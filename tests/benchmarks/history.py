@@ -7,8 +7,8 @@ from statistics import median
 
 from bench import fresh_server, run, table
 from client import check
-from treadle.store import catalog, recording, schema
-from treadle_core.values.items import AgentMessage
+from treadle.store import catalog, indexing, recording, schema
+from treadle_core.values.items import Reasoning
 from treadle_core.values.records import ItemCompleted, TurnEnded, TurnStarted
 from treadle_core.values.settings import ThreadInfo, ThreadSettings
 from workloads import p99, run_command, timed, warm_client
@@ -31,9 +31,11 @@ def fill(home, count):
             catalog.insert(db, info, settings, None)
             recording.write(db, thread, TurnStarted(turn_id=turn, at_ms=number))
             for index, size in enumerate([10**6] * 50 if count - number <= 5 else [200]):
-                item = AgentMessage(id=str(index), text="x" * size)
+                item = Reasoning(id=str(index), content=("x" * size,))
                 recording.write(db, thread, ItemCompleted(turn_id=turn, item=item, at_ms=number))
             recording.write(db, thread, TurnEnded(turn_id=turn, at_ms=number, status="completed"))
+    with contextlib.closing(schema.open_for_writing(home / schema.DATABASE_NAME)) as db:
+        list(indexing.steps(db))  # or the daemon would be doing so while it is measured
 
 
 async def listing(count):
@@ -56,9 +58,7 @@ async def listing(count):
             cursor = page["nextCursor"]
         watching.cancel()
         check(len(seen) == len(set(seen)) == count // 10, "threads were skipped or repeated")
-        in_vain = [await timed(client.call("thread/list", searchTerm="needle")) for _ in range(9)]
-        searches = [elapsed for elapsed, _ in in_vain]
-        return median(firsts), median(times), max(times), p99(waits), median(searches)
+        return median(firsts), median(times), max(times), p99(waits)
 
 
 async def compacted(count):
@@ -91,7 +91,6 @@ async def main():
         "every page of one directory by update, p50 ms",
         "  its slowest page, ms",
         "  another client meanwhile, p99 ms",
-        "a search of all titles that finds none, p50 ms",
     )
     table(("threads stored", *sizes), *zip(labels, *[await listing(n) for n in sizes], strict=True))
     sizes = 1, 50, 500

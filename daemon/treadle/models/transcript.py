@@ -3,9 +3,11 @@
 Every request resends the whole history, so each entry is encoded once, and that text is kept for as
 long as the entry lives. The formats then only join texts. Of very long texts only the latest are
 kept, since most are images that requests have come to leave out.
+
+A request mostly extends the one before, so the arrangement of a long history is kept as well, up to
+where the model last began to answer. Nothing that comes later can change it.
 """
 
-import collections
 import hashlib
 import itertools
 import re
@@ -13,7 +15,7 @@ import string
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 
@@ -36,6 +38,7 @@ Piece = TypeVar("Piece")
 
 MAX_CALL_ID_CHARS = 40  # OpenAI's Chat Completions, the strictest
 LONG_PIECE_BYTES = 2**18
+LONG_HISTORY_ENTRIES = 64
 MAX_LONG_PIECES_BYTES = 24 * 2**20  # more than the images of one request
 
 _SHORT_CALL_ID = re.compile(r"[A-Za-z0-9]{9}")  # Mistral's
@@ -49,6 +52,28 @@ class _Known(NamedTuple, Generic[Piece]):
     piece: Piece | None
     checksum: int
     is_input: bool
+    is_thought: bool
+    thought_after: int | None  # see `Thought.prefix`
+
+
+# How often each id has occurred among calls, and among results.
+_IdCounts: TypeAlias = dict[tuple[bool, str], int]
+
+
+@attrs.define(eq=False)
+class _Arranged(Generic[Piece]):
+    """The beginning of one history."""
+
+    dialect: Dialect
+    forget: object = None
+    entries: "list[weakref.ref[Entry]]" = attrs.Factory(list)
+    known: list[_Known[Piece]] = attrs.Factory(list)
+    counts: _IdCounts = attrs.Factory(dict)
+
+    def begins(self, entries: Sequence[Entry], dialect: Dialect) -> bool:
+        # A live entry has only one plain reference, so this compares by identity.
+        beginning = list(map(weakref.ref, entries[: len(self.entries)]))
+        return self.dialect == dialect and self.entries == beginning
 
 
 class Transcriber(Generic[Piece]):
@@ -59,15 +84,16 @@ class Transcriber(Generic[Piece]):
         # By identity, since hashing an entry would cost a good part of encoding it.
         self._known: dict[int, _Known[Piece]] = {}
         self._long: dict[int, int] = {}  # their sizes, oldest first
+        self._arranged: dict[int, _Arranged[Piece]] = {}  # by the identity of its first entry
 
     def __len__(self) -> int:
         return len(self._known)
 
-    def pieces(self, entries: Iterable[Entry], dialect: Dialect) -> list[Piece]:
-        return [known.piece for _, known in self._look_up(entries, dialect) if known.piece]
+    def pieces(self, entries: Sequence[Entry], dialect: Dialect) -> list[Piece]:
+        return [known.piece for known in self._history(entries, dialect) if known.piece]
 
     def pieces_and_prefix(
-        self, entries: Iterable[Entry], dialect: Dialect, opening: str
+        self, entries: Sequence[Entry], dialect: Dialect, opening: str
     ) -> tuple[list[Piece], int]:
         """With a checksum of them and of `opening`, which is whatever stands before them.
 
@@ -77,8 +103,8 @@ class Transcriber(Generic[Piece]):
         pieces: list[Piece] = []
         prefix = before_answer = zlib.crc32(opening.encode())
         is_bound = "moved_thoughts" in dialect.lacks
-        for entry, known in self._look_up(entries, dialect):
-            moved = is_bound and isinstance(entry, Thought) and entry.prefix != before_answer
+        for known in self._history(entries, dialect):
+            moved = is_bound and known.is_thought and known.thought_after != before_answer
             if known.piece and not moved:
                 pieces.append(known.piece)
                 prefix = zlib.crc32(known.checksum.to_bytes(4), prefix)
@@ -86,15 +112,29 @@ class Transcriber(Generic[Piece]):
                     before_answer = prefix
         return pieces, prefix
 
+    def _history(self, entries: Sequence[Entry], dialect: Dialect) -> list[_Known[Piece]]:
+        if len(entries) < LONG_HISTORY_ENTRIES:
+            return list(self._look_up(entries, dialect, {}))
+        key = id(entries[0])
+        kept = self._arranged.get(key)
+        if kept is None or not kept.begins(entries, dialect):
+            forget = weakref.ref(entries[0], lambda _: self._arranged.pop(key, None))
+            kept = self._arranged[key] = _Arranged(dialect, forget)
+        settled, counts = entries[len(kept.entries) : _last_answer(entries)], kept.counts.copy()
+        kept.known += list(self._look_up(settled, dialect, counts))  # whole, or not at all
+        kept.entries += map(weakref.ref, settled)
+        kept.counts = counts
+        return [*kept.known, *self._look_up(entries[len(kept.entries) :], dialect, counts.copy())]
+
     def _look_up(
-        self, entries: Iterable[Entry], dialect: Dialect
-    ) -> Iterator[tuple[Entry, _Known[Piece]]]:
-        for entry, call_id in _with_unique_call_ids(_in_call_order(_answered(entries))):
+        self, entries: Iterable[Entry], dialect: Dialect, counts: _IdCounts
+    ) -> Iterator[_Known[Piece]]:
+        for entry, call_id in _with_unique_call_ids(_in_call_order(_answered(entries)), counts):
             known = self._known.get(id(entry))
             if known and known[2] == call_id and (known[1] is dialect or known[1] == dialect):
-                yield entry, known
+                yield known
             else:
-                yield entry, self._learn(entry, dialect, call_id)
+                yield self._learn(entry, dialect, call_id)
 
     def _learn(self, entry: Entry, dialect: Dialect, call_id: str | None) -> _Known[Piece]:
         adapted = _adapt(entry, dialect, call_id)
@@ -107,14 +147,17 @@ class Transcriber(Generic[Piece]):
             self._long[key] = len(written)
             while len(long := self._long.copy()) > 1 and sum(long.values()) > MAX_LONG_PIECES_BYTES:
                 self._forget(next(iter(long)))
-        known = _Known(forget, dialect, call_id, piece, zlib.crc32(written), not is_answer(entry))
+        checksum, is_input = zlib.crc32(written), not is_answer(entry)
+        thought = (True, entry.prefix) if isinstance(entry, Thought) else (False, None)
+        known = _Known(forget, dialect, call_id, piece, checksum, is_input, *thought)
         self._known[key] = known
         return known
 
     def _forget(self, key: int) -> None:
         """Any thread may call this, as it lets go of an entry."""
         self._known.pop(key, None)
-        self._long.pop(key, None)
+        if self._long.pop(key, None):
+            self._arranged.clear()  # or one of them would keep the long text alive
 
 
 def is_answer(entry: Entry) -> bool:
@@ -122,6 +165,14 @@ def is_answer(entry: Entry) -> bool:
     if isinstance(entry, Message):
         return entry.role == "assistant"
     return not isinstance(entry, ToolResult)
+
+
+def _last_answer(entries: Sequence[Entry]) -> int:
+    """Where the model last began to answer, or 0."""
+    places = range(len(entries) - 1, 0, -1)
+    return next(
+        (at for at in places if is_answer(entries[at]) and not is_answer(entries[at - 1])), 0
+    )
 
 
 def _is_blank(entry: Entry) -> bool:
@@ -160,15 +211,15 @@ def _in_call_order(entries: Iterable[Entry]) -> Iterator[Entry]:
             yield entry
 
 
-def _with_unique_call_ids(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str | None]]:
+def _with_unique_call_ids(
+    entries: Iterable[Entry], counts: _IdCounts
+) -> Iterator[tuple[Entry, str | None]]:
     """Some servers number their calls afresh in each response, and others refuse a repeat."""
-    calls: dict[str, int] = collections.defaultdict(int)
-    results: dict[str, int] = collections.defaultdict(int)
     for entry in entries:
         if isinstance(entry, (ToolCall, ToolResult)):
-            seen = calls if isinstance(entry, ToolCall) else results
-            repeats = seen[entry.call_id]
-            seen[entry.call_id] = repeats + 1
+            key = isinstance(entry, ToolCall), entry.call_id
+            repeats = counts.get(key, 0)
+            counts[key] = repeats + 1
             yield entry, f"{entry.call_id}#{repeats}" if repeats else entry.call_id
         else:
             yield entry, None
@@ -186,7 +237,8 @@ def _adapt(entry: Entry, dialect: Dialect, call_id: str | None) -> Entry | None:
         return narrated(entry)
     if isinstance(entry, ToolCall):
         entry = _adapt_call(entry, dialect)
-    return attrs.evolve(entry, call_id=CallId(_fit_call_id(call_id or "", dialect)))
+    fitted = CallId(_fit_call_id(call_id or "", dialect))
+    return entry if fitted == entry.call_id else attrs.evolve(entry, call_id=fitted)
 
 
 def _can_read_back(entry: Thought | ToolCall, dialect: Dialect) -> bool:
@@ -198,6 +250,8 @@ def _adapt_call(call: ToolCall, dialect: Dialect) -> ToolCall:
     if "odd_parameter_names" in dialect.lacks and not call.free_text:
         arguments = renamed_arguments(arguments, parameter_name)
     opaque = call.opaque if _can_read_back(call, dialect) else None
+    if (arguments, opaque) == (call.arguments, call.opaque):
+        return call
     return attrs.evolve(call, arguments=arguments, opaque=opaque)
 
 
