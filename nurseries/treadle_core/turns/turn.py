@@ -79,6 +79,7 @@ class ActiveTurn:
     _questions: OpenQuestions = attrs.field(init=False)
     _held: set[CallId] = attrs.field(factory=set, init=False)
     _open_items: dict[ItemId, Item] = attrs.field(factory=dict, init=False)
+    _started_ms: dict[ItemId, int] = attrs.field(factory=dict, init=False)  # of detached ones too
 
     def __attrs_post_init__(self) -> None:
         self._questions = OpenQuestions(self.state, self.id, self.waits)
@@ -109,12 +110,14 @@ class ActiveTurn:
 
     def start_item(self, item: Item) -> None:
         self._open_items[item.id] = item
+        self._started_ms.setdefault(item.id, now_ms := self.now_ms())
         note_item(item.id)
-        self.emit(ItemStarted(turn_id=self.id, item=item, at_ms=self.now_ms()))
+        self.emit(ItemStarted(turn_id=self.id, item=item, at_ms=now_ms))
 
     def complete_item(self, item: Item) -> None:
         self._open_items.pop(item.id, None)
-        self.emit(ItemCompleted(turn_id=self.id, item=item, at_ms=self.now_ms()))
+        now_ms, started_ms = self.now_ms(), self._started_ms.pop(item.id, None)
+        self.emit(ItemCompleted(turn_id=self.id, item=item, at_ms=now_ms, started_ms=started_ms))
 
     def show_item(self, item: Item) -> None:
         self.start_item(item)
