@@ -409,3 +409,16 @@ async def test_a_pause_that_is_refused_during_a_shutdown_leaves_the_goal_to_go_o
 
     assert isinstance(refused[0], StoreFailure)
     assert host.disk[thread.id].agenda.continues
+
+
+async def test_an_entry_whose_start_cannot_be_saved_stays_in_the_queue(host, thread):
+    await host.send(thread, ops.Interrupt(await host.occupy(thread)))
+    await host.send(thread, queue("task"))
+    host.disk_is_full = True
+
+    with pytest.raises(StoreFailure):
+        await host.send(thread, ops.StartQueued(None))
+    await host.mend_disk()
+    await host.send(thread, ops.StartQueued(None))
+
+    assert prompts(host, thread) == ["work", "task"]

@@ -18,9 +18,11 @@ from openai_codex import (
     TextInput,
     is_retryable_error,
 )
+from openai_codex._goal import _GoalNotificationStream
+from openai_codex.client import CodexClient
 from openai_codex.types import ReasoningEffort, ReasoningSummary, SortDirection, ThreadSortKey
 
-from harness.model import call, escalated, patch, say, shell, think
+from harness.model import HttpError, call, escalated, patch, say, shell, think
 
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
@@ -33,6 +35,25 @@ PIXEL_URL = f"data:image/png;base64,{PIXEL}"
 def codex(sdk_config):
     with Codex(sdk_config) as codex:
         yield codex
+
+
+@pytest.fixture
+def sdk(sdk_config):
+    """The SDK's lower layer, which is where its goal helper is."""
+    with CodexClient(sdk_config) as sdk:
+        sdk.initialize()
+        yield sdk
+
+
+def goal_events(sdk, goal):
+    """The SDK's view of a goal, as one turn that lasts until the goal has ended."""
+    stream = _GoalNotificationStream(
+        goal,
+        lambda: sdk.next_goal_notification(goal),
+        lambda: sdk.unregister_goal_operation(goal),
+        lambda: sdk.cancel_goal_operation(goal),
+    )
+    return list(stream)
 
 
 def kinds(items):
@@ -192,3 +213,31 @@ def test_only_a_refusal_that_will_pass_counts_as_retryable(sdk_config, model):
 
     assert is_retryable_error(full.value)
     assert not is_retryable_error(unknown.value)
+
+
+def test_the_goal_helper_follows_one_goal_after_another_to_its_end(sdk, model):
+    thread = sdk.thread_start().thread.id
+    done = call("update_goal", "done", status="complete")
+    model.script(say("one"), say("two"), done, say("three"), HttpError(400))
+
+    reached, _ = sdk.start_goal_operation(thread, "count")
+    events = goal_events(sdk, reached)
+    failed, _ = sdk.start_goal_operation(thread, "fail")
+    failure = goal_events(sdk, failed)[-1].payload.turn
+
+    items = [each.payload.item.root for each in events if each.method == "item/completed"]
+    assert [item.text for item in items] == ["one", "two", "three"]
+    assert (reached.status.value, events[-1].payload.turn.status.value) == ("complete", "completed")
+    assert (failed.status.value, failure.status.value) == ("blocked", "failed")
+    assert "UnknownNotification" not in {type(event.payload).__name__ for event in events}
+
+
+def test_cancelling_through_the_goal_helper_pauses_the_goal_and_ends_its_turn(sdk, model):
+    gate = model.hold()
+    goal, _ = sdk.start_goal_operation(sdk.thread_start().thread.id, "wait")
+    gate.wait_reached()
+
+    sdk.cancel_goal_operation(goal)
+
+    turn = goal_events(sdk, goal)[-1].payload.turn
+    assert (goal.status.value, turn.status.value) == ("paused", "interrupted")
