@@ -24,6 +24,7 @@ from pathlib import Path
 TASKS = tomllib.loads((Path(__file__).with_name("coding") / "tasks.toml").read_text())
 COUNTS = ("solved", "calls", "refused", "steps", "tokens")
 CHECK_MS = 60_000
+LAST_CALLS_SECONDS = 3  # for the calls of the last step to run, before the turn is stopped
 
 
 class Daemon:
@@ -80,10 +81,12 @@ def follow(daemon, thread, turn, max_steps, max_seconds):
             continue
         if event["method"] == "thread/tokenUsage/updated":
             steps, tokens = steps + 1, event["params"]["tokenUsage"]["total"]["totalTokens"]
+            if steps == max_steps:
+                deadline = min(deadline, time.monotonic() + LAST_CALLS_SECONDS)
         elif event["method"] == "turn/completed":
             error = event["params"]["turn"]["error"]
             return steps, tokens, stopped_for or (error["message"] if error else "answered")
-        if not stopped_for and (steps >= max_steps or time.monotonic() >= deadline):
+        if not stopped_for and (steps > max_steps or time.monotonic() >= deadline):
             stopped_for = "out of steps" if steps >= max_steps else "out of time"
             with contextlib.suppress(RuntimeError):  # it has just ended by itself
                 daemon.call("turn/interrupt", threadId=thread, turnId=turn)

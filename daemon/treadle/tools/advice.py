@@ -34,14 +34,28 @@ _NOT_SYNTAX = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _AMPERSAND = re.compile(r"(?<![&<>|;])&(?![&>])")
-_TIDYING = re.compile(r"\b(wait|p?kill|killall|fg)\b")
+_TIDYING = re.compile(
+    r"(^|[;&|({\n]|\b(do|then|else|xargs|sudo)\b)[ \t]*(wait|p?kill|killall|fg)\b"
+)
+_MASKING = re.compile(r"[|;\n]")
+_LAST_WORDS_CHARACTERS = 2000
 
 
 def starts_a_job_and_leaves(command: str) -> bool:
     """Judged by the text, for a sandbox: that ends with all in it before anyone can look."""
-    syntax = _NOT_SYNTAX.sub(lambda found: found[2] or " ", command)
-    *before, last = _AMPERSAND.split(syntax)
+    *before, last = _AMPERSAND.split(_syntax_of(command))
     return bool(before) and not _TIDYING.search(last)
+
+
+def may_have_failed(command: str, exit_code: int | None, output: str) -> str:
+    """The output that may tell of a failure, which `| tail` or `; echo` hides from the code."""
+    if exit_code:
+        return output
+    return output[-_LAST_WORDS_CHARACTERS:] if _MASKING.search(_syntax_of(command).strip()) else ""
+
+
+def _syntax_of(command: str) -> str:
+    return _NOT_SYNTAX.sub(lambda found: f"{found[2]}\n" if found[1] else " ", command)
 
 
 def tried_to_patch(output: str) -> bool:
@@ -69,4 +83,4 @@ def on_sandbox(output: str, boundary: Boundary, policy: ApprovalPolicy) -> str |
         else 'If it is needed, run it again with sandbox_permissions "require_escalated" and a'
         " justification."
     )
-    return f"The sandbox is the likely cause: a command in {cause}. {instead}"
+    return f"The sandbox is the likely cause of that error: a command in {cause}. {instead}"

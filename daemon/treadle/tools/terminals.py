@@ -120,17 +120,19 @@ class Terminal:
         return "\n".join((*state, "Output:", await outputs.for_model(unread, limit_bytes)))
 
     async def _advice(self) -> list[str]:
-        draw, output, notes = self._launch.boundary, self.item.aggregated_output or "", []
-        if draw and self.item.exit_code:
+        draw, command, notes = self._launch.boundary, self._launch.argv[-1], []
+        whole = self.item.aggregated_output or ""
+        output = advice.may_have_failed(command, self.item.exit_code, whole)
+        if draw and output:
             policy = self._turn.settings.approval_policy
             notes.append(
                 await trio.to_thread.run_sync(
                     lambda: advice.on_sandbox(output, draw(), policy), abandon_on_cancel=True
                 )
             )
-        if self.item.exit_code and advice.tried_to_patch(output):
+        if advice.tried_to_patch(output):
             notes.append(advice.PATCH_NOT_TAKEN)
-        command, process = self._launch.argv[-1], self.job.process
+        process = self.job.process
         if advice.starts_a_job_and_leaves(command) if draw else process.left_others_running:
             notes.append(advice.LEFT_RUNNING)
         return [f"Note: {note}" for note in notes if note]

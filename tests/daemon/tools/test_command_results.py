@@ -79,6 +79,14 @@ def test_a_failure_that_the_sandbox_caused_says_so_and_what_to_do(agent, shared)
     assert "no network" in result and "require_escalated" not in result
 
 
+def test_a_failure_that_a_later_command_hides_is_explained_too(agent):
+    thread = agent("read-only")
+    assert "cannot write" in thread.runs("touch made 2>&1 | tail -1")
+    assert "works only at the start" in thread.runs("true && apply_patch <<E\nx\nE\necho done")
+    assert "sandbox" not in thread.runs("echo 'a; read-only file system'")
+    assert "was ended" in thread.runs("sleep 100 & echo no need to wait")
+
+
 @pytest.mark.parametrize("sandbox", ["danger-full-access", "workspace-write"])
 def test_ending_what_a_command_left_behind_is_said(agent, sandbox):
     thread = agent(sandbox)

@@ -1,5 +1,7 @@
 """Text that a model quotes imperfectly is found where that is safe, and is never guessed at."""
 
+import itertools
+import sys
 import unicodedata
 
 import pytest
@@ -120,3 +122,21 @@ def test_changes_far_apart_among_many_lines_alike_make_a_short_diff():
     new = ["first\n", *old[1:25_000], "middle\n", *old[25_000:-1]]
     signs = [line[0] for line in diffs.hunks("".join(old), "".join(new)).splitlines()]
     assert (signs.count("-"), signs.count("+"), signs.count("@")) == (2, 2, 3)
+
+
+def test_a_one_line_patch_and_its_diff_take_steps_in_proportion_to_the_file():
+    def steps(count):
+        rows = [f"{number * 7919 % 200}\n" for number in range(count)]
+        old, counter = (
+            "".join([*rows[: count // 2], "old\n", *rows[count // 2 :]]),
+            itertools.count(),
+        )
+        sys.setprofile(lambda *_: next(counter))
+        try:
+            diff = diffs.hunks(old, patched(old, "-old\n+new"))
+        finally:
+            sys.setprofile(None)
+        assert "-old\n+new\n" in diff
+        return next(counter)
+
+    assert steps(50_000) < 12 * steps(5_000)
