@@ -85,8 +85,9 @@ def test_the_journal_is_followed_across_a_restart_until_ctrl_c(session):
 
 def test_the_log_says_why_a_service_cannot_start(session, model):
     session.configure(model, "drain_timeout_secs = -1")
+    session.start("systemctl", "--user", "start", "treadle.service").communicate()
 
-    assert "must be at least 0" in session.run(session.home / ".local/bin/treadle", "logs")
+    eventually(lambda: "must be at least 0" in session.treadle("logs"))
 
 
 def test_the_status_line_counts_loaded_running_and_waiting_threads(session, model):
