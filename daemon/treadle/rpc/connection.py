@@ -11,7 +11,7 @@ import attrs
 import structlog
 import trio
 
-from treadle.rpc.jsonrpc import Junk
+from treadle.rpc.jsonrpc import Junk, Outgoing
 from treadle.rpc.limits import (
     MAX_LARGE_REPLIES,
     MAX_OUTBOX_BYTES,
@@ -38,7 +38,7 @@ class Link(Protocol):
     async def receive(self) -> str | Junk | None:
         """The next message, or None at the end of input."""
 
-    async def send(self, messages: list[bytes]) -> None:
+    async def send(self, messages: list[Outgoing]) -> None:
         """Raises Stalled, or trio.BrokenResourceError once the peer is gone."""
 
 
@@ -60,7 +60,7 @@ class Client:
 class _Batch:
     """The messages of one write."""
 
-    messages: list[bytes] = attrs.field(factory=list)
+    messages: list[Outgoing] = attrs.field(factory=list)
     size: int = 0
     reply_bytes: int = 0
 
@@ -88,7 +88,7 @@ class Connection:
     async def room_for_replies(self) -> None:
         await self.unsent_reply_bytes.until(lambda unsent: unsent < MAX_UNSENT_REPLY_BYTES)
 
-    def reply(self, message: bytes) -> None:
+    def reply(self, message: Outgoing) -> None:
         self.unsent_reply_bytes.set(self.unsent_reply_bytes.value + len(message))
         self._put(message).reply_bytes += len(message)
 
@@ -132,7 +132,7 @@ class Connection:
         self.unsent_reply_bytes.set(self.unsent_reply_bytes.value - batch.reply_bytes)
         self.unsent_notification_bytes -= batch.size - batch.reply_bytes
 
-    def _put(self, message: bytes) -> _Batch:
+    def _put(self, message: Outgoing) -> _Batch:
         if not self._outbox or self._outbox[-1].size >= BATCH_BYTES:
             self._outbox.append(_Batch())
             self._filled.set()

@@ -1,7 +1,7 @@
 """JSON-RPC messages as Codex writes them: no `jsonrpc` member, and text or integers as ids."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -17,6 +17,8 @@ INVALID_REQUEST = -32600  # Codex uses this for every refusal, unknown methods i
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 OVERLOADED = -32001
+
+MAX_JOINED_BYTES = 2**20
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _ID = r'"id"\s*:\s*(-?[0-9]{1,18}|"[\w .:/-]{0,200}")\s*[,}]'
@@ -52,6 +54,24 @@ class Junk:
 
     problem: str
     id: MessageId | None = None
+
+
+@attrs.frozen(eq=False)
+class InParts:
+    """A long message that is never put together, which would copy it while others wait."""
+
+    parts: Sequence[bytes | codec.Raw]
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Outgoing: TypeAlias = bytes | InParts
+
+
+def parts_of(message: Outgoing) -> Sequence[bytes | codec.Raw]:
+    return (message,) if isinstance(message, bytes) else message.parts
 
 
 def parse(text: str) -> Request | Response | Junk | None:
@@ -91,8 +111,10 @@ def unreadable(start: str, problem: str) -> Junk:
         return Junk(problem=problem)
 
 
-def result(message_id: MessageId, value: object) -> bytes:
-    return codec.encode({"id": message_id, "result": value})
+def result(message_id: MessageId, value: object) -> Outgoing:
+    parts = codec.encode_in_parts({"id": message_id, "result": value})
+    size = sum(map(len, parts))
+    return b"".join(parts) if size <= MAX_JOINED_BYTES else InParts(parts, size)
 
 
 def error(message_id: MessageId, refusal: Refusal) -> bytes:

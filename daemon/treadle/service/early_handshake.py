@@ -38,7 +38,8 @@ def answer(overrides: Sequence[str]) -> Opening:
             read = os.read(0, READ_BYTES)
         line, is_whole, _ = read.partition(b"\n")
         if is_whole and (request := _plain_handshake(line)):
-            os.write(1, jsonrpc.result(request.id, handshake.result(folders)) + b"\n")
+            reply = jsonrpc.result(request.id, handshake.result(folders))
+            os.write(1, b"".join([*jsonrpc.parts_of(reply), b"\n"]))
             return Opening(read, was_answered=True)
     except (SettingsError, schema.UnusableStore, schema.StoreError, OSError, ValueError):
         pass

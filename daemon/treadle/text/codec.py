@@ -5,14 +5,15 @@ Encoded text is pure ASCII, so that no string, however broken, can fail to be wr
 
 orjson writes and msgspec reads: only the first lets us name a class's fields, and only the second
 keeps a huge integer exact and can leave a value unparsed. What either refuses, such as half a
-surrogate pair, goes to the standard library, which has the last word.
+surrogate pair, goes to the standard library, and so does what must be escaped to be ASCII.
 """
 
-import codecs
 import collections.abc
 import enum
 import functools
+import itertools
 import json
+import os
 import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
@@ -32,11 +33,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _Hook = Callable[[Any, Any], Any]
-_SLICE_BYTES = 2**20
 
-# Ready-made JSON, as `Raw(text_or_bytes)`, which `encode` copies into its output without a look.
-# It must be valid, and have no tab or line break between its tokens.
+# Ready-made JSON, as `Raw(text_or_bytes)`, which goes into the output without a look. It must be
+# valid, in ASCII and on one line, as all that `encode` makes is.
 Raw = msgspec.Raw
+_GAP = os.urandom(16).hex()  # stands for a Raw while the rest is encoded, and is never sent
 
 
 class Absent(enum.Enum):
@@ -258,35 +259,37 @@ def fields_of(value: Any) -> dict[str, object]:
     return {wire: getattr(value, name) for wire, name in field_names(value.__class__)}
 
 
-def _spliced(value: object) -> object:
-    return orjson.Fragment(bytes(value)) if type(value) is Raw else fields_of(value)
-
-
-def _parsed(value: object) -> object:
-    return loads(value) if type(value) is Raw else fields_of(value)
-
-
-_encoder = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, check_circular=False, default=_parsed
+_escaping_dumps = functools.partial(
+    json.dumps, separators=(",", ":"), allow_nan=False, check_circular=False
 )
+
+
+def encode_in_parts(value: object) -> list[bytes | Raw]:
+    """What `encode` would join. No `Raw` is copied, so this is quick however long they are."""
+    ready: list[Raw] = []
+
+    def plain(inner: object) -> object:
+        if type(inner) is not Raw:
+            return fields_of(inner)
+        ready.append(inner)
+        return _GAP
+
+    try:
+        data = orjson.dumps(value, plain)
+    except orjson.JSONEncodeError:
+        data = None
+    if data is None or not data.isascii() or b"\x7f" in data:
+        ready.clear()
+        data = _escaping_dumps(value, default=plain).encode()
+    if not ready:
+        return [data]
+    first, *rest = data.split(f'"{_GAP}"'.encode())
+    return [first, *itertools.chain.from_iterable(zip(ready, rest, strict=True))]
 
 
 def encode(value: object) -> bytes:
     """JSON for plain values, attrs instances and `Raw`, nested in any way."""
-    try:
-        data = orjson.dumps(value, _spliced)
-    except orjson.JSONEncodeError:
-        return _encoder.encode(value).encode()
-    if data.isascii() and b"\x7f" not in data:
-        return data
-    slices = (data[start : start + _SLICE_BYTES] for start in range(0, len(data), _SLICE_BYTES))
-    return b"".join(map(_in_ascii, codecs.iterdecode(slices, "utf-8")))
-
-
-def _in_ascii(text: str) -> bytes:
-    """Escapes JSON as if it were one string, then restores its quotes and backslashes."""
-    escaped = json.encoder.encode_basestring_ascii(text)[1:-1].encode()
-    return escaped.replace(b"\\\\", b"\0").replace(b'\\"', b'"').replace(b"\0", b"\\")
+    return b"".join(encode_in_parts(value))
 
 
 def dumps(value: object) -> str:

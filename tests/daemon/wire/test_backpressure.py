@@ -11,6 +11,7 @@ from structlog.testing import capture_logs
 from treadle.app_server.dispatch import serve_connection
 from treadle.app_server.hub import Hub
 from treadle.app_server.methods import METHODS
+from treadle.rpc import jsonrpc
 from treadle.rpc.connection import BATCH_BYTES, Client, Connection, Stalled
 from treadle.rpc.limits import (
     IN_FLIGHT_WAIT_SECONDS,
@@ -54,12 +55,17 @@ async def test_a_peer_that_reads_however_slowly_is_kept(autojump_clock, pair):
 
 
 async def test_long_and_short_parts_arrive_whole_and_in_order(pair, nursery):
-    parts, received = [b"a", MEGABYTE * 2 + b"b", b"", b"c"], bytearray()
+    reply = jsonrpc.result(1, [codec.Raw(b'"%s"' % MEGABYTE), codec.Raw("2")] * 2)
+    parts, received = [b"a", MEGABYTE * 2 + b"b", b"", reply, b"c"], bytearray()
     nursery.start_soon(write_all, pair[0].fileno, *parts)
     while len(received) < sum(map(len, parts)):
         await trio.lowlevel.wait_readable(pair[1])
         received += pair[1].recv(2**20)
-    assert received == b"".join(parts)
+    assert received == b'a%sb{"id":1,"result":["%s",2,"%s",2]}c' % (
+        MEGABYTE * 2,
+        MEGABYTE,
+        MEGABYTE,
+    )
 
 
 async def test_a_full_outbox_drops_its_connection_with_the_reason():
@@ -112,7 +118,7 @@ class Script:
         return self.requests.pop(0) if self.requests else await trio.sleep_forever()
 
     async def send(self, messages):
-        for reply in (codec.loads(message.decode()) for message in messages):
+        for reply in (codec.loads(b"".join(jsonrpc.parts_of(message))) for message in messages):
             assert reply["id"] not in self.replies
             self.replies[reply["id"]] = reply | {"at": trio.current_time()}
 

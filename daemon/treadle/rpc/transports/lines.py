@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import trio
 
 from treadle.rpc import jsonrpc
-from treadle.rpc.jsonrpc import Junk
+from treadle.rpc.jsonrpc import Junk, Outgoing
 from treadle.rpc.limits import MAX_MESSAGE_BYTES
 from treadle.rpc.transports.writing import write_all
 
@@ -45,8 +45,9 @@ class Lines:
         except UnicodeDecodeError:
             return jsonrpc.unreadable(line.decode(errors="replace"), "a message must be UTF-8")
 
-    async def send(self, messages: list[bytes]) -> None:
-        await write_all(lambda: self._outgoing, *[p for m in messages for p in (m, b"\n")])
+    async def send(self, messages: list[Outgoing]) -> None:
+        messages_and_ends = [part for message in messages for part in (message, b"\n")]
+        await write_all(lambda: self._outgoing, *messages_and_ends)
 
     async def _read_line(self) -> tuple[bytearray | None, bool]:
         await trio.lowlevel.checkpoint()

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 import trio
 import trio_websocket
 
+from treadle.rpc.jsonrpc import Outgoing
 from treadle.rpc.limits import HANDSHAKE_SECONDS, MAX_MESSAGE_BYTES
 from treadle.rpc.transports.writing import write_all
 
@@ -36,7 +37,7 @@ class _SharedStream(trio.abc.Stream):
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         await self.send_together(bytes(data))
 
-    async def send_together(self, *parts: bytes) -> None:
+    async def send_together(self, *parts: Outgoing) -> None:
         try:
             self._writing.acquire_nowait()
         except trio.WouldBlock:
@@ -69,7 +70,7 @@ class WebSocket:
             return None
         return message if isinstance(message, str) else message.decode(errors="replace")
 
-    async def send(self, messages: list[bytes]) -> None:
+    async def send(self, messages: list[Outgoing]) -> None:
         if self._peer.closed:
             raise trio.BrokenResourceError
         await self._stream.send_together(*[p for m in messages for p in (_header(len(m)), m)])
