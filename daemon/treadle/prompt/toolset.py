@@ -82,7 +82,8 @@ def for_work(
             tools += [client_tools.RequestUserInput(), client_tools.ProposePlan()]
         return _by_name(guarded([*tools, *guests], context))
 
-    listed, usable = tools_for(listed_for), tools_for(circumstances_of(settings))
+    listed, now = tools_for(listed_for), circumstances_of(settings)
+    usable = listed if now == tuple(listed_for) else tools_for(now)
     shown = usable
     if is_small(settings.model, context.settings):
         listed, shown = _fewer(listed, settings), _fewer(usable, settings)

@@ -27,6 +27,8 @@ def check_content(content: Sequence[UserInput]) -> None:
 
 def limits(call: Call, given: Mapping[str, Json]) -> Limits | None:
     """A limit that is misspelt must not be ignored, as other unknown fields are."""
+    if not given:
+        return None
     names = {codec.camel_case(name): name for name in attrs.fields_dict(Limits)}
     del names["dailyCostUsd"]
     if unknown := sorted(given.keys() - names.keys()):
