@@ -16,6 +16,7 @@ from treadle_core.values.events import Errored, GoalUpdated
 from treadle_core.values.items import TextInput, Tokens, UserMessage
 from treadle_core.values.limits import Limits
 from treadle_core.values.outcomes import SHUT_DOWN
+from treadle_core.values.prices import Prices, Rates
 from treadle_core.values.records import Input
 
 OVERLOADED = ModelError("overloaded", "serverOverloaded", retry="request")
@@ -422,3 +423,22 @@ async def test_an_entry_whose_start_cannot_be_saved_stays_in_the_queue(host, thr
     await host.send(thread, ops.StartQueued(None))
 
     assert prompts(host, thread) == ["work", "task"]
+
+
+async def test_the_daily_limit_holds_the_queue_rather_than_use_it_up(host, resources, thread):
+    resources.configured_limits = Limits(daily_cost_usd=1)
+    resources.prices = Prices((Rates(input=1, cached_input=1, cache_write=1, output=1),))
+    await host.send(thread, queue("a"), [answering := trio.Event(), "did a"])
+    for text in "bcd":
+        await host.send(thread, queue(text))
+
+    resources.today_usd = 1
+    answering.set()
+    await host.finished(thread)
+    thread = await host.restart(thread)
+    await host.send(thread, ops.Resume())
+    assert prompts(host, thread) == ["a", "b"]
+
+    resources.today_usd = 0
+    await host.send(thread, ops.StartQueued(None))
+    assert prompts(host, thread) == list("abcd")

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness.agents import AGENT_CONFIG, Parent
 from harness.client import text
 from harness.model import HttpError, call, say
 from harness.server import environment
@@ -65,6 +66,17 @@ def test_limits_given_with_a_goal_end_it_and_are_named(experimental, model):
 
     ended = experimental.wait("thread/goal/updated", goal={"status": "budgetLimited"})
     assert "limits.turn_steps" in ended["goal"]["treadleReason"] and len(model.requests) == 3
+
+
+def test_limits_for_a_sub_agents_goal_are_refused_since_its_parents_hold(launch, model):
+    client = connect(launch(config=AGENT_CONFIG))
+    child = Parent(client, model).spawn("task")
+    client.wait("turn/completed", threadId=child)
+
+    goal = {"threadId": child, "objective": "aim", "treadleLimits": {"turnSteps": 3}}
+    refusal = client.response(client.post("thread/goal/set", goal))["error"]
+
+    assert "parent's limits" in refusal["message"] and goal_of(client, child) is None
 
 
 def test_a_changed_objective_reaches_the_running_turn(client, thread, model):

@@ -97,11 +97,20 @@ async def _check_goal(daemon: Daemon, thread_id: ThreadId, change: SetGoal) -> N
     settings, configured = await _settings(daemon, thread_id)
     if not configured.features.goals:
         raise Refusal(GOALS_ARE_OFF)
+    if change.limits and await _is_sub_agent(daemon, thread_id):
+        raise Refusal("a sub-agent has its parent's limits, so its goal can have no others")
     limits = daemon.resources.limits_for(configured).overridden_by(change.limits)
     if limits.on_cost:
         with contextlib.suppress(ModelError):  # it is the turn that fails for want of a model
             model = daemon.providers.model(settings, configured, ThreadMemory())
             await require_price(limits, model, settings)
+
+
+async def _is_sub_agent(daemon: Daemon, thread_id: ThreadId) -> bool:
+    if thread := daemon.manager.peek(thread_id):
+        return thread.parent is not None
+    row = await daemon.database.read(lambda db: catalog.get(db, thread_id))
+    return row.info.parent_id is not None
 
 
 async def _settings(daemon: Daemon, thread_id: ThreadId) -> tuple[ThreadSettings, Settings]:

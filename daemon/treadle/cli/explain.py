@@ -116,7 +116,7 @@ def _agenda(report: Object) -> Iterator[str]:
     if queued := report.get("queued"):
         yield f"Its queue has {counted(queued, 'prompt')}."
         if report.get("queueHeld"):
-            yield "An interrupt has held the queue, until the thread is given another prompt."
+            yield "An interrupt or the daily limit holds it, until the thread gets a prompt."
 
 
 def _flags(report: Object) -> Iterator[str]:

@@ -109,6 +109,6 @@ def _enqueue(client: Client, thread_id: str, task: Task) -> str:
     client.call("thread/queue/add", threadId=thread_id, input=task.said, clientUserMessageId=mark)
     outcome = client.call("treadle/outcome", thread=thread_id)
     if outcome["queued"] and not outcome["working"]:
-        remark("An interrupt had held the queue, which now goes on.")
+        remark("The queue was held, and now goes on.")
         client.call("thread/queue/start", threadId=thread_id)
     return mark

@@ -2,7 +2,7 @@
 
 Loading a thread starts nothing. The agenda is armed by a resume, an edit, any turn, or the daemon's
 start, and disarmed by an interrupt. After an interrupt the queue is also held, which only a turn
-lifts.
+lifts. So it is at the daily limit, where each further entry would be used up with no answer.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ from treadle_core.values.events import Event, GoalUpdated, QueueChanged
 from treadle_core.values.goal import Goal, GoalStatus
 from treadle_core.values.ids import TurnId
 from treadle_core.values.limits import BudgetTerms
-from treadle_core.values.outcomes import Outcome
+from treadle_core.values.outcomes import Outcome, met_daily_limit
 from treadle_core.values.records import Input, Record, Spent, TurnStarted
 
 log = structlog.get_logger()
@@ -77,9 +77,10 @@ class LiveAgenda:
         self.value, start, ending = stored.agenda, stored.last_start, stored.last_ending
         if (goal := self.value.goal) and goal.status != "complete":
             self._tally = GoalTally(Budget.restored(goal.budget, stored.spent_on_goal))
-        if start and ending and ending.turn_id == start.turn_id and ending.status == "interrupted":
-            crashed = ending.at_ms is None
-            self._queue_held = not (crashed or (ending.resumable and self.value.continues))
+        if start and ending and ending.turn_id == start.turn_id:
+            goes_on = ending.at_ms is None or (ending.resumable and self.value.continues)
+            was_stopped = ending.status == "interrupted" and not goes_on
+            self._queue_held = was_stopped or met_daily_limit(ending.error)
 
     # What may start
 
@@ -241,6 +242,9 @@ class LiveAgenda:
     ) -> None:
         """Any regular turn's failure ends the goal. Only the goal's own show it to be stuck."""
         self._notes.clear()
+        if met_daily_limit(outcome.error):
+            self._queue_held = True
+            self.replace(self.value)
         goal, turn_id = self.active_goal, start.turn_id
         if goal is None or outcome.resumable or outcome.status == "interrupted":
             return

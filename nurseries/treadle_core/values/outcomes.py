@@ -81,6 +81,10 @@ def limit_met(name: str, usage: str) -> Outcome:
     )
 
 
+def met_daily_limit(error: TurnError | None) -> bool:
+    return error is not None and error.additional_details == "limits.daily_cost_usd"
+
+
 def looped(tools: str) -> Outcome:
     message = (
         f"the loop guard stopped the turn: the model kept repeating the same calls of {tools}, "
