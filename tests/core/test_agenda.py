@@ -63,7 +63,7 @@ async def test_limits_bound_the_whole_goal_across_turns_and_a_crash(host, resour
     await host.send(thread, aim(limits=Limits(turn_steps=5)), "a", "b", "c", never())
     thread = await host.restart(thread, crash=True)
 
-    await host.send(thread, ops.Continue(), *"defgh")
+    await host.send(thread, ops.Continue(), *"defgh", never())
 
     assert len(host.disk[thread.id].ledger) == 5
     goal = goal_of(host, thread)
