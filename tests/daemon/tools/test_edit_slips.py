@@ -94,8 +94,9 @@ def test_a_wrong_path_is_answered_with_what_the_folder_holds(agent, workspace):
     assert "net.py" in uses(thread, "read_file", path="src")
     assert "net.py" in uses(thread, "read_file", path="src/network.py")
     assert "src/" in uses(thread, "edit_file", path="lib/net.py", old="a", new="b")
+    assert "working directory holds: src/" in uses(thread, "read_file", path="/usr/net.py")
 
 
 def test_such_an_answer_names_nothing_that_is_hidden(agent, shared):
-    said = uses(agent(), "read_file", path=str(shared.folder / "home/none"))
+    said = uses(agent(), "read_file", path=str(shared.folder / "home"))
     assert "Cannot read" in said and "config.toml" not in said

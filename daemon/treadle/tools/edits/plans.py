@@ -76,7 +76,7 @@ def plan(edits: Sequence[FileEdit], cwd: str, boundary: Boundary) -> Plan:
         try:
             planned.changes.append(_plan_file(edit, cwd, boundary, planned))
         except OSError as error:
-            cause = explained(error, path_in(cwd, edit.path), boundary)
+            cause = explained(error, path_in(cwd, edit.path), cwd, boundary)
             raise EditError(f"Cannot {edit.action} {edit.path}: {cause}") from None
     return planned
 

@@ -55,7 +55,8 @@ class ReadFile:
             try:
                 return read_page(path, boundary, page.offset, page.limit)
             except OSError as error:
-                raise ToolError(f"Cannot read {path}: {explained(error, path, boundary)}") from None
+                cause = explained(error, path, cwd, boundary)
+                raise ToolError(f"Cannot read {path}: {cause}") from None
 
         text = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
         # The protocol has no item for this, and clients show such a command as "Read NAME".
