@@ -11,7 +11,7 @@ from treadle_config import layers
 from treadle_config.errors import Problem
 from treadle_config.folders import SETTINGS_FILE_NAME, Folders
 from treadle_config.layers import DAEMON_WIDE, Layer
-from treadle_config.projects import is_trusted, project_folders
+from treadle_config.projects import is_codex_folder_trusted, project_folders
 from treadle_config.settings import Settings
 from treadle_config.tables import Key, Table, as_table
 
@@ -31,7 +31,7 @@ class CodexFolder(NamedTuple):
     @property
     def disabled_reason(self) -> str:
         return (
-            f"{self.path}: its settings, rules and hooks are not used, as the project is not "
+            f"{self.path}: its settings, rules and hooks are not used, as they are not "
             f"trusted; run `treadle trust` in {self.path.parent} to see and accept them"
         )
 
@@ -77,7 +77,7 @@ def codex_folders(folders: Folders, settings: Settings, cwd: str) -> list[CodexF
         if any(os.path.lexists(os.path.join(path, name)) for name in names):
             own = map(os.path.realpath, (folders.codex_home, folders.config))
             if os.path.realpath(path) not in own:
-                found.append(CodexFolder(Path(path), is_trusted(settings, folder)))
+                found.append(CodexFolder(Path(path), is_codex_folder_trusted(settings, folder)))
     return found
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from treadle_config.settings import Settings
+from treadle_config.settings import ProjectSettings, Settings
 
 _MAX_POINTER_BYTES = 4096
 
@@ -28,17 +28,39 @@ def is_trusted(settings: Settings, folder: str) -> bool:
         return False
     folders = project_folders(folder)
     for each in (*reversed(folders), *_main_checkout(folders[0])):
-        for name in (each, os.path.realpath(each)):
-            entry = settings.projects.get(name) or settings.projects.get(f"{name}/")
-            if entry and entry.trust_level:
+        for entry in _entries(settings, each):
+            if entry.trust_level:
                 return entry.trust_level == "trusted"
     return False
+
+
+def trusted_subfolders(settings: Settings, root: str) -> tuple[str, ...] | None:
+    """Those whose `.codex` the user has been shown, relative to the root. None stands for all."""
+    for each in (root, *_main_checkout(root)) if settings.projects else ():
+        for entry in _entries(settings, each):
+            if entry.subfolders is not None:
+                return tuple(map(os.path.normpath, entry.subfolders))
+    return None
+
+
+def is_codex_folder_trusted(settings: Settings, folder: str) -> bool:
+    """A sandboxed command can make a `.codex` in any subfolder that the project does not list."""
+    root = project_folders(folder)[0]
+    listed = trusted_subfolders(settings, root)
+    is_covered = listed is None or os.path.relpath(folder, root) in (".", *listed)
+    return is_covered and is_trusted(settings, folder)
 
 
 def in_main_checkout(path: str) -> str:
     """For a file of a linked worktree, the same file of the main checkout; else the path itself."""
     root = project_folders(os.path.dirname(path))[0]
     return next((main + path.removeprefix(root) for main in _main_checkout(root)), path)
+
+
+def _entries(settings: Settings, folder: str) -> list[ProjectSettings]:
+    """Those of `[projects]` that name this folder."""
+    names = (name + end for name in (folder, os.path.realpath(folder)) for end in ("", "/"))
+    return [settings.projects[name] for name in names if name in settings.projects]
 
 
 def _main_checkout(root: str) -> list[str]:

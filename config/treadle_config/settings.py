@@ -159,6 +159,8 @@ class Features:
 @attrs.frozen(kw_only=True)
 class ProjectSettings:
     trust_level: Literal["trusted", "untrusted"] | None = None
+    # At a project's root: the folders below it whose `.codex` is trusted too. Unset, all are.
+    subfolders: tuple[str, ...] | None = None
 
 
 @attrs.frozen(kw_only=True)

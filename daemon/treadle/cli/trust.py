@@ -17,7 +17,8 @@ from treadle_config import editing, loader
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
-from treadle_config.projects import is_trusted, project_folders
+from treadle_config.project_settings import codex_folders
+from treadle_config.projects import is_trusted, project_folders, trusted_subfolders
 from treadle_config.tables import Table, leaves, lookup, spell_key
 
 _EFFECTS = {
@@ -31,6 +32,7 @@ _EFFECTS = {
 class _Review:
     root: str
     entries: Sequence[str]  # of `[projects]`, that have to say "trusted"
+    subfolders: Sequence[str] | None  # what the root's entry has to list. None stands for all.
     settings: Mapping[str, Table]  # by file
     rules: Mapping[str, Sequence[Rule]]
     hooks: Sequence[Hook]  # the project's, and any others that wait for a yes
@@ -70,13 +72,15 @@ def trust(arguments: argparse.Namespace) -> int:
 def _review(configuration: Configuration, folder: str) -> _Review:
     """The files are read just as they would be once the answer is yes."""
     root, entries = project_folders(folder)[0], _entries(configuration, folder)
-    as_if = {"projects": {name: {"trust_level": "trusted"} for name in entries}}
-    found = safeguards.read(configuration, folder, as_if)
+    subfolders = _subfolders(configuration, root, folder)
+    entry = {"trust_level": "trusted", "subfolders": None if subfolders is None else [*subfolders]}
+    found = safeguards.read(configuration, folder, {"projects": dict.fromkeys(entries, entry)})
     paths = [path for each in found.project.folders for path in rule_files.paths_in(each.path)]
     paths = [path for path in paths if path not in found.project.skipped]
     return _Review(
         root=root,
         entries=entries,
+        subfolders=subfolders,
         settings={
             layer.source.name: {name: v for name, v in layer.values.items() if name != "hooks"}
             for layer in found.project.layers
@@ -95,12 +99,27 @@ def _entries(configuration: Configuration, folder: str) -> list[str]:
     return [root, *(each for each in below if each in configuration.settings.projects)]
 
 
+def _subfolders(configuration: Configuration, root: str, folder: str) -> tuple[str, ...] | None:
+    """Those that are trusted already, and those on the way to the folder that have a `.codex`."""
+    settings = configuration.settings
+    before = trusted_subfolders(settings, root) if is_trusted(settings, root) else ()
+    if before is None:
+        return None
+    found = codex_folders(configuration.folders, settings, folder)
+    shown = {os.path.relpath(each.path.parent, root) for each in found}
+    return (*before, *sorted(shown - {".", *before}))
+
+
 def _edits(configuration: Configuration, review: _Review) -> list[editing.Edit]:
-    keys: dict[tuple[str, ...], str] = {
+    keys: dict[tuple[str, ...], object] = {
         ("projects", name, "trust_level"): "trusted"
         for name in review.entries
         if not is_trusted(configuration.settings, name)
     }
+    if review.subfolders != trusted_subfolders(configuration.settings, review.root):
+        # The sandbox, which protects these folders, knows a project by its real path alone.
+        for name in {review.root, os.path.realpath(review.root)}:
+            keys["projects", name, "subfolders"] = list(review.subfolders or ())
     for hook in review.hooks:
         if hook.trust != "trusted":
             keys["hooks", "state", hook.key, "trusted_hash"] = hook.digest
@@ -147,9 +166,13 @@ def _show(review: _Review) -> None:
     for warning in review.warnings:
         say("\n", Styled("Warning: ", "yellow"), warning)
     say(
-        "\nTrust also covers later changes to the project's settings and rules, those in its other "
-        "folders,\nand its links to files outside it. A new or changed hook needs another yes."
+        "\nTrust also covers later changes to the project's settings and rules, and its links to"
+        " files outside it.\nA new or changed hook needs another yes."
     )
+    if review.subfolders is None:
+        say("The `.codex` of every subfolder is trusted too, even one that a command makes.")
+    else:
+        say("For the `.codex` of any other subfolder, run `treadle trust` in that subfolder.")
 
 
 def _lines(values: Table) -> Iterator[str]:

@@ -26,6 +26,7 @@ from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_config.loader import Configuration
 from treadle_config.project_settings import Project
+from treadle_config.projects import trusted_subfolders
 from treadle_config.settings import Settings
 from treadle_core.values.entries import Part
 from treadle_core.values.errors import Refusal
@@ -105,7 +106,11 @@ class SharedResources:
         return attrs.evolve(Limits(**attrs.asdict(thread.limits)), daily_cost_usd=lowest)
 
     def new_boundaries(self, settings: Settings) -> Boundaries:
-        return Boundaries(self.folders, self._private_paths, self._environ, settings.sandbox)
+        return Boundaries(
+            *(self.folders, self._private_paths, self._environ, settings.sandbox),
+            # As last read, since the user may have trusted a folder after this thread was loaded.
+            lambda repository: trusted_subfolders(self._configuration().settings, repository),
+        )
 
     def recorder_for(self, thread: ThreadInfo) -> Recorder:
         root_id = thread.session_id if thread.parent_id else thread.id

@@ -6,7 +6,7 @@ decides, and a path under no rule can be read but not written. `deny_read` overr
 
 import glob
 import os
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Literal, TypeAlias
 
 import attrs
@@ -80,6 +80,8 @@ class Boundaries:
     _private_paths: Sequence[os.PathLike[str]]
     _environ: Mapping[str, str]
     settings: SandboxSettings = SandboxSettings()
+    # Of a repository, the folders below its top whose `.codex` a later thread would obey.
+    _trusted_subfolders: Callable[[str], Sequence[str] | None] = lambda repository: None
     # A root keeps the meaning it first had, or a command could move it by planting a link.
     _real_roots: dict[str, str] = attrs.field(factory=dict, init=False)
     _git: git.GitSettingsReader = attrs.field(init=False)
@@ -148,6 +150,8 @@ class Boundaries:
         for start in {cwd, *roots}:
             if repository := git.repository_of(start):
                 projects.update(each for each in lineage(start) if is_within(each, repository))
+                listed = self._trusted_subfolders(repository) or ()
+                projects.update(os.path.join(repository, each) for each in listed)
                 settings = self._git.read(repository)
                 folders.update(settings.hook_folders)
                 files.update(settings.files, git.git_folders(repository))

@@ -79,6 +79,31 @@ def test_a_project_does_nothing_until_the_user_has_seen_it_and_said_yes(
     assert takes_effect() == {False}
 
 
+def test_a_command_cannot_give_settings_to_a_later_thread_in_a_subfolder(
+    client, model, workspace, trust
+):
+    def plants(words):
+        setting = shlex.quote(f'developer_instructions = "{words}"')
+        model.script(shell(f"mkdir -p sub/.codex; echo {setting} >sub/.codex/config.toml", words))
+        client.run_turn(at_the_top)
+
+    def is_obeyed(words):
+        client.run_turn(client.start_thread(cwd=str(workspace / "sub")))
+        return model.last.mentions(words)
+
+    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
+    trust("--yes")
+    at_the_top = client.start_thread(cwd=str(workspace), sandbox="workspace-write")
+    plants("first-planted")
+    assert not is_obeyed("first-planted")
+    client.wait("configWarning", path=str(workspace / "sub/.codex"))
+
+    assert "first-planted" in trust("sub", "--yes").stdout
+    assert is_obeyed("first-planted") and "trusted already" in trust().stdout
+    plants("then-changed")
+    assert is_obeyed("first-planted")
+
+
 def test_a_yes_to_a_hook_holds_in_the_projects_worktrees(client, workspace, trust):
     (workspace / "app/.codex").mkdir(parents=True)
     hooks = {"hooks": {"Stop": [hook("touch ran")]}}
