@@ -111,12 +111,12 @@ async def say(scene, piece, count):
 
 @burden
 async def answer_at_the_limit(scene, scale):
-    await say(scene, "Some words. " * 83 + "End\n", 1600 * scale)
+    await say(scene, "Some words. " * 83 + "End\n", 1200 * scale)
 
 
 @burden
 async def answer_in_cyrillic(scene, scale):
-    await say(scene, "Просто слова. " * 20, 1100 * scale)
+    await say(scene, "Просто слова. " * 20, 900 * scale)
 
 
 @burden

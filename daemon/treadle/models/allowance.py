@@ -12,7 +12,7 @@ from treadle_core.ports import Fragment, ModelOutput, Notice
 from treadle_core.values.entries import ToolCall
 from treadle_core.values.errors import ModelError
 
-MAX_OUTPUT_BYTES = 16 * 2**20  # a character outside ASCII counts for the six of its JSON escape
+MAX_OUTPUT_BYTES = 12 * 2**20  # a character outside ASCII counts for the six of its JSON escape
 MAX_ENTRIES = 2000
 MAX_ARGUMENT_VALUES = 100_000  # in one call
 

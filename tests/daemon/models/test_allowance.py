@@ -14,8 +14,8 @@ from treadle_core.values.entries import Image, Message
 def test_each_limit_is_named_and_the_thread_goes_on(client, model):
     thread = client.start_thread()
     for reply, limit in (
-        (say("x" * (MAX_OUTPUT_BYTES + 1))[:2], "16 MiB of output"),
-        (say("я" * (MAX_OUTPUT_BYTES // 6 + 1))[2:], "16 MiB of output"),
+        (say("x" * (MAX_OUTPUT_BYTES + 1))[:2], "12 MiB of output"),
+        (say("я" * (MAX_OUTPUT_BYTES // 6 + 1))[2:], "12 MiB of output"),
         ([{"type": "other", "text": "x" * (MAX_EVENT_BYTES + 2**17)}], "32 MiB"),
         ([{"type": "other", "rows": [0] * MAX_VALUES}], "1,000,000 JSON values"),
         (call("update_plan", "a", plan=[0] * MAX_ARGUMENT_VALUES), "100,000 JSON values"),
