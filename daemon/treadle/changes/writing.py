@@ -35,10 +35,10 @@ def obstacles(root: str, changes: Sequence[Change]) -> list[str]:
 
 
 def write(objects: Objects, root: str, changes: Sequence[Change]) -> None:
-    with tempfile.TemporaryDirectory(prefix=".treadle-", dir=root) as staging:
+    with tempfile.TemporaryDirectory(prefix=".treadle-", dir=root) as inserting:
         for number, change in enumerate(changes):
             if change.new:
-                _stage(objects, change, change.new, f"{staging}/new{number}")
+                _stage(objects, change, change.new, f"{inserting}/new{number}")
         if found := obstacles(root, changes):
             raise ChangeError(f"{found[0]} has changed meanwhile, so no file was touched")
         with _undisturbed(), contextlib.ExitStack() as rollback:
@@ -46,7 +46,11 @@ def write(objects: Objects, root: str, changes: Sequence[Change]) -> None:
             for number, change in sorted(enumerate(changes), key=lambda each: bool(each[1].new)):
                 try:
                     _swap(
-                        change, root, f"{staging}/old{number}", f"{staging}/new{number}", rollback
+                        change,
+                        root,
+                        f"{inserting}/old{number}",
+                        f"{inserting}/new{number}",
+                        rollback,
                     )
                 except OSError as error:
                     problem = f"cannot write {change.path}: {error.strerror}"

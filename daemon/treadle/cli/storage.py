@@ -16,7 +16,7 @@ from treadle.cli import quantities
 from treadle.cli.layout import counted
 from treadle.cli.terminal import Failure, remark, say, write
 from treadle.store import backup as backups
-from treadle.store import catalog, checking, direct, lookup, pruning, replay, schema, staging
+from treadle.store import catalog, checking, direct, inserting, lookup, pruning, replay, schema
 from treadle.text import codec
 from treadle.transfer import codex_home, exports, importing, markdown
 from treadle.transfer.lines import Problem
@@ -94,7 +94,7 @@ def import_(arguments: argparse.Namespace) -> int:
         files = _files_to_import(source, is_default=not arguments.path)
         home = codex_home.Home(source if source.is_dir() else source.parent)
         with contextlib.closing(direct.DirectWriter(folders.data)) as writer:
-            staging.sweep(writer)
+            inserting.sweep(writer)
             for path in _with_progress(files):
                 importing.import_file(writer, path, home, report)
     problems = list(dict.fromkeys(report.problems))  # forks read their source's file again

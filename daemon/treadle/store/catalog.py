@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 # In SQL: the key of the thread whose id is the parameter `id`.
 KEY = "(SELECT key FROM threads WHERE id = :id)"
-STAGED_PREFIX = "limbo:"  # of the id of a thread that is being added or removed; see `limbo`
+STAGED_PREFIX = "limbo:"  # of the id of a thread that is being added or removed; see `staging`
 NOT_STAGED = f"id NOT GLOB '{STAGED_PREFIX}*'"  # in SQL
 _INFO_COLUMNS = (
     *("id", "session_id", "parent_id", "forked_from_id", "depth", "nickname", "source"),

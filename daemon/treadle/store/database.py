@@ -10,7 +10,7 @@ import attrs
 import structlog
 import trio
 
-from treadle.store import catalog, editing, limbo, listing, paging, recording, replay, schema
+from treadle.store import catalog, editing, listing, paging, recording, replay, schema, staging
 from treadle.store.indexing import Indexer
 from treadle.store.owners import Owners
 from treadle.store.writer import Writer
@@ -80,7 +80,7 @@ class Database:
 
     def abandon(self, thread_id: ThreadId) -> None:
         """Give up on a thread that was being added in steps, after any step that is under way."""
-        self.writer.append(thread_id, lambda db: limbo.abandon(db, thread_id, self.owners))
+        self.writer.append(thread_id, lambda db: staging.abandon(db, thread_id, self.owners))
         self.sweep()
 
     def sweep(self) -> None:
@@ -93,9 +93,9 @@ class Database:
         while True:
             self._untidy = trio.Event()
             with contextlib.suppress(Refusal):
-                while await self.read(lambda db: limbo.unwanted(db, self.owners, spare_own=True)):
-                    await self.writer.write(lambda db: limbo.sweep_a_step(db, self.owners))
-                    await trio.sleep(limbo.REST_SECONDS)
+                while await self.read(lambda db: staging.unwanted(db, self.owners, spare_own=True)):
+                    await self.writer.write(lambda db: staging.sweep_a_step(db, self.owners))
+                    await trio.sleep(staging.REST_SECONDS)
             await self._untidy.wait()
 
     # The core's port

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from treadle.store import database, limbo, schema
+from treadle.store import database, schema, staging
 
 # SQLite has no queue for its write lock: whoever waits for it looks again every 100 ms at most.
 # A daemon therefore gets in only if the lock is left free between our transactions.
@@ -62,4 +62,4 @@ class DirectWriter:
         finished = False
         while not finished:
             with self.transaction():
-                finished = limbo.advance(work, TRANSACTION_SECONDS)
+                finished = staging.advance(work, TRANSACTION_SECONDS)

@@ -4,7 +4,7 @@ import sqlite3
 
 import attrs
 
-from treadle.store import catalog, limbo, unfinished
+from treadle.store import catalog, staging, unfinished
 from treadle.store.catalog import KEY
 from treadle.store.owners import Owners
 from treadle.store.replay import END_OF_TIME
@@ -86,8 +86,8 @@ def delete(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> list[
     """Frees as many rows as one step can. Any others are left for `Database.sweep`."""
     members = unloaded_family(db, thread_id, owners)
     for member in members:
-        limbo.banish(db, member, owners)
-    limbo.sweep_a_step(db, owners)
+        staging.withdraw(db, member, owners)
+    staging.sweep_a_step(db, owners)
     return members
 
 

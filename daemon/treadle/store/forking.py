@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import attrs
 import trio
 
-from treadle.store import catalog, editing, limbo
+from treadle.store import catalog, editing, staging
 from treadle.store.catalog import KEY
 from treadle.store.database import Database
 from treadle.store.owners import Owners
@@ -39,7 +39,7 @@ async def fork(
             copied = await database.writer.write(functools.partial(step, copied))
             if copied == len(rows):
                 return
-            await trio.sleep(limbo.REST_SECONDS)
+            await trio.sleep(staging.REST_SECONDS)
     except BaseException:
         database.abandon(info.id)
         raise
@@ -65,7 +65,7 @@ def _step(
     db: sqlite3.Connection,
 ) -> int:
     """Returns how many rows are copied by then. The writer may undo a step and run it again."""
-    hidden_id, deadline = limbo.id_for(info.id, owners), time.monotonic() + limbo.STEP_SECONDS
+    hidden_id, deadline = staging.id_for(info.id, owners), time.monotonic() + staging.STEP_SECONDS
     if not copied:
         catalog.insert(db, attrs.evolve(info, id=hidden_id), settings, owners.token)
     while copied < len(rows):
@@ -79,6 +79,6 @@ def _step(
         copied += 1
         if copied < len(rows) and time.monotonic() >= deadline:
             return copied
-    limbo.admit(db, info.id, owners, {"listed": bool(rows)})
+    staging.admit(db, info.id, owners, {"listed": bool(rows)})
     editing.drop_stale_preview(db, info.id)
     return copied

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from treadle.store import catalog, limbo, search_index, staging
+from treadle.store import catalog, inserting, search_index, staging
 from treadle.store.catalog import ThreadRow
 from treadle.store.direct import DirectWriter
 
@@ -38,12 +38,12 @@ def prune(writer: DirectWriter, before_ms: int, *, dry_run: bool) -> list[OldTre
                 loaded = any(writer.owners.other_pid(member.owner) for member in members)
                 trees.append(OldTree(members=members, loaded=loaded))
                 for member in () if loaded or dry_run else members:
-                    limbo.banish(db, member.info.id, writer.owners)
+                    staging.withdraw(db, member.info.id, writer.owners)
             yield
 
     writer.in_steps(steps())
     if not dry_run:
-        staging.sweep(writer)
+        inserting.sweep(writer)
         with writer.transaction():
             search_index.drop_if_stale(db)
         _shrink(writer)

@@ -1,72 +1,78 @@
-"""Adding whole threads from a command, and clearing up after it. `limbo` has the method."""
+"""Adding and removing a thread of any size, in short transactions, and yet all at once.
 
-from collections.abc import Iterable, Iterator
+Meanwhile the thread is staged: unlisted, in no tree, and under an id that no client asks for. One
+small change lets it in, or has put it there. While it is being added it has an owner. Once it has
+none, or a dead one, anybody may free its rows.
+"""
 
-import attrs
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
 
-from treadle.store import agenda, catalog, ledger, limbo, recording, unfinished
-from treadle.store.direct import DirectWriter
-from treadle_core.values.agenda import Agenda
-from treadle_core.values.items import WorkItem
-from treadle_core.values.records import ItemCompleted, ItemStarted, Record, Spent, TurnStarted
-from treadle_core.values.settings import ThreadInfo, ThreadSettings
+from treadle.store import catalog
+from treadle.store.catalog import KEY, STAGED_PREFIX
+from treadle.store.owners import Owners
+from treadle_core.values.ids import ThreadId
 
-
-@attrs.frozen(kw_only=True)
-class WholeThread:
-    info: ThreadInfo
-    settings: ThreadSettings
-    archived: bool
-    records: tuple[Record, ...]
-    ledger: tuple[Spent, ...] = ()
-    agenda: Agenda = Agenda()
-
-    @property
-    def turn_ids(self) -> list[str]:
-        return [record.turn_id for record in self.records if isinstance(record, TurnStarted)]
+HIDDEN = {"listed": False, "continuations": None, "parent_id": None}
+RECORDS_PER_DELETE = 5
+# In a daemon, every other thread's commit waits for the step under way.
+STEP_SECONDS = 0.01
+REST_SECONDS = 0.01  # for other processes that want the write lock
 
 
-def insert(writer: DirectWriter, thread: WholeThread) -> bool:
-    """False if its id is taken. Its last turn is never taken up again by itself."""
-    db, info = writer.db, thread.info
-    hidden_id = limbo.id_for(info.id, writer.owners)
-    admitted = False
+def id_for(thread_id: ThreadId, owners: Owners) -> ThreadId:
+    return ThreadId(f"{STAGED_PREFIX}{owners.token}:{thread_id}")
 
-    def steps() -> Iterator[None]:
-        nonlocal admitted
-        hidden = attrs.evolve(info, id=hidden_id, parent_id=None)
-        catalog.insert(db, hidden, thread.settings, writer.owners.token)
-        for record in _with_beginnings(thread.records):
-            recording.write(db, hidden_id, record)
-            if isinstance(record, TurnStarted):
-                catalog.update(db, hidden_id, limbo.HIDDEN)
+
+def admit(
+    db: sqlite3.Connection, thread_id: ThreadId, owners: Owners, columns: Mapping[str, object]
+) -> None:
+    hidden_id = id_for(thread_id, owners)
+    catalog.update(db, hidden_id, {**columns, "owner": None})
+    _rename(db, hidden_id, thread_id)
+
+
+def abandon(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> None:
+    """Give up on a thread that was being added, if it is still staged."""
+    db.execute("UPDATE threads SET owner = NULL WHERE id = ?", (id_for(thread_id, owners),))
+
+
+def withdraw(db: sqlite3.Connection, thread_id: ThreadId, owners: Owners) -> None:
+    """The thread is gone once this commits, and `sweep` frees its rows."""
+    catalog.update(db, thread_id, {**HIDDEN, "owner": None})
+    _rename(db, thread_id, id_for(thread_id, owners))
+
+
+def unwanted(db: sqlite3.Connection, owners: Owners, *, spare_own: bool) -> list[ThreadId]:
+    rows = db.execute(f"SELECT id, owner FROM threads WHERE id GLOB '{STAGED_PREFIX}*'")
+    return [
+        thread_id
+        for thread_id, owner in rows
+        if not (spare_own if owner == owners.token else owners.other_pid(owner))
+    ]
+
+
+def sweep(db: sqlite3.Connection, owners: Owners, *, spare_own: bool) -> Iterator[None]:
+    """It may commit where it yields."""
+    some = f"SELECT seq FROM records WHERE thread = {KEY} LIMIT {RECORDS_PER_DELETE}"
+    for thread_id in unwanted(db, owners, spare_own=spare_own):
+        named = {"id": thread_id}
+        while db.execute(f"DELETE FROM records WHERE seq IN ({some})", named).rowcount:
             yield
-        for spent in thread.ledger:
-            ledger.insert(db, info.id, info.session_id, spent)
-            yield
-        if catalog.find(db, info.id) is None:
-            state = {"listed": bool(thread.turn_ids), "archived": thread.archived}
-            place = {"parent_id": info.parent_id, "updated_ms": info.updated_ms}
-            limbo.admit(db, info.id, writer.owners, {**state, **place})
-            if thread.agenda != Agenda():
-                agenda.write(db, info.id, thread.agenda.change_from(Agenda()))
-            unfinished.forget(db, info.id)
-            admitted = True
-
-    writer.in_steps(steps())
-    return admitted
+        db.execute("DELETE FROM threads WHERE id = :id", named)
 
 
-def sweep(writer: DirectWriter) -> None:
-    """Between insertions, so that whatever this process has in limbo is left over as well."""
-    db, owners = writer.db, writer.owners
-    if limbo.unwanted(db, owners, spare_own=False):
-        writer.in_steps(limbo.sweep(db, owners, spare_own=False))
+def sweep_a_step(db: sqlite3.Connection, owners: Owners) -> bool:
+    """For a daemon, which may be adding threads meanwhile. Returns whether all is swept."""
+    return advance(sweep(db, owners, spare_own=True), STEP_SECONDS)
 
 
-def _with_beginnings(records: Iterable[Record]) -> Iterator[Record]:
-    """Work is stored as it starts, and its completion only updates that row."""
-    for record in records:
-        if isinstance(record, ItemCompleted) and isinstance(record.item, WorkItem):
-            yield ItemStarted(turn_id=record.turn_id, item=record.item, at_ms=record.at_ms)
-        yield record
+def advance(work: Iterator[object], seconds: float) -> bool:
+    """Run a generator for about that long. Returns whether it has finished."""
+    deadline = time.monotonic() + seconds
+    return all(time.monotonic() < deadline for _ in work)
+
+
+def _rename(db: sqlite3.Connection, old: ThreadId, new: ThreadId) -> None:
+    db.execute("UPDATE threads SET id = ? WHERE id = ?", (new, old))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from treadle.store.staging import WholeThread
+from treadle.store.inserting import WholeThread
 from treadle.text.lenient import Object, count, obj, text
 from treadle.transfer import codex_context, codex_settings, lines
 from treadle.transfer.codex_home import ARCHIVED, Home

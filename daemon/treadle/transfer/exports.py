@@ -16,7 +16,7 @@ from typing import TypeAlias
 import attrs
 
 from treadle.store import agenda, catalog, ledger, replay, schema
-from treadle.store.staging import WholeThread
+from treadle.store.inserting import WholeThread
 from treadle.text import codec
 from treadle.text.lenient import text
 from treadle.transfer.lines import Line, Problem, reporting

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import attrs
 
-from treadle.store import catalog, replay, staging
+from treadle.store import catalog, inserting, replay
 from treadle.store.direct import DirectWriter
-from treadle.store.staging import WholeThread
+from treadle.store.inserting import WholeThread
 from treadle.transfer import codex_rollouts, exports, lines
 from treadle.transfer.codex_home import Home
 from treadle.transfer.lines import Problem
@@ -37,7 +37,7 @@ def import_file(writer: DirectWriter, path: Path, home: Home, report: Report) ->
                 complain(f"thread {thread.info.id:.60} {remark}")
     except RecursionError:
         complain("not imported: its JSON is nested too deeply")
-        staging.sweep(writer)
+        inserting.sweep(writer)
 
 
 def _threads_in(path: Path, home: Home, problems: list[Problem]) -> Iterator[WholeThread]:
@@ -71,9 +71,9 @@ def _store(writer: DirectWriter, thread: WholeThread, report: Report) -> str | N
         return None
     parent = catalog.find(db, info.parent_id) if info.parent_id else None
     placed = attrs.evolve(thread, info=_in_tree(info, parent.info if parent else None))
-    if not staging.insert(writer, placed):  # another import was quicker
+    if not inserting.insert(writer, placed):  # another import was quicker
         report.already_there.append(info.id)
-        staging.sweep(writer)
+        inserting.sweep(writer)
         return None
     report.imported.append(info.id)
     if info.parent_id and not parent:

@@ -7,7 +7,7 @@ import attrs
 import pytest
 import trio
 
-from treadle.store import catalog, database, editing, forking, limbo, replay, sealed
+from treadle.store import catalog, database, editing, forking, replay, sealed, staging
 from treadle.text import codec
 from treadle_core.values.errors import RetryableRefusal
 from treadle_core.values.history import as_cut_off
@@ -24,8 +24,8 @@ ROWS = 12
 @pytest.fixture
 async def store(tmp_path, monkeypatch):
     """With a thread of three turns, each row of which takes a step."""
-    monkeypatch.setattr(limbo, "STEP_SECONDS", 0)
-    monkeypatch.setattr(limbo, "REST_SECONDS", 0)
+    monkeypatch.setattr(staging, "STEP_SECONDS", 0)
+    monkeypatch.setattr(staging, "REST_SECONDS", 0)
     monkeypatch.setattr(database, "FIRST_SWEEP_SECONDS", 0)
     async with database.open_database(tmp_path) as store:
         store.create(SOURCE, SETTINGS)
@@ -102,7 +102,7 @@ async def test_a_deleted_thread_is_gone_at_once_and_its_rows_soon_after(store):
         editing.delete(db, "source", store.owners)
         return catalog.find(db, "source"), db.execute("SELECT count(*) FROM records").fetchone()
 
-    assert await store.write("source", delete) == (None, (ROWS - limbo.RECORDS_PER_DELETE,))
+    assert await store.write("source", delete) == (None, (ROWS - staging.RECORDS_PER_DELETE,))
     store.sweep()
     await only_these_are_left(store)
 
