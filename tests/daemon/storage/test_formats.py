@@ -50,6 +50,19 @@ def test_a_kept_file_opens_whole_and_its_thread_goes_on(file, store, treadle, la
     treadle("check")
 
 
+def test_format_2_keeps_its_ledger_goal_and_queue(store, launch, treadle):
+    restore(FORMATS / "store-2.sql", store)
+    client = launch().connect(experimentalApi=True)
+    client.call("thread/unarchive", threadId=FORK)
+
+    assert client.call("thread/goal/get", threadId=FORK)["goal"]["objective"] == "aim"
+    (entry,) = client.call("thread/queue/list", threadId=FORK)["data"]
+    assert entry["input"][0]["text"] == "next"
+    assert (
+        json.loads(treadle("export", ROOT).stdout.splitlines()[1])["ledger"][0]["costUsd"] == 0.25
+    )
+
+
 def test_the_tables_change_only_through_a_new_format(tmp_path):
     def tables(path):
         with contextlib.closing(schema.open_for_writing(path)) as db:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from treadle.store import catalog, checking, direct, replay, staging
+from treadle.store import catalog, checking, direct, inserting, replay
 from treadle.transfer import codex_home, exports, importing, markdown
 from treadle_core.values.entries import text_of
 from treadle_core.values.settings import FullAccess, ReadOnly, WorkspaceWrite
@@ -220,7 +220,7 @@ def test_an_import_that_dies_half_way_shows_nothing_and_is_swept_up(load, monkey
         load(encoded(*ROLLOUT))
     load.db.set_trace_callback(None)
     assert load.db.execute("SELECT listed, id = ? FROM threads", [THREAD]).fetchall() == [(0, 0)]
-    staging.sweep(load.writer)
+    inserting.sweep(load.writer)
     assert load.db.execute("SELECT count(*) FROM records").fetchone() == (0,)
     assert load(encoded(*ROLLOUT)) == [] and len(load.shown()) == 2
 

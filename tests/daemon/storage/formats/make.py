@@ -14,6 +14,8 @@ import attrs
 from treadle.store import catalog, recording, schema
 from treadle.transfer import exports
 from treadle_core.values import entries, items, records, settings
+from treadle_core.values.goal import Goal
+from treadle_core.values.limits import BudgetTerms, Limits
 from treadle_core.values.waits import Span
 
 HERE = Path(__file__).parent
@@ -149,6 +151,18 @@ def story():
     yield records.InputQueued(turn_id=None, input=mail)
 
 
+def story_since_format_2():
+    """Of the archived fork, so that the first export still holds all of its own threads."""
+    prompt = items.HookPrompt(
+        id="hook", fragments=(items.HookFragment(text="Go on.", hook_run_id="h"),)
+    )
+    yield from turn("only", said("task"), prompt, status="interrupted")
+    terms = BudgetTerms(id="goal", opened_ms=NOW, overrides=Limits(turn_cost_usd=5))
+    goal = Goal(objective="aim", status="paused", created_ms=NOW, updated_ms=NOW, budget=terms)
+    entry = records.Input(id="entry", entries=(entries.user_says("next"),), item=said("next"))
+    yield records.AgendaChanged(goal=goal, continues=False, order=("entry",), saved=(entry,))
+
+
 def fill(db):
     root = settings.ThreadInfo(id=ROOT, session_id=ROOT, created_ms=NOW, updated_ms=NOW)
     git = settings.GitInfo(branch="main", origin_url="https://example.com/a.git", sha="abc")
@@ -162,14 +176,15 @@ def fill(db):
             story(),
         ),
         ({"id": CHILD, **child}, settings.ReadOnly(), short),
-        ({"id": FORK, **fork}, settings.ExternalSandbox(), short),
+        ({"id": FORK, **fork}, settings.ExternalSandbox(), story_since_format_2()),
     ):
         info = attrs.evolve(root, **changes)
         catalog.insert(db, info, attrs.evolve(SETTINGS, sandbox=sandbox), owner=None)
         for record in written:
             recording.write(db, info.id, record)
     catalog.update(db, FORK, {"archived": True})
-    shown = {type(record.item) for record in story() if hasattr(record, "item")}
+    told = [*story(), *story_since_format_2()]
+    shown = {type(record.item) for record in told if hasattr(record, "item")}
     assert shown == set(typing.get_args(items.Item)), "add the new kind of item to the story"
 
 
