@@ -69,6 +69,7 @@ class LiveAgenda:
     before_edit: Agenda = attrs.field(default=Agenda(), init=False)  # of a client's latest
     _tally: GoalTally | None = attrs.field(default=None, init=False)
     _armed: bool = attrs.field(default=False, init=False)
+    _left_for_restart: bool = attrs.field(default=False, init=False)
     _called_off: bool = attrs.field(default=False, init=False)  # since a client's latest edit
     _queue_held: bool = attrs.field(default=False, init=False)
     _notes: list[Message] = attrs.field(factory=list, init=False)
@@ -91,12 +92,16 @@ class LiveAgenda:
 
     @property
     def next_entry(self) -> Input | None:
-        may_go = self._armed and not self._queue_held and self.value.queue
-        return self.value.queue[0] if may_go and not self._draining() else None
+        queue = self.value.queue
+        return queue[0] if queue and self._may_start and not self._queue_held else None
 
     @property
     def next_goal(self) -> Goal | None:
-        return self.active_goal if self._armed and not self._draining() else None
+        return self.active_goal if self.value.goal and self._may_start else None
+
+    @property
+    def _may_start(self) -> bool:
+        return self._armed and not (self._left_for_restart or self._draining())
 
     @property
     def has_more(self) -> bool:
@@ -124,8 +129,11 @@ class LiveAgenda:
 
     def disarm(self, *, until_restart: bool) -> None:
         """One that this daemon has not armed yet stays as the last one left it."""
+        if until_restart:
+            self._left_for_restart = True
+            return
         was_armed, self._armed, self._queue_held = self._armed, False, True
-        if was_armed and not until_restart:
+        if was_armed:
             self._called_off = True
             self.replace(attrs.evolve(self.value, continues=False))
 

@@ -74,8 +74,9 @@ class Unattended:
                 self._expect(thread and thread.working.value, "cut-off work was not taken up")
         for thread_id in self._agendas_going() - self.being_loaded:
             thread = manager.peek(thread_id)
-            agenda = thread.state.agenda.value if thread else self._life.disk[thread_id].agenda
-            if _has_more(agenda):
+            # An edit holds in memory before it is saved, and starts nothing until then.
+            stored = self._life.disk[thread_id].agenda
+            if _has_more(stored) and (not thread or _has_more(thread.state.agenda.value)):
                 self._expect(thread and thread.working.value, "a goal or a queue stands still")
 
     def check_left_for_next_life(self):
