@@ -6,10 +6,8 @@ This module imports httpx2, which is slow, so it is itself imported only for the
 import contextlib
 import email.utils
 import functools
-import ipaddress
 import ssl
 import time
-import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
 
 import httpx2
@@ -19,6 +17,7 @@ from treadle.models.endpoint import Endpoint
 from treadle.models.failures import Rejection, cut_short
 from treadle.models.sse import EventSplitter
 from treadle.models.transport import DirectTransport
+from treadle.proxy.upstream import Upstream, upstream_for
 from treadle.text.lenient import parse
 from treadle_core.values.errors import ModelError
 
@@ -37,14 +36,8 @@ _YES_OR_NO = {"true": True, "false": False}
 class Http:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        # As in curl, the lower-case variable wins.
-        self._proxies = {
-            kind: value
-            for kind in ("http", "https", "all", "no")
-            if (value := environ.get(f"{kind}_proxy", environ.get(f"{kind.upper()}_PROXY")))
-        }
         self._direct = DirectTransport(self._tls_context)
-        self._through: dict[str, httpx2.AsyncBaseTransport] = {}
+        self._through: dict[Upstream, httpx2.AsyncBaseTransport] = {}
         self._tls: ssl.SSLContext | None = None
         self._loading_tls = trio.Lock()
         self.server_names: dict[str, str] = {}  # the `Server` header last seen at each address
@@ -102,7 +95,7 @@ class Http:
         headers = {"accept-encoding": "identity", **endpoint.headers}
         if self.server_names.get(endpoint.address) == "llama.cpp":
             headers["connection"] = "close"  # it offers to keep a connection, and then drops it
-        variable = None
+        proxy = None
         try:
             request = httpx2.Request(
                 "GET" if body is None else "POST",
@@ -111,13 +104,14 @@ class Http:
                 content=body,
                 extensions={"timeout": {"connect": CONNECT_SECONDS}},
             )
-            variable = self._proxy_kind(request.url)
-            transport = await self._proxy_transport(variable) if variable else self._direct
+            url = request.url
+            proxy = upstream_for(self._environ, url.scheme, url.host, url.port)
+            transport = await self._proxy_transport(proxy) if proxy else self._direct
             return await transport.handle_async_request(request)
         except httpx2.InvalidURL:
             raise ModelError(f"the address of {endpoint} is not a valid URL") from None
         except httpx2.TransportError as error:
-            way = f" through the proxy in {variable.upper()}_PROXY" if variable else ""
+            way = f" through the proxy in {proxy.variable}" if proxy else ""
             message = f"no answer from {endpoint}{way}: {_cause(endpoint, error)}"
             info = {"httpConnectionFailed": {"httpStatusCode": None}}
             if isinstance(_innermost(error), ssl.SSLCertVerificationError):
@@ -125,34 +119,21 @@ class Http:
                 raise ModelError(f"{message} ({advice})", info) from None
             raise ModelError(message, info, retry="request") from None
 
-    def _proxy_kind(self, url: httpx2.URL) -> str | None:
-        kind = next((kind for kind in (url.scheme, "all") if kind in self._proxies), None)
-        return None if kind is None or self._is_exempt(url) else kind
-
-    def _is_exempt(self, url: httpx2.URL) -> bool:
-        for entry in self._proxies.get("no", "").replace(",", " ").split():
-            with contextlib.suppress(ValueError):
-                if ipaddress.ip_address(url.host) in ipaddress.ip_network(entry, strict=False):
-                    return True
-        by_name = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-        return bool(by_name(f"{url.host}:{url.port or ''}", self._proxies))
-
-    async def _proxy_transport(self, kind: str) -> httpx2.AsyncBaseTransport:
-        if kind not in self._through:
-            address = self._proxies[kind]
+    async def _proxy_transport(self, proxy: Upstream) -> httpx2.AsyncBaseTransport:
+        if proxy not in self._through:
             build = functools.partial(
                 httpx2.AsyncHTTPTransport,
-                proxy=address if "://" in address else f"http://{address}",
+                proxy=proxy.address,
                 verify=await self._tls_context(),
                 # Here a stale connection could not be told from a failed request, so none is kept.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
             )
             try:
-                self._through.setdefault(kind, await trio.to_thread.run_sync(build))
+                self._through.setdefault(proxy, await trio.to_thread.run_sync(build))
             except (ValueError, ImportError, httpx2.InvalidURL):
                 problem = "is not the address of an HTTP proxy (SOCKS needs the socksio package)"
-                raise ModelError(f"{kind.upper()}_PROXY {problem}") from None
-        return self._through[kind]
+                raise ModelError(f"{proxy.variable} {problem}") from None
+        return self._through[proxy]
 
     async def _tls_context(self) -> ssl.SSLContext:
         async with self._loading_tls:

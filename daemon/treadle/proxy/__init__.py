@@ -1,1 +1,1 @@
-"""The HTTP proxy through which a sandboxed command reaches the allowed hosts, and no others."""
+"""HTTP proxies: the one that keeps a command to the allowed hosts, and the daemon's own way out."""

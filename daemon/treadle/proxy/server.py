@@ -9,7 +9,6 @@ import contextlib
 import http
 import ipaddress
 import socket
-import urllib.request
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -19,11 +18,13 @@ import structlog
 import trio
 
 from treadle.proxy import destinations
+from treadle.proxy.upstream import upstream_for
 from treadle_config.hosts import Host
 
 log = structlog.get_logger()
 
 MAX_CONNECTIONS = 128  # of one command. Further ones wait.
+MAX_LOOKUPS = 4  # of one command at once, since each takes one of the daemon's worker threads
 MAX_NAMED_HOSTS = 20
 HEAD_SECONDS = 30
 CONNECT_SECONDS = 10  # for each address
@@ -44,6 +45,7 @@ class Proxy:
     tell: Callable[[str], None]  # adds a line to the command's output
     inside_socket: Callable[[socket.AddressFamily], Awaitable[socket.socket]]
     _named: set[Host] = attrs.field(factory=set, init=False)
+    _lookups: trio.Semaphore = attrs.field(factory=lambda: trio.Semaphore(MAX_LOOKUPS), init=False)
 
     async def serve(self, listening: socket.socket) -> None:
         """Runs until it is cancelled, and closes the socket."""
@@ -81,8 +83,10 @@ class Proxy:
         incoming = h11.Connection(h11.SERVER)
         request = await _read_request(incoming, client)
         host, url = _destination(request)
-        upstream = self._upstream_for(host, "http" if url else "https")
-        async with await self._connect(host, upstream) as server, trio.open_nursery() as nursery:
+        is_listed = destinations.is_listed(host, self.allowed)
+        upstream = self._upstream_for(host, "http" if url else "https") if is_listed else None
+        server = await (self._connect(host, upstream) if is_listed else self._connect_inside(host))
+        async with server, trio.open_nursery() as nursery:
             if url:
                 forwarded = _forwarded(request, url, upstream)
                 nursery.start_soon(_send_request, forwarded, incoming, client, server, nursery)
@@ -101,22 +105,18 @@ class Proxy:
             nursery.cancel_scope.cancel()
 
     def _upstream_for(self, host: Host, scheme: str) -> SplitResult | None:
-        def variable(name: str) -> str:
-            return self.environ.get(f"{name}_proxy", self.environ.get(f"{name.upper()}_PROXY", ""))
-
-        address = variable(scheme) or variable("all")
-        bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-        if not address or destinations.loopback_addresses(host):
+        named = upstream_for(self.environ, scheme, host.name, host.port)
+        if not named or destinations.loopback_addresses(host):
             return None
-        if bypass(str(host), {"no": variable("no")}):
-            return None
-        return urlsplit(address if "://" in address else f"http://{address}")
+        with contextlib.suppress(ValueError):  # whose words may quote a password
+            if (url := urlsplit(named.address)).scheme == "http" and url.port != 0:
+                return url
+        raise _Refused(502, f"The daemon's {named.variable} must be an http:// address for this.")
 
     async def _connect(self, host: Host, upstream: SplitResult | None) -> trio.SocketStream:
-        if not destinations.is_listed(host, self.allowed):
-            return await self._connect_inside(host)
         try:
-            found = await trio.socket.getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
+            async with self._lookups:
+                found = await trio.socket.getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
         except socket.gaierror as error:
             if not upstream:  # behind a proxy, often only the proxy can look names up
                 raise _Refused(502, f"{host.name} was not found: {error.strerror}.") from None
@@ -127,8 +127,6 @@ class Proxy:
             special = next(each for each in addresses if each not in safe)
             cause = f"it leads to {special}, which is reached only if that address is listed itself"
             raise _Refused(403, self._block(host, cause))
-        if upstream and upstream.scheme != "http":
-            raise _Refused(502, "The daemon's own proxy must be an http:// one for this.")
         ways = [(str(each), host.port or 0) for each in safe]
         for name, port in [(upstream.hostname or "", upstream.port or 80)] if upstream else ways:
             with contextlib.suppress(OSError), trio.move_on_after(CONNECT_SECONDS):

@@ -14,13 +14,15 @@ import threading
 
 import pytest
 import trio
+import trio.testing
 from structlog.testing import capture_logs
 
 from harness.model import call, shell
 from treadle.processes.enclosure import Enclosure
 from treadle.processes.launcher import Launch, Launcher
 from treadle.proxy.destinations import is_listed, may_connect
-from treadle.proxy.server import Proxy
+from treadle.proxy.server import MAX_LOOKUPS, Proxy
+from treadle.proxy.upstream import upstream_for
 from treadle.sandbox import landlock
 from treadle.sandbox.boundary import Boundaries
 from treadle_config.folders import Folders
@@ -294,3 +296,39 @@ async def test_the_daemons_own_proxy_carries_what_is_allowed(site, request_line)
     ((path, headers, _),) = company.visits
     assert "served" in answer and path == request_line.split()[1]
     assert headers["Proxy-Authorization"] == "Basic YWRhOm1hZGUtdXA="
+
+
+def test_an_exempt_range_is_reached_without_the_daemons_own_proxy():
+    environ = {"HTTPS_PROXY": "company.invalid:3128", "NO_PROXY": "192.0.2.0/24, .near.invalid"}
+    for host in ("192.0.2.7", "a.near.invalid"):
+        assert upstream_for(environ, "https", host, 443) is None
+    assert upstream_for(environ, "https", "198.51.100.7", 443).variable == "HTTPS_PROXY"
+
+
+async def test_a_malformed_proxy_of_the_daemons_is_named_without_its_password():
+    with capture_logs() as logs:
+        answer, _ = await through_a_proxy(
+            "GET http://a.invalid/", "a.invalid", http_proxy="http://ada:made/up@company.invalid"
+        )
+    assert " 502 " in answer and "HTTP_PROXY" in answer
+    assert "made" not in answer and not logs
+
+
+async def test_one_commands_slow_lookups_leave_worker_threads_for_others():
+    class Silent(LoopbackResolver):
+        async def getaddrinfo(self, host, *_):
+            self.asked.append(host)
+            await trio.sleep_forever()
+
+    trio.socket.set_custom_hostname_resolver(resolver := Silent())
+    proxy = Proxy(allowed=[Host("a.invalid")], environ={}, tell=print, inside_socket=None)
+    listening = socket.create_server(("127.0.0.1", 0))
+    async with trio.open_nursery() as nursery, contextlib.AsyncExitStack() as clients:
+        address = listening.getsockname()
+        nursery.start_soon(proxy.serve, listening)
+        for _ in range(3 * MAX_LOOKUPS):
+            client = await clients.enter_async_context(await trio.open_tcp_stream(*address))
+            await client.send_all(b"CONNECT a.invalid:443 HTTP/1.1\r\nHost: any\r\n\r\n")
+        await trio.testing.wait_all_tasks_blocked()
+        nursery.cancel_scope.cancel()
+    assert len(resolver.asked) == MAX_LOOKUPS
