@@ -6,7 +6,7 @@ and what the requirements fix.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -72,7 +72,7 @@ class Configuration:
         if not project.layers:
             return self
         files = [layer for layer in self.layers if layer.source.owner != "process"]
-        stack = (*files, *project.layers, *self.layers[len(files) :])
+        stack = (*files, *project.layers, *(each for each in self.layers if each not in files))
         settings, skipped = _resolved(stack, self.requirements, self.environ)
         warnings = tuple(dict.fromkeys((*self.warnings, *skipped)))
         return attrs.evolve(self, settings=settings, layers=stack, warnings=warnings)
@@ -131,7 +131,7 @@ def load(
     )
 
 
-def stamps_of(paths: Sequence[Path]) -> dict[Path, tuple[int, ...]]:
+def stamps_of(paths: Iterable[Path]) -> dict[Path, tuple[int, ...]]:
     """Blocks."""
     stamps: dict[Path, tuple[int, ...]] = {}
     for path in paths:

@@ -3,13 +3,17 @@
 import contextlib
 import errno
 import os
+import re
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import attrs
 
 from treadle.sandbox.paths import lineage, system_program
+from treadle_config.folders import expand_home
+from treadle_config.loader import Stamps, stamps_of
 
 _MAX_POINTER_BYTES = 4096
 _CONFIG_SECONDS = 5
@@ -47,20 +51,20 @@ class GitSettingsReader:
 
     _home: str
     _environ: Mapping[str, str]
-    _known: dict[str, tuple[dict[str, object], GitSettings]] = attrs.field(factory=dict, init=False)
+    _known: dict[str, tuple[Stamps, GitSettings]] = attrs.field(factory=dict, init=False)
 
     def read(self, repository: str) -> GitSettings:
         """Raises OSError."""
         known = self._known.get(repository)
-        if known and all(_stamp(path) == stamp for path, stamp in known[0].items()):
+        if known and stamps_of(known[0]) == known[0]:
             return known[1]
         config_home = self._environ.get("XDG_CONFIG_HOME") or f"{self._home}/.config"
         watched = [f"{self._home}/.gitconfig", f"{config_home}/git/config", "/etc/gitconfig"]
         for folder in git_folders(repository):
             watched += [f"{folder}/{name}" for name in ("config", "config.worktree", "HEAD")]
-        stamps = {path: _stamp(path) for path in watched}
+        stamps = stamps_of(map(Path, watched))
         settings = self._ask(repository)
-        self._known[repository] = {path: _stamp(path) for path in settings.files} | stamps, settings
+        self._known[repository] = stamps_of(map(Path, settings.files)) | stamps, settings
         return settings
 
     def _ask(self, repository: str) -> GitSettings:
@@ -68,11 +72,14 @@ class GitSettingsReader:
         hook_folders: set[str] = set()
         fields = self._list(repository).split("\0")
         for origin, entry in zip(fields[::2], fields[1::2], strict=False):
-            if origin.startswith("file:"):
-                files.add(os.path.join(repository, origin.removeprefix("file:")))
             key, _, value = entry.partition("\n")
+            value = expand_home(value, Path(self._home))
+            if origin.startswith("file:"):
+                files.add(file := os.path.join(repository, origin.removeprefix("file:")))
+                # A file that is empty, or is included only on another branch, is no entry's origin.
+                if value and re.fullmatch(r"include(if\..*)?\.path", key):
+                    files.add(os.path.join(os.path.dirname(file), value))
             if key == "core.hookspath" and value:
-                value = self._home + value[1:] if value.startswith("~/") else value
                 folder = os.path.normpath(os.path.join(repository, value))
                 # Husky names .husky/_, whose scripts run the user's own in the folder above.
                 hook_folders.add(folder.removesuffix("/_"))
@@ -96,14 +103,6 @@ class GitSettingsReader:
         except subprocess.TimeoutExpired:
             raise OSError(errno.ETIMEDOUT, "Git took too long to read", repository) from None
         return os.fsdecode(listed.stdout)
-
-
-def _stamp(path: str) -> object:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_ctime_ns, status.st_size
 
 
 def _read_pointer(path: str) -> str:

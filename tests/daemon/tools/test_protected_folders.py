@@ -39,6 +39,13 @@ def test_a_missing_hooks_folder_and_the_included_file_that_names_it_are_protecte
     assert "hooksPath" in (workspace / "team.gitconfig").read_text()
 
 
+@pytest.mark.parametrize("key", ["include.path", "includeIf.onbranch:later.path"])
+def test_an_included_file_that_sets_nothing_yet_is_protected_too(agent, workspace, key):
+    sh(f"git init -q; git config {key} ../team.gitconfig; touch team.gitconfig", workspace)
+    agent("workspace-write").runs("touch control; echo '[core]' >team.gitconfig")
+    assert (workspace / "control").exists() and not (workspace / "team.gitconfig").read_text()
+
+
 def test_a_projects_settings_can_be_read_but_not_changed(agent, workspace):
     sh("mkdir .codex; echo kept >.codex/notes", workspace)
     result = agent("workspace-write").runs("echo >.codex/notes; mv .codex aside; cat .codex/notes")
