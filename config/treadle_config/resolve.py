@@ -19,6 +19,7 @@ _SAFETY_KEYS = (
     "approvals_reviewer",
     "default_permissions",
     "features",
+    "limits",
     "model_provider",
     "permissions",
     "profile",

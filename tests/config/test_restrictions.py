@@ -50,6 +50,15 @@ def test_a_project_can_neither_redirect_nor_vouch_nor_uncover(user):
     assert not (settings.waived_restrictions or settings.hooks) and len(project.problems) == 3
 
 
+def test_a_projects_unusable_limit_is_refused_and_not_skipped(user):
+    (user.path / "app/.codex").mkdir(parents=True)
+    (user.path / "app/.codex/config.toml").write_text('limits.turn_cost_usd = "5"')
+    loaded = user.load(trusting(user.path / "app"))
+    project = read_project(user.folders, loaded.settings, str(user.path / "app"), lambda folder: {})
+    with pytest.raises(SettingsError, match="turn_cost_usd"):
+        loaded.with_project(project)
+
+
 def test_a_permission_profile_becomes_the_sandboxs_settings(user):
     loaded = user.load(
         codex=PROFILE + 'filesystem = { "~/x" = "deny", "/cache" = "write", ":workspace_roots" = '
