@@ -6,7 +6,7 @@ import re
 import stat
 import tomllib
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -80,15 +80,16 @@ class Layer:
             if len(key) > 1 and kind_at(key[-1:]):
                 cause += "; move it above the first [table]"
             else:
-                cause += suggestion(key[-1], [*known])
+                cause += suggestion(key[-1], known)
             yield self.source.complaint(key, cause)
         if lacking:
             yield f"{self.source.name}: treadle ignores these Codex settings: {', '.join(lacking)}"
 
 
-def suggestion(name: str, known: Sequence[str]) -> str:
-    nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
-    return f"; did you mean `{nearest[0]}`?" if nearest else ""
+def suggestion(name: str, known: Iterable[str]) -> str:
+    spellings = {each.lower(): each for each in known}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.7)
+    return f"; did you mean `{spellings[nearest[0]]}`?" if nearest else ""
 
 
 def read_text(path: Path) -> str | None:

@@ -47,7 +47,7 @@ class Hook:
     status_message: str | None
     source: str
     path: str
-    place: str  # its group's index and its own
+    place: str = ""  # its group's index and its own
     order: int = 0
     enabled: bool = True
     trust: Literal["managed", "untrusted", "trusted", "modified"] = "untrusted"
@@ -86,9 +86,8 @@ class Hook:
         return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
     def matches(self, names: Sequence[str]) -> bool:
-        if self.matcher in (None, "", "*"):
+        if not self.matcher or self.matcher == "*":
             return True
-        assert self.matcher is not None
         if re.fullmatch(r"[\w|]+", self.matcher):
             return any(name in self.matcher.split("|") for name in names)
         return any(re.search(self.matcher, name) for name in names)
@@ -126,7 +125,7 @@ def _lost(message: str, path: str, source: str) -> Problem:
 
 def _read_json(text: str, path: str, source: str, found: Found) -> None:
     try:
-        document = codec.as_object(codec.loads((text.strip() and text) or "{}"))
+        document = codec.as_object(codec.loads(text if text.strip() else "{}"))
         events = codec.as_object(document.get("hooks", {}))
     except codec.DecodeError as error:
         found.problems.append(_lost(f"{path}: its hooks are skipped: {error}", path, source))
@@ -145,10 +144,7 @@ def _read(events: Mapping[str, object], path: str, source: str, found: Found) ->
         found.problems.append(Problem(f"{path}: {cause}", path))
 
     for name in sorted(events.keys() - {*EVENTS, "state", "managed_dir", "windows_managed_dir"}):
-        hint = layers.suggestion(name, [event.lower() for event in EVENTS])
-        hint = re.sub(
-            r"`(\w+)`", lambda m: f"`{next(e for e in EVENTS if e.lower() == m[1])}`", hint
-        )
+        hint = layers.suggestion(name, EVENTS)
         complain(f"`{name:.60}` is not an event, so its hooks are skipped{hint}")
     for event in EVENTS:
         if not isinstance(groups := events.get(event, []), list):
@@ -216,7 +212,6 @@ def _hook(event: str, matcher: object, given: Table, source: str, path: str) -> 
         status_message=handler.status_message,
         source=source,
         path=path,
-        place="",
     )
 
 

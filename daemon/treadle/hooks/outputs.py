@@ -65,7 +65,7 @@ def understand(event: str, exit_code: int | None, stdout: str, stderr: str) -> O
     if exit_code != 0:
         said = shortened(stderr.strip(), 1000)
         return Output(error=f"it exited with code {exit_code}{f': {said}' if said else ''}")
-    if not (stdout := stdout.strip()):
+    if not (stdout := stdout.removeprefix("\ufeff").strip()):
         return Output()
     if not stdout.startswith("{"):
         if event in _STOPS:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from treadle.hooks import definitions
+from treadle.hooks import definitions, outputs
 
 
 def found_in(tmp_path, text, source="user"):
@@ -37,3 +37,13 @@ def test_a_sound_matcher_gets_no_warning(tmp_path, matcher):
 def test_a_skipped_hook_is_a_lost_restriction_only_if_it_is_an_administrators(tmp_path, text):
     waivers = [found_in(tmp_path, text, each).problems[0].waiver for each in ("user", "system")]
     assert waivers == [None, "hooks"]
+
+
+def test_a_misspelt_event_is_answered_with_its_real_name(tmp_path):
+    (problem,) = found_in(tmp_path, '{"hooks": {"pre_tool_use": []}}').problems
+    assert "did you mean `PreToolUse`?" in problem.message
+
+
+def test_an_answer_that_begins_with_a_byte_order_mark_still_blocks():
+    answer = '\ufeff{"decision": "block", "reason": "no"}\r\n'
+    assert outputs.understand("PreToolUse", 0, answer, "").block == "no"
