@@ -21,6 +21,7 @@ BUILT_IN: Mapping[str, SandboxMode] = {
 }
 CHOICE = "default_permissions"
 
+_KNOWN_KEYS = {"description", "extends", "filesystem", "network", "workspace_roots"}
 _ROOTS = (":workspace_roots", ":project_roots")
 _TEMPORARY = {":tmpdir": "exclude_tmpdir_env_var", ":slash_tmp": "exclude_slash_tmp"}
 _DENIALS = ("deny", "none")
@@ -51,9 +52,8 @@ class Profile:
             self._options = dict.fromkeys(_TEMPORARY.values(), True)
         self._take_files(table, reads_all=base is not None)
         hosts = self._take_network(as_table(table.get("network")))
-        for name in table.keys() - {"description", "extends", "filesystem", "network"}:
-            if name != "workspace_roots":
-                self._cannot((name,), "is not known")
+        for name in table.keys() - _KNOWN_KEYS:
+            self._cannot((name,), "is not known")
         written: Table = {
             "sandbox_mode": self._mode,
             "sandbox": {"deny_read": self._denied} | ({"allowed_hosts": hosts} if hosts else {}),
@@ -69,7 +69,8 @@ class Profile:
         for key, path in self._read_only.items() if writable else ():
             full = os.path.normpath(os.path.join(writable[0], path))
             if any(os.path.commonpath((root, full)) == root for root in writable):
-                found.append(self._problem(key, "makes part of a writable folder read-only", True))
+                cause = "makes part of a writable folder read-only"
+                found.append(self._problem(key, cause, restricts=True))
         return found
 
     def _inherited(self, defined: Table) -> tuple[str | None, Table]:
@@ -168,12 +169,13 @@ class Profile:
         return os.path.normpath(anchors.base / expand_home(path, anchors.home))
 
     def _cannot(self, key: Key, cause: str) -> None:
-        self._problems.append(self._problem(key, cause, True))
+        self._problems.append(self._problem(key, cause, restricts=True))
 
     def _narrower(self, key: Key) -> None:
-        self._problems.append(self._problem(key, "grants what treadle's sandbox does not", False))
+        cause = "grants what treadle's sandbox does not"
+        self._problems.append(self._problem(key, cause, restricts=False))
 
-    def _problem(self, key: Key, cause: str, restricts: bool) -> Problem:
+    def _problem(self, key: Key, cause: str, *, restricts: bool) -> Problem:
         key = ("permissions", self._name, *key)
         waiver = spell_key(key) if restricts else None
         return Problem(self._source.complaint(key, cause), waiver=waiver)

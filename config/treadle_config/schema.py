@@ -98,7 +98,7 @@ def _describe(value: object) -> str:
 
 
 def _quote(value: object) -> str:
-    """A misspelt word is worth showing. objectthing else may be a key pasted in the wrong place."""
+    """A misspelt word is worth showing. Anything else may be a key pasted in the wrong place."""
     is_word = isinstance(value, str) and len(value) < 24 and not any(map(str.isdigit, value))
     return repr(value) if is_word else _describe(value)
 

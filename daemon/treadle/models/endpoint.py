@@ -85,10 +85,8 @@ def _private_headers(
     if token := settings.experimental_bearer_token:
         yield "authorization", f"Bearer {token}"
     elif variable := settings.env_key:
-        key, token = (
-            _value_of(variable, environ),
-            _value_of(token_variable(name, settings), environ),
-        )
+        key = _value_of(variable, environ)
+        token = _value_of(token_variable(name, settings), environ)
         if not (key or token):
             raise ModelError(
                 f"provider `{name}` needs an API key: set {variable} where treadle is started"

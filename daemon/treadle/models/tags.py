@@ -117,9 +117,8 @@ class TagReader:
         if words.lstrip().startswith("{") and (calls := self._calls_in(words.strip())):
             return "", calls
         # Plain searches first, which are many times quicker in a long message.
-        start = any(tag in words for tag in (*_CALL_TAGS, "[TOOL_CALLS]")) and _CALL_START.search(
-            words
-        )
+        has_tag = any(tag in words for tag in (*_CALL_TAGS, "[TOOL_CALLS]"))
+        start = _CALL_START.search(words) if has_tag else None
         if not start or words.count("```", 0, start.start()) % 2:
             return words, []
         calls = []

@@ -22,14 +22,13 @@ MAX_IDLE_CONNECTIONS = 32  # for each server
 MAX_IDLE_SECONDS = 30  # an older connection may have been forgotten by a router on the way
 
 _Origin: TypeAlias = tuple[str, str, int]
+_Idle: TypeAlias = list[tuple[float, trio.abc.Stream]]  # each with the time it was last used
 
 
 class DirectTransport(httpx2.AsyncBaseTransport):
     def __init__(self, tls_context: Callable[[], Awaitable[ssl.SSLContext]]) -> None:
         self._tls_context = tls_context
-        self._idle: dict[_Origin, list[tuple[float, trio.abc.Stream]]] = collections.defaultdict(
-            list
-        )
+        self._idle: dict[_Origin, _Idle] = collections.defaultdict(list)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
@@ -90,7 +89,7 @@ async def _receive_some(stream: trio.abc.Stream) -> bytes | bytearray:
 class _Exchange(httpx2.AsyncByteStream):
     """One request and its response. It owns the connection until `aclose` keeps or closes it."""
 
-    def __init__(self, stream: trio.abc.Stream, idle: list[tuple[float, trio.abc.Stream]]) -> None:
+    def __init__(self, stream: trio.abc.Stream, idle: _Idle) -> None:
         self._stream, self._idle = stream, idle
         self._status = 0
         self._headers: list[tuple[bytes, bytes]] = []

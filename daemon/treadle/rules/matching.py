@@ -65,12 +65,13 @@ class Rules:
 
     def note(self) -> str:
         """What a model is told, so that it does not ask for what it already has."""
-        allowed = [f"- {rule}"[:200] for rule in self.rules if rule.decision == "allow"]
+        allowed = [rule for rule in self.rules if rule.decision == "allow"]
+        lines = [f"- {rule}"[:200] for rule in allowed[-MAX_PREFIXES_TOLD:]]
         heading = (
             "Commands with these prefixes run outside the sandbox unasked, if they have no"
             " redirection, variable, glob or substitution:"
         )
-        return "\n".join((heading, *allowed[-MAX_PREFIXES_TOLD:])) if allowed else ""
+        return "\n".join((heading, *lines)) if lines else ""
 
     def objection(self, script: str) -> Rule | None:
         """The strictest rule that forbids, or asks about, any command that may be in the script."""

@@ -45,7 +45,7 @@ def parse(text: str) -> Parsed:
     """Raises OSError if the text could not be evaluated this time."""
     text = re.sub(r"\r\n?", "\n", text)  # or a comment would run on past a bare carriage return
     calls, error = _evaluated(text)
-    starts = [text.count("\n", 0, m.start()) + 1 for m in re.finditer(r"(?m)^\w+ *\(", text)]
+    starts = [n for n, line in enumerate(text.split("\n"), 1) if re.match(r"\w+ *\(", line)]
     # The interpreter does not say where a call is, but in most files each begins a line.
     lines: Sequence[int | None] = starts if len(starts) == len(calls) else [None] * len(calls)
     rules: list[Rule] = []
