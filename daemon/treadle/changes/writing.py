@@ -35,10 +35,10 @@ def obstacles(root: str, changes: Sequence[Change]) -> list[str]:
 
 
 def write(objects: Objects, root: str, changes: Sequence[Change]) -> None:
-    with tempfile.TemporaryDirectory(prefix=".treadle-", dir=root) as inserting:
+    with tempfile.TemporaryDirectory(prefix=".treadle-", dir=root) as staging:
         for number, change in enumerate(changes):
             if change.new:
-                _stage(objects, change, change.new, f"{inserting}/new{number}")
+                _stage(objects, change, change.new, f"{staging}/new{number}")
         if found := obstacles(root, changes):
             raise ChangeError(f"{found[0]} has changed meanwhile, so no file was touched")
         with _undisturbed(), contextlib.ExitStack() as rollback:
@@ -48,8 +48,8 @@ def write(objects: Objects, root: str, changes: Sequence[Change]) -> None:
                     _swap(
                         change,
                         root,
-                        f"{inserting}/old{number}",
-                        f"{inserting}/new{number}",
+                        f"{staging}/old{number}",
+                        f"{staging}/new{number}",
                         rollback,
                     )
                 except OSError as error:

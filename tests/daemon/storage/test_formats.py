@@ -57,7 +57,7 @@ def test_format_2_keeps_its_ledger_goal_and_queue(store, launch, treadle):
 
     assert client.call("thread/goal/get", threadId=FORK)["goal"]["objective"] == "aim"
     (entry,) = client.call("thread/queue/list", threadId=FORK)["data"]
-    assert entry["input"][0]["text"] == "next"
+    assert entry["input"][0]["text"] == "héllo ✓"
     assert (
         json.loads(treadle("export", ROOT).stdout.splitlines()[1])["ledger"][0]["costUsd"] == 0.25
     )

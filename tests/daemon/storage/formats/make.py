@@ -159,7 +159,7 @@ def story_since_format_2():
     yield from turn("only", said("task"), prompt, status="interrupted")
     terms = BudgetTerms(id="goal", opened_ms=NOW, overrides=Limits(turn_cost_usd=5))
     goal = Goal(objective="aim", status="paused", created_ms=NOW, updated_ms=NOW, budget=terms)
-    entry = records.Input(id="entry", entries=(entries.user_says("next"),), item=said("next"))
+    entry = records.Input(id="entry", entries=(entries.user_says("héllo ✓"),), item=QUESTION)
     yield records.AgendaChanged(goal=goal, continues=False, order=("entry",), saved=(entry,))
 
 

@@ -53,7 +53,7 @@ CREATE TABLE queue (
     body   TEXT NOT NULL,
     PRIMARY KEY (thread, id)
 );
-INSERT INTO "queue" VALUES(3,'entry',0,'{"id":"entry","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"next"}],"phase":null,"fromHost":false}],"item":{"type":"userMessage","id":"next","content":[{"type":"text","text":"next","text_elements":[]}],"clientId":null},"uncheckedPrompt":null}');
+INSERT INTO "queue" VALUES(3,'entry',0,'{"id":"entry","entries":[{"type":"message","role":"user","content":[{"type":"text","text":"h\u00e9llo \u2713"}],"phase":null,"fromHost":false}],"item":{"type":"userMessage","id":"question","content":[{"type":"text","text":"h\u00e9llo \u2713","text_elements":[{"byteRange":{"start":0,"end":1}}]},{"type":"image","url":"data:image/png;base64,AAAA"},{"type":"localImage","path":"/srv/a.png"},{"type":"skill","name":"weave","path":"/srv/SKILL.md"},{"type":"mention","name":"a","path":"/srv/a"}],"clientId":"from-client"},"uncheckedPrompt":null}');
 CREATE TABLE records (
     seq       INTEGER PRIMARY KEY AUTOINCREMENT,
     thread    INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
