@@ -147,7 +147,8 @@ def terminal_output(data):
 
 def rules_and_hooks(data):
     text = data.decode(errors="replace")
-    definitions.read_json(text, "hooks.json", "user", definitions.Found([], []))
+    (path := Path(_SCRATCH.name, "hooks.json")).write_bytes(data)
+    definitions.find([(path, "user")], [])
     for event in ("PreToolUse", "PermissionRequest", "Stop", "SessionStart"):
         outputs.understand(event, 0, text, "")
     with contextlib.suppress(ValueError):
