@@ -29,7 +29,7 @@ def create(folders: Folders, cwd: str, thread_name: str | None) -> tuple[Worktre
     cwd = os.path.realpath(cwd)
     if not (top := repository_of(cwd)):
         raise ChangeError(f"--worktree needs a Git repository, and {cwd} is not in one")
-    users = git.in_checkout(top)
+    users = git.in_checkout(top).without_programs()
     if not (commit := users.attempt("rev-parse", "--verify", "-q", "HEAD").stdout.decode().strip()):
         raise ChangeError(f"--worktree needs a commit to start from, and {top} has none yet")
     mark, slug = secrets.token_hex(3), _slug(thread_name or "")
@@ -66,20 +66,24 @@ def _check_out(worktree: Worktree, users: git.Git) -> list[str]:
     users.run("worktree", "add", "--no-checkout", "-b", record.branch, path, record.commit)
     users.run("worktree", "lock", "--reason", _LOCK_REASON, path)
     # Asked for only now, since settings can depend on the worktree and on its branch.
-    inside = git.in_checkout(path).without_filters()
+    inside = git.in_checkout(path).without_programs()
     inside.run("read-tree", "-u", "--reset", "HEAD")
     # With its time, by which Git tells a file that was changed in the same instant.
     shutil.copy2(Path(git_folders(path)[1], "index"), worktree.objects.folder / "first-index")
     os.makedirs(worktree.cwd, exist_ok=True)
     notes = []
     status = "--no-optional-locks", "status", "--porcelain", NO_SUBMODULES
-    if users.without_filters().attempt(*status).stdout:
+    if users.attempt(*status).stdout:
         notes.append("it starts from your last commit, without your uncommitted changes")
-    if inside.filters() and inside.names("ls-files", ":(attr:!filter)") != inside.names("ls-files"):
+    if inside.sections("filter") and _has_filtered_files(inside):
         notes.append("no filter, such as Git LFS, was run, so those files are as Git stores them")
     if os.path.exists(f"{path}/.gitmodules"):
         notes.append("its submodules are not checked out")
     return notes
+
+
+def _has_filtered_files(checkout: git.Git) -> bool:
+    return checkout.names("ls-files", ":(attr:!filter)") != checkout.names("ls-files")
 
 
 def _with_project_settings(folders: Folders, worktree: Worktree) -> Worktree:
@@ -101,7 +105,7 @@ def _with_project_settings(folders: Folders, worktree: Worktree) -> Worktree:
     ]
     if not differing:
         return worktree
-    writing.write(worktree.objects, path, differing)
+    writing.write(worktree.objects, path, differing, cwd=worktree.cwd)
     copied = {os.path.relpath(change.path, path): change.new for change in differing}
     return worktree.amended(attrs.evolve(worktree.record, copied=copied))
 

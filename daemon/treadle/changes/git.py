@@ -1,5 +1,6 @@
 """Runs Git outside the sandbox, and so never with a program that a repository has configured."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -12,11 +13,17 @@ from treadle.changes import records
 from treadle.changes.errors import ChangeError
 from treadle.sandbox.paths import system_program
 
-_NO_PROGRAMS = {
+_OVERRIDES = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "submodule.recurse": "false",
     "core.splitIndex": "false",  # or a copy of an index would depend on other files
+    "core.ignoreStat": "false",  # or no file would seem to have changed
+}
+# How to turn off a program that the settings define in a section of its own, as `[filter "lfs"]`.
+_PROGRAMS_OFF = {
+    "filter": {"clean": "", "smudge": "", "process": "", "required": "false"},
+    "hook": {"enabled": "false"},  # which newer Gits run whatever `core.hooksPath` says
 }
 _USERS_SETTINGS = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
 _OWN_SETTINGS = {"core.looseCompression": "1", "core.fsync": "objects", "core.fsyncMethod": "batch"}
@@ -74,21 +81,26 @@ class Git:
         added = {"core.bigFileThreshold": "1", "pack.compression": "1"}
         return attrs.evolve(self, settings={**self._settings, **added})
 
-    def filters(self) -> set[str]:
-        keys = self.names("config", "--list", "--name-only")
-        return {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
+    def sections(self, kind: str) -> set[str]:
+        """Such as `filter.lfs`, for the kind `filter`."""
+        sections = (key.rpartition(".")[0] for key in self.names("config", "--list", "--name-only"))
+        return {section for section in sections if section.startswith(f"{kind}.")}
 
-    def without_filters(self) -> "Git":
-        """Needed for every command that reads or writes the content of a checkout's files."""
-        off = {"clean": "", "smudge": "", "process": "", "required": "false"}
-        added = {f"{name}.{key}": value for name in self.filters() for key, value in off.items()}
+    def without_programs(self) -> "Git":
+        """Needed for every command that reads a checkout's files, or writes anything at all."""
+        added = {
+            f"{section}.{key}": value
+            for kind, off in _PROGRAMS_OFF.items()
+            for section in self.sections(kind)
+            for key, value in off.items()
+        }
         return attrs.evolve(self, settings={**self._settings, **added})
 
 
 def in_checkout(top: str, seconds: float | None = None) -> Git:
     """Git in a user's repository, with their settings."""
     environ = {name: os.environ[name] for name in _USERS_SETTINGS if name in os.environ}
-    return Git(top, environ, _NO_PROGRAMS, seconds).using(GIT_DIR=f"{top}/.git", GIT_WORK_TREE=top)
+    return Git(top, environ, _OVERRIDES, seconds).using(GIT_DIR=f"{top}/.git", GIT_WORK_TREE=top)
 
 
 def in_own_store(store: Path, top: str | None = None, seconds: float | None = None) -> Git:
@@ -118,9 +130,10 @@ def entries_in(top: str, seconds: float | None = None) -> bytes:
 def files_among(
     entries: bytes, top: str, known: Set[str], seconds: float | None = None
 ) -> tuple[set[str], bool]:
-    """With those in submodules and inner repositories, and whether there is no such.
+    """The files that `entries_in` stands for, and whether it named every one of them itself.
 
-    Those that are `known` to be files are not looked at.
+    For a submodule or an inner repository, Git names only the folder. The names that are `known`
+    to be files are not looked at.
     """
     listed, is_plain = set(_split(entries)), True
     for entry in listed - known:
@@ -128,23 +141,33 @@ def files_among(
         # An index is a file like any other, and a command may have written it.
         if _UNSAFE_NAME.search(name):
             listed.remove(entry)
-        elif is_inner_repository(f"{top}/{name}"):
+        elif is_filled_folder(f"{top}/{name}"):
             listed.remove(entry)
-            start = f"{name}/"
-            inside = {each.removeprefix(start) for each in known if each.startswith(start)}
-            inner = f"{top}/{name}"
-            found, _ = files_among(entries_in(inner, seconds), inner, inside, seconds)
-            listed.update(start + each for each in found)
+            listed.update(_files_below(top, name, known, seconds))
             is_plain = False
     return listed, is_plain
+
+
+def _files_below(top: str, name: str, known: Set[str], seconds: float | None) -> set[str]:
+    start, inner = f"{name}/", f"{top}/{name}"
+    if os.access(f"{inner}/.git", os.F_OK):
+        inside = {each.removeprefix(start) for each in known if each.startswith(start)}
+        found, _ = files_among(entries_in(inner, seconds), inner, inside, seconds)
+        return {start + each for each in found}
+    # A submodule that is not checked out, into which Git looks only if no index names it.
+    unaware = in_checkout(top, seconds).using(GIT_INDEX_FILE="", GIT_LITERAL_PATHSPECS="1")
+    entries = unaware.run("ls-files", "-z", "-o", "--exclude-standard", "--", start)
+    return files_among(entries, top, known, seconds)[0]
 
 
 def _split(names: bytes) -> list[str]:
     return os.fsdecode(names).split("\0")[:-1]
 
 
-def is_inner_repository(path: str) -> bool:
-    return os.access(f"{path}/.git", os.F_OK) and not os.path.islink(path)
+def is_filled_folder(path: str) -> bool:
+    with contextlib.suppress(OSError), os.scandir(path) as inside:
+        return any(inside) and not os.path.islink(path)
+    return False
 
 
 def ignored_in(top: str, seconds: float | None = None) -> set[str]:

@@ -249,6 +249,9 @@ class Journal:
         if missed := sorted({name for name, _ in before.unread.items() ^ after.unread.items()}):
             limit = snapshots.MAX_FILE_BYTES // 2**20
             notes.append(f"left out, as unreadable or past the cap of {limit} MiB: {named(missed)}")
+        gone = sorted(name for name in before.ignored if not os.path.lexists(f"{span.root}/{name}"))
+        if gone and any(not change.old for change in changes):  # which may be they, moved
+            notes.append(f"ignored files are gone, which undo cannot bring back: {named(gone)}")
         return changes, after
 
     def _within_caps(self, history: History) -> History:

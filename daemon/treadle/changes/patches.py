@@ -97,18 +97,32 @@ def carried_over(objects: Objects, change: Change, onto: Version | None) -> Chan
         content: str | None = onto.id if new.id == old.id else new.id
     else:
         content = _merged(objects, onto.id, old.id, new.id)
-    return Change(change.path, onto, Version(mode, content)) if content else None
+    if not content:
+        return None
+    permissions = onto.permissions if mode == onto.mode else new.permissions
+    return Change(change.path, onto, Version(mode, content, permissions))
 
 
 def _merged(objects: Objects, *ids: str) -> str | None:
     if max(map(objects.size_of, ids)) > MAX_MERGED_BYTES:
         return None
+    onto, old, new = map(objects.read, ids)
+    # Under `text` or `eol`, two checkouts of one commit can differ in their line endings.
+    ours, theirs = _line_ending(onto), _line_ending(old)
+    if ours and theirs and ours != theirs and _line_ending(new) in (theirs, None):
+        old, new = (text.replace(b"\r\n", b"\n").replace(b"\n", ours) for text in (old, new))
     with tempfile.TemporaryDirectory(dir=objects.folder) as scratch:
-        for each in ids:
-            Path(scratch, each).write_bytes(objects.read(each))
-        paths = (f"{scratch}/{each}" for each in ids)
-        done = git.in_own_store(objects.folder).attempt("merge-file", "--stdout", *paths)
+        texts = {f"{scratch}/onto": onto, f"{scratch}/old": old, f"{scratch}/new": new}
+        for path, text in texts.items():
+            Path(path).write_bytes(text)
+        done = git.in_own_store(objects.folder).attempt("merge-file", "--stdout", *texts)
     return None if done.returncode else objects.add(io.BytesIO(done.stdout))
+
+
+def _line_ending(text: bytes) -> bytes | None:
+    """If there are lines, and they all have the same."""
+    lines, with_return = text.count(b"\n"), text.count(b"\r\n")
+    return {0: b"\n", lines: b"\r\n"}.get(with_return) if lines else None
 
 
 def combined(

@@ -10,7 +10,7 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +19,7 @@ import attrs
 from treadle.changes import git, records
 from treadle.changes.errors import ChangeError
 from treadle.changes.scope import Scope
-from treadle.changes.versions import Change, Objects, Version
+from treadle.changes.versions import Change, Objects, Version, unusual_permissions
 from treadle.sandbox.git import git_folders
 from treadle.sandbox.paths import lineage
 
@@ -30,6 +30,8 @@ ATTEMPTS = 3  # Git gives up on a file that is written while it reads it
 # A checkout whose snapshot failed slowly, such as a whole home folder, is left alone for a while.
 SLOW_SECONDS = 5
 RETRY_SECONDS = 3600
+_UPDATE = "update-index", "-z"
+_TALLY = "tally"  # a line for each snapshot, with the bytes that it read
 
 
 @attrs.frozen
@@ -49,9 +51,16 @@ class _Listing:
     tree: str = ""
 
 
+@attrs.frozen
+class _Permissions:
+    """The unusual ones, which an index cannot hold. Those of a deleted file stay."""
+
+    by_name: dict[str, int] = attrs.field(factory=dict)
+
+
 @attrs.frozen(kw_only=True)
 class _Survey:
-    wanted: list[str]  # to be read into the index
+    wanted: dict[str, int | None]  # to be read into the index, with any unusual permissions
     unwanted: Set[str]  # to be taken out of it
     unread: dict[str, str]
     listing: _Listing
@@ -124,12 +133,27 @@ class Cache:
         return None
 
     def _compare(self, old: str, new: str) -> Iterator[tuple[str, Change]]:
-        fields = [] if old == new else self._git.names("diff-tree", "-r", old, new)
+        if old == new:
+            return
+        fields, permissions = self._git.names("diff-tree", "-r", old, new), self._permissions()
         for header, name in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_id, new_id, kind = header[1:].split()
-            was = None if kind == "A" else Version(old_mode, old_id)
-            now = None if kind == "D" else Version(new_mode, new_id)
+            # These are the last that were seen, so a changed mode says that they are not the old.
+            bits = permissions.get(name)
+            old_bits = bits if kind == "D" or old_mode == new_mode else None
+            was = None if kind == "A" else Version(old_mode, old_id, old_bits)
+            now = None if kind == "D" else Version(new_mode, new_id, bits)
             yield name, Change(os.path.join(self._top, name), was, now)
+
+    def _permissions(self) -> dict[str, int]:
+        path = self._index.with_suffix(".permissions")
+        return (records.load(path, _Permissions) or _Permissions()).by_name
+
+    def _note_permissions(self, seen: Mapping[str, int | None]) -> None:
+        known = self._permissions()
+        if any(known.get(name) != bits for name, bits in seen.items()):
+            now = {name: bits for name, bits in {**known, **seen}.items() if bits is not None}
+            records.save(self._index.with_suffix(".permissions"), _Permissions(now))
 
     @property
     def _index(self) -> Path:
@@ -166,6 +190,7 @@ class Cache:
             self._git.run(*_UPDATE, "--force-remove", "--stdin", input=git.joined(survey.unwanted))
         if not survey.wanted:
             return True
+        self._note_permissions(survey.wanted)
         ours = self._git.packing() if len(survey.wanted) > MAX_LOOSE_FILES else self._git
         adding, names = (*_UPDATE, "--add", "--replace"), git.joined(survey.wanted)
         if is_last_attempt:
@@ -180,7 +205,7 @@ class Cache:
             modified, digest = set(comparing.result()), hashlib.sha1(entries).hexdigest()
         if last and last.digest == digest:
             stale = modified.union(last.left_out)
-            if not any(git.is_inner_repository(f"{self._top}/{name}") for name in stale):
+            if not any(git.is_filled_folder(f"{self._top}/{name}") for name in stale):
                 return stale, set(), last
         indexed = set(self._git.names("ls-files"))
         listed, is_plain = git.files_among(entries, self._top, indexed, GIT_SECONDS)
@@ -194,7 +219,7 @@ class Cache:
         stale, unlisted, listing = self._stale(last)
         if listing.count > scope.max_files:
             raise ChangeError(f"{self._top} has more files than `snapshots.max_files` allows")
-        wanted, unread, size = [], {}, 0
+        wanted, unread, size = {}, {}, 0
         for name in sorted(stale):
             path = os.path.join(self._top, name)
             if not (status := _file_status(path)) or is_hidden(path):
@@ -203,7 +228,7 @@ class Cache:
             if status.st_size > MAX_FILE_BYTES or not is_readable:
                 unread[name] = f"{status.st_size} {status.st_mtime_ns}"
             else:
-                wanted.append(name)
+                wanted[name] = unusual_permissions(status)
                 size += status.st_size
         if size > scope.max_bytes:
             raise ChangeError(f"{self._top} has more new data than `snapshots.max_bytes` allows")
@@ -217,10 +242,6 @@ class Cache:
             unread=unread,
             listing=attrs.evolve(listing, left_out=tuple(sorted(left_out))),
         )
-
-
-_UPDATE = "update-index", "-z"
-_TALLY = "tally"  # a line for each snapshot, with the bytes that it read
 
 
 def use_of(folder: Path) -> tuple[int, float]:

@@ -76,7 +76,8 @@ def carry_out(journal: Journal, undo: Undo) -> None:
         history = journal.read()
         if not is_at_rest or history.entries != undo.history.entries:
             raise ChangeError("nothing was undone, because the thread has gone on meanwhile")
-        writing.write(journal.objects, diff.root, diff.changes)
+        cwd = history.scope.cwd if history.scope else diff.root
+        writing.write(journal.objects, diff.root, diff.changes, cwd=cwd)
         entry = Entry(
             turn_id=undo.turn_id,
             root=diff.root,

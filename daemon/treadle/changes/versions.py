@@ -8,7 +8,7 @@ import os
 import stat
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +19,7 @@ from treadle.changes.errors import ChangeError
 from treadle.sandbox import files
 
 FILE, PROGRAM, LINK = "100644", "100755", "120000"
+_USUAL_PERMISSIONS = 0o644, 0o664, 0o755, 0o775
 _CHUNK_BYTES = 2**20
 
 
@@ -26,6 +27,8 @@ _CHUNK_BYTES = 2**20
 class Version:
     mode: str
     id: str
+    # Only if they are unusual. As in Git, a change of these alone is no change.
+    permissions: int | None = attrs.field(default=None, eq=False)
 
 
 @attrs.frozen
@@ -42,8 +45,12 @@ class Change:
 
 def version_at(path: str) -> Version | None:
     """Of the file or link that is there now, without keeping it. Raises OSError."""
-    with _opened(path) as found:
-        return Version(found[0], _copy(found[1], None)) if found else None
+    return _version_at(path, lambda content: _copy(content, None))
+
+
+def unusual_permissions(status: os.stat_result) -> int | None:
+    bits = status.st_mode & 0o777
+    return None if bits in _USUAL_PERMISSIONS or stat.S_ISLNK(status.st_mode) else bits
 
 
 @attrs.frozen
@@ -54,8 +61,7 @@ class Objects:
 
     def keep(self, path: str) -> Version | None:
         """Like `version_at`, but its content can be had again."""
-        with _opened(path) as found:
-            return Version(found[0], self.add(found[1])) if found else None
+        return _version_at(path, self.add)
 
     def add(self, content: BinaryIO) -> str:
         git.make_own_store(self.folder)
@@ -118,25 +124,27 @@ class Objects:
             os.link(source, target)
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[tuple[str, BinaryIO] | None]:
-    """A mode and the content. As in Git, what lies beyond a link is not there."""
+def _version_at(path: str, identify: Callable[[BinaryIO], str]) -> Version | None:
+    """As in Git, what lies beyond a link is not there."""
     name = os.path.basename(path)
-    found: tuple[str, BinaryIO] | None = None
-    with contextlib.ExitStack() as stack:
-        try:
-            folder = stack.enter_context(files.opened(os.path.dirname(path)))
-            mode = os.lstat(name, dir_fd=folder).st_mode
-            if stat.S_ISLNK(mode):
-                found = LINK, io.BytesIO(os.readlink(os.fsencode(name), dir_fd=folder))
-            elif stat.S_ISREG(mode):
+    content: BinaryIO
+    try:
+        with files.opened(os.path.dirname(path)) as folder:
+            status = os.lstat(name, dir_fd=folder)
+            if stat.S_ISLNK(status.st_mode):
+                mode, content = LINK, io.BytesIO(os.readlink(os.fsencode(name), dir_fd=folder))
+            elif stat.S_ISREG(status.st_mode):
+                mode = PROGRAM if status.st_mode & stat.S_IXUSR else FILE
                 flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-                file = stack.enter_context(open(os.open(name, flags, dir_fd=folder), "rb"))
-                found = PROGRAM if mode & stat.S_IXUSR else FILE, file
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
-                raise OSError(error.errno, error.strerror, path) from None
-        yield found
+                content = os.fdopen(os.open(name, flags, dir_fd=folder), "rb")
+            else:
+                return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise OSError(error.errno, error.strerror, path) from None
+    with content:
+        return Version(mode, identify(content), unusual_permissions(status))
 
 
 def _copy(content: BinaryIO, to: BinaryIO | None) -> str:

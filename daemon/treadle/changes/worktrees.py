@@ -21,6 +21,9 @@ from treadle.changes.versions import Change, Objects, Version, version_at
 from treadle.sandbox.paths import is_within
 from treadle_config.folders import Folders
 
+_SUBMODULE = "160000"
+NO_SUBMODULES = "--ignore-submodules=all"  # in which Git would run itself, with other filters
+
 
 @attrs.frozen(kw_only=True)
 class Record:
@@ -113,25 +116,26 @@ class Worktree:
     ) -> list[Change]:
         if not self.exists():
             raise ChangeError(f"the worktree {self.path} is gone")
-        path, objects, applied = self.path, self.objects, {**self.record.copied, **applied}
-        first = git.in_checkout(path).without_filters()
+        path, objects, copied = self.path, self.objects, self.record.copied
+        first = git.in_checkout(path).without_programs()
         first = first.using(GIT_INDEX_FILE=objects.folder / "first-index")
         entries = (entry.partition("\t") for entry in first.names("ls-files", "--stage"))
         known = {name for header, _, name in entries if not header.startswith(_SUBMODULE)}
         differing = known.intersection(first.names("diff-files", "--name-only", NO_SUBMODULES))
         new = git.files_among(git.entries_in(path), path, known)[0] - known
-        names = sorted(differing | new | applied.keys())
+        names = sorted(differing | new | copied.keys() | applied.keys())
         if scope := records.load(objects.folder / "scope.json", Scope):
             is_hidden = scope.hiding(self._folders)
             names = [name for name in names if not is_hidden(f"{path}/{name}")]
         with tempfile.TemporaryDirectory(dir=os.path.realpath(objects.folder)) as scratch:
             words = "checkout-index", f"--prefix={scratch}/", "-z", "--stdin"
             first.run(*words, input=git.joined(known.intersection(names)))
-            olds = [applied[n] if n in applied else read(f"{scratch}/{n}") for n in names]
-        changes = (
-            Change(f"{path}/{name}", old, read(f"{path}/{name}"))
-            for name, old in zip(names, olds, strict=True)
-        )
+            olds = {n: copied[n] if n in copied else read(f"{scratch}/{n}") for n in names}
+        for name in olds.keys() & applied.keys():
+            # A file that the user has put back as it was no longer has what was applied to it.
+            if version_at(os.path.join(self.record.checkout, name)) != olds[name]:
+                olds[name] = applied[name]
+        changes = (Change(f"{path}/{n}", old, read(f"{path}/{n}")) for n, old in olds.items())
         return [change for change in changes if change.old != change.new]
 
     def apply(self) -> Diff:
@@ -157,7 +161,7 @@ class Worktree:
                 f"nothing was applied, because of a conflict with your checkout in:{names}\n"
                 f"Make the two agree, there or in {self.path}, and apply again."
             )
-        writing.write(self.objects, checkout, changes)
+        writing.write(self.objects, checkout, changes, cwd=self.origin)
         now = {work.name_of(change.path): change.new for change in work.changes}
         self.amended(attrs.evolve(self.record, applied=self.record.applied | now))
         return done
@@ -192,11 +196,8 @@ class Worktree:
 
     @property
     def _repository(self) -> git.Git:
-        return git.in_checkout(self.record.git_folder).using(GIT_DIR=self.record.git_folder)
-
-
-_SUBMODULE = "160000"
-NO_SUBMODULES = "--ignore-submodules=all"  # in which Git would run itself, with other filters
+        folder = self.record.git_folder
+        return git.in_checkout(folder).using(GIT_DIR=folder).without_programs()
 
 
 def every(folders: Folders) -> Iterator[Worktree]:

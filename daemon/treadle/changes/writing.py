@@ -34,24 +34,19 @@ def obstacles(root: str, changes: Sequence[Change]) -> list[str]:
     return [c.path for c in changes if version_at(c.path) != c.old or is_blocked(c)]
 
 
-def write(objects: Objects, root: str, changes: Sequence[Change]) -> None:
-    with tempfile.TemporaryDirectory(prefix=".treadle-", dir=root) as staging:
+def write(objects: Objects, root: str, changes: Sequence[Change], *, cwd: str) -> None:
+    """A folder that this leaves empty is removed, unless it is the thread's directory, `cwd`."""
+    with tempfile.TemporaryDirectory(prefix=".treadle-", dir=root) as drafts:
         for number, change in enumerate(changes):
             if change.new:
-                _stage(objects, change, change.new, f"{staging}/new{number}")
+                _stage(objects, change, change.new, f"{drafts}/new{number}")
         if found := obstacles(root, changes):
             raise ChangeError(f"{found[0]} has changed meanwhile, so no file was touched")
         with _undisturbed(), contextlib.ExitStack() as rollback:
             # Deletions go first, since one of them may make room for a folder.
             for number, change in sorted(enumerate(changes), key=lambda each: bool(each[1].new)):
                 try:
-                    _swap(
-                        change,
-                        root,
-                        f"{staging}/old{number}",
-                        f"{staging}/new{number}",
-                        rollback,
-                    )
+                    _swap(change, root, f"{drafts}/old{number}", f"{drafts}/new{number}", rollback)
                 except OSError as error:
                     problem = f"cannot write {change.path}: {error.strerror}"
                     raise ChangeError(f"{problem}; no file was changed") from None
@@ -60,6 +55,8 @@ def write(objects: Objects, root: str, changes: Sequence[Change]) -> None:
         if not change.new:
             with contextlib.suppress(OSError):  # at the first one that is not empty
                 for folder in reversed(_folders_above(change.path, root)):
+                    if folder == cwd:
+                        break
                     with _reached(folder) as path:
                         os.rmdir(path)
 
@@ -78,6 +75,8 @@ def _stage(objects: Objects, change: Change, version: Version, draft: str) -> No
             if version.mode != change.old.mode:
                 kept = kept | (kept & 0o444) >> 2 if is_program else kept & ~0o111
             os.fchmod(file.fileno(), kept & 0o777)
+        elif version.permissions is not None:
+            os.fchmod(file.fileno(), version.permissions)
         os.fsync(file.fileno())
 
 

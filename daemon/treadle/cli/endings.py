@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from treadle.cli.client import Object
+from treadle.cli.format_items import short
 from treadle.cli.terminal import Failure, Styled, remark
 
 FAILED = 1
@@ -53,7 +54,9 @@ def of_thread(outcome: Object) -> Ending:
         status = _OF_GOAL.get(word, FAILED)
         if status in (0, INTERRUPTED):
             return Ending(word, status)
-        return Ending(word, status, f"the goal is {word}{f': {reason}' if reason else ''}")
+        again = f"`treadle run --thread {short(outcome['threadId'])} --goal` sets it going again"
+        why = f": {reason.rstrip('.')}" if reason else ""
+        return Ending(word, status, f"the goal is {word}{why}. {again}")
     if last.status == 0 and (goal or outcome.get("queued")):
         return Ending("unfinished", INTERRUPTED)
     return last

@@ -40,7 +40,10 @@ def exec_(arguments: argparse.Namespace) -> int:
         # `untrusted` stays, since under `never` its commands would run without being asked about.
         if opened["approvalPolicy"] == "on-request" and not arguments.approve_for_me:
             params["approvalPolicy"] = "never"
-        with watch.interrupting_on(signal.SIGINT, signal.SIGTERM):
+        with (
+            turns.undone_if_refused(client, arguments, watch.thread_id),
+            watch.interrupting_on(signal.SIGINT, signal.SIGTERM),
+        ):
             turn_id = client.call(method, threadId=watch.thread_id, **params)["turn"]["id"]
             turn, answer = _see_through(arguments, watch, turn_id)
     if turn["status"] != "completed":

@@ -1,11 +1,12 @@
 """`--worktree`: the folder in which a new thread of `run` or `exec` is to work."""
 
 import argparse
+import contextlib
 import os
 
 import attrs
 
-from treadle.changes import branching
+from treadle.changes import branching, worktrees
 from treadle.changes.errors import ChangeError
 from treadle.cli.client import Client, Object, own_surroundings
 from treadle.cli.inputs import absolute
@@ -38,6 +39,20 @@ def start_thread(client: Client, arguments: argparse.Namespace, params: Object) 
     for note in notes:
         warn_once(f"in the worktree, {note}")
     return opened
+
+
+def drop_if_unused(client: Client, thread_id: str) -> None:
+    """With its thread. If there is any doubt, both stay."""
+    with contextlib.suppress(Failure, ChangeError, OSError):
+        outcome = client.call("treadle/outcome", thread=thread_id)
+        if outcome["working"] or outcome["turn"] or outcome["goal"]:
+            return
+        for worktree in worktrees.every(Folders.locate(os.environ)):
+            if worktree.record.thread_id == thread_id and not worktree.unapplied():
+                client.call("thread/delete", threadId=thread_id)
+                worktree.remove()
+                worktree.forget()
+                remark(Styled("The worktree has been removed, since no work began in it.", "dim"))
 
 
 def _sandbox_is_chosen(client: Client, arguments: argparse.Namespace, cwd: str) -> bool:

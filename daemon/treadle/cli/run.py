@@ -60,9 +60,10 @@ def _opened(arguments: argparse.Namespace) -> Iterator[tuple[Client, str]]:
         if arguments.last:
             thread = turns.latest_thread(client, arguments.cd or ".")
         thread_id = turns.open_thread(client, arguments, thread)["thread"]["id"]
-        if arguments.name is not None:
-            turns.name_thread(client, thread_id, arguments.name)
-        yield client, thread_id
+        with turns.undone_if_refused(client, arguments, thread_id):
+            if arguments.name is not None:
+                turns.name_thread(client, thread_id, arguments.name)
+            yield client, thread_id
 
 
 def _run_prompt(watch: Watch, screen: Screen, work: Task) -> int:

@@ -102,12 +102,12 @@ def add_thread_choices(parser: Parser) -> None:
     add = parser.add_argument
     add("-m", "--model", help="use this model")
     add("-C", "--cd", metavar="DIR", help="work in this directory")
-    add("--worktree", action="store_true", help="work in a new Git worktree, on its own branch")
     add("-s", "--sandbox", choices=_SANDBOXES, metavar="SANDBOX", help=", ".join(_SANDBOXES))
 
 
 def _add_shared(parser: Parser, schema_help: str) -> None:
     add_thread_choices(parser)
     add = parser.add_argument
+    add("--worktree", action="store_true", help="work in a new Git worktree, on its own branch")
     add("-i", "--image", action="append", default=[], metavar="FILE", help="attach this image")
     add("--output-schema", metavar="FILE", help=schema_help)

@@ -123,6 +123,21 @@ def open_thread(
     return client.call(method, excludeTurns=True, treadleInsist=True, **params)
 
 
+@contextlib.contextmanager
+def undone_if_refused(
+    client: Client, arguments: argparse.Namespace, thread_id: str
+) -> Iterator[None]:
+    """A new worktree whose thread never began work goes, so that the command can be run again."""
+    try:
+        yield
+    except Failure:
+        if arguments.worktree:
+            from treadle.cli import new_worktree  # slow to import
+
+            new_worktree.drop_if_unused(client, thread_id)
+        raise
+
+
 def name_thread(client: Client, thread_id: str, name: str) -> None:
     client.call("thread/name/set", threadId=thread_id, name=name)
     try:

@@ -195,3 +195,44 @@ def test_two_threads_at_once_in_one_checkout_both_say_so(treadle, repo, agent, f
 
     for name in ("t", "other"):
         assert "another thread worked in the same checkout" in treadle("diff", name).stderr
+
+
+def test_a_file_that_comes_back_has_its_permissions(treadle, repo, agent):
+    thread = agent()
+    repo.write({"key": "x", "tool": "y"})
+    (repo / "key").chmod(0o600)
+    (repo / "tool").chmod(0o750)
+    thread.turn("rm key tool; echo z > new; chmod 640 new")
+
+    treadle("undo", "t", "-y")
+    assert [(repo / name).stat().st_mode & 0o777 for name in ("key", "tool")] == [0o600, 0o750]
+
+    treadle("undo", "t", "-y")
+    assert (repo / "new").stat().st_mode & 0o777 == 0o640
+
+
+def test_undo_leaves_the_threads_own_directory_even_if_it_is_empty(treadle, repo, agent):
+    (repo / "app").mkdir()
+    agent(repo / "app").turn("mkdir src; echo x > src/new")
+
+    treadle("undo", "t", "-y")
+
+    assert list((repo / "app").iterdir()) == []
+
+
+def test_undo_warns_that_an_ignored_file_which_was_moved_will_not_come_back(treadle, repo, agent):
+    repo.write({"build/precious": "x"})
+    agent().turn("mv build out")
+
+    assert "undo cannot bring back: build" in treadle("undo", "t", status=1).stderr
+
+
+def test_a_repository_with_no_commit_is_covered(treadle, repo, agent, scratch):
+    (fresh := repo.at(scratch / "fresh")).write({"draft": "x\n"})
+    fresh.git("init", "-q")
+    files = fresh.files()
+    agent(fresh.path).turn("rm draft; mkdir draft; echo y > draft/inner; git add -A")
+
+    treadle("undo", "t", "-y")
+
+    assert fresh.files() == files

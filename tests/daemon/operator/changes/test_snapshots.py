@@ -32,6 +32,8 @@ def test_the_users_repository_is_untouched_and_none_of_its_programs_runs(
     spy.chmod(0o755)
     for hook in ("post-checkout", "post-index-change", "reference-transaction"):
         (repo / f".git/hooks/{hook}").symlink_to(spy)
+        repo.git("config", f"hook.spy-{hook}.command", str(spy))  # which only newer Gits read
+        repo.git("config", f"hook.spy-{hook}.event", hook)
     for key in ("core.fsmonitor", "filter.spy.clean", "filter.spy.smudge", "diff.spy.textconv"):
         repo.git("config", key, str(spy))
     git_folder = repo.at(repo / ".git")
@@ -205,3 +207,28 @@ def test_deleting_a_thread_frees_its_snapshots(repo, agent, home):
     thread.client.call("thread/delete", threadId=thread.id)
 
     assert not stored(home)
+
+
+@pytest.mark.parametrize("cause", ["age", "size"])
+def test_a_cache_is_dropped_when_old_or_large_and_undo_does_without_it(
+    treadle, repo, agent, home, cause
+):
+    thread = agent(**{"snapshots.max_bytes": "16M"})
+    files = repo.files()
+    thread.turn("rm a.txt")
+    (cache,) = home.glob("snapshots/caches/*")
+    (mark := cache / "mark").touch()
+    thread.turn("true")
+    assert mark.exists()
+
+    if cause == "age":
+        long_ago = time.time() - journal.CACHE_SECONDS - 1
+        os.utime(cache / "tally", (long_ago, long_ago))
+    else:
+        for number in range(3):
+            thread.turn(f"yes {number} | head -c 12M > noise")
+    thread.turn("rm -f noise")
+
+    assert not mark.exists()
+    treadle("undo", "t", "--turn", "1", "-y")
+    assert repo.files() == files

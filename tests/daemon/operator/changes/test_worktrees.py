@@ -214,3 +214,55 @@ def test_it_says_that_uncommitted_changes_stay_behind(treadle, repo):
 
     assert done.stdout == "one\n"
     assert "without your uncommitted changes" in done.stderr
+
+
+def test_other_line_endings_in_the_checkout_are_no_conflict_and_stay(treadle, repo, work):
+    rules = "*.bat text eol=crlf\n*.c text=auto\n"
+    repo.commit({".gitattributes": rules, "x.bat": "a\nb\n", "x.c": "a\r\nb\r\n"})
+    work("sed -i s/b/B/ x.bat x.c")
+
+    treadle("apply", "t")
+
+    assert (repo / "x.bat").read_bytes() == b"a\nB\n"
+    assert (repo / "x.c").read_bytes() == b"a\r\nB\r\n"
+
+
+def test_work_that_was_applied_and_then_reverted_is_unapplied_again(treadle, repo, work):
+    tree = work("sed -i 's/^line 1$/first/' poem; echo x > new")
+    treadle("apply", "t")
+    repo.git("checkout", ".")
+
+    assert "will be lost:\n  poem" in treadle("discard", "t", status=1).stderr
+    treadle("run", "--thread", "t", "--shell", "sed -i 's/^line 20$/last/' poem")
+    treadle("apply", "t")
+    assert repo.files() == tree.files()
+
+
+def test_files_in_a_submodule_that_is_not_checked_out_are_work_too(treadle, repo, work, changed):
+    commit = repo.git("rev-parse", "HEAD").strip()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{commit},lib")
+    repo.git("commit", "-qm", "a submodule")
+
+    work("echo x > lib/new; mkdir lib/build; echo x > lib/build/ignored")
+
+    assert changed() == changed("--turn", "1") == ["lib/new"]
+
+
+def test_no_setting_of_the_repository_hides_work(repo, work, changed):
+    repo.git("config", "core.ignoreStat", "true")
+
+    work("echo x >> a.txt")
+
+    assert changed() == ["a.txt"]
+
+
+@pytest.mark.parametrize("leaving", [(), ("--detach",)])
+def test_work_that_is_refused_leaves_no_worktree_and_frees_its_name(treadle, repo, serve, leaving):
+    serve()
+    options = "--worktree", "--name", "t", "-m", "unpriced", "--max-cost", "5", "--goal"
+
+    assert "is unknown" in treadle("run", *leaving, *options, "go", status=1).stderr
+
+    assert states(treadle) == []
+    assert repo.git("branch") == "* main\n"
+    assert "another thread" not in treadle("run", "--name", "t", "--shell", "true").stderr
