@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from treadle.store import replay, search_index
+from treadle.store import catalog, replay, search_index
 from treadle.store.catalog import COLUMNS, ThreadRow
 from treadle.store.paging import Page, Window, invalid_cursor
 from treadle.store.schema import KEPT_MOVES
@@ -129,6 +129,11 @@ def with_title(db: sqlite3.Connection, entry: ThreadRow) -> ThreadRow:
                     preview = f"$ {typed}"[:PREVIEW_CHARACTERS]
                     return attrs.evolve(entry, info=attrs.evolve(entry.info, preview=preview))
     return entry
+
+
+def title_of(db: sqlite3.Connection, thread_id: ThreadId) -> str | None:
+    entry = catalog.find(db, thread_id)
+    return (entry.info.name or with_title(db, entry).info.preview) if entry else None
 
 
 def _conditions(db: sqlite3.Connection, wanted: Filter) -> tuple[str, list[object]]:

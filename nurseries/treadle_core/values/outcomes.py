@@ -74,7 +74,7 @@ def limit_met(name: str, usage: str) -> Outcome:
     if name == "daily_cost_usd":
         message += "it can be continued tomorrow, or once that limit is raised"
     else:
-        message += "a new message continues the work"
+        message += "the work can be continued"
     error = TurnError(message=message, additional_details=setting)
     return Outcome(
         status="failed", reason=setting, error=error, marker=_AT_LIMIT, ends_commands=True

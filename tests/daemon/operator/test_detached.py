@@ -173,3 +173,20 @@ def test_a_reload_says_what_is_wrong_with_the_settings(treadle, serve, configure
 
     assert "`model_reasoning_effort`" in treadle("reload", status=1).stderr
     assert client.call("thread/start")["reasoningEffort"] == "high"
+
+
+def test_a_thread_that_only_ran_a_command_has_it_as_its_title(treadle, serve):
+    serve()
+
+    treadle("run", "--shell", "echo hello")
+
+    assert "$ echo hello" in treadle("status").stdout
+
+
+def test_a_goal_that_met_a_limit_says_how_it_goes_on(treadle, configure, model):
+    model.script(shell("true"), shell("echo more"))
+
+    stopped = treadle("run", "--goal", "--max-steps", "1", "go", status=3).stderr
+
+    assert " --goal` sets it going again" in stopped
+    assert "new message" not in stopped

@@ -3,7 +3,7 @@
 import attrs
 
 from treadle.app_server.methods.registry import Call, method
-from treadle.store import catalog, ledger, schema
+from treadle.store import ledger, listing, schema
 from treadle.text.codec import fields_of
 from treadle_core.values.ids import ThreadId, TurnId
 
@@ -30,7 +30,11 @@ async def cost(call: Call, params: CostParams) -> object:
             "days": [{"day": day, **fields_of(total)} for day, total in days.items()],
             "models": [{"model": key, **fields_of(total)} for key, total in dearest_first("model")],
             "threads": [
-                {"id": key or None, "title": _title(db, ThreadId(key)), **fields_of(total)}
+                {
+                    "id": key or None,
+                    "title": listing.title_of(db, ThreadId(key)),
+                    **fields_of(total),
+                }
                 for key, total in dearest_first("tree")
             ],
         }
@@ -51,8 +55,3 @@ async def turn_cost(call: Call, params: TurnParams) -> object:
         lambda db: ledger.totals_by_turn(db, params.thread_id)
     )
     return by_turn.get(params.turn_id, ledger.Total())
-
-
-def _title(db: schema.Connection, thread_id: ThreadId) -> str | None:
-    entry = catalog.find(db, thread_id)
-    return (entry.info.name or entry.info.preview) if entry else None

@@ -4,6 +4,7 @@ Each report on live state is made without an await, so all its parts are of one 
 rest of the wire, times are Unix seconds unless their name ends in `Ms`.
 """
 
+import contextlib
 import os
 from collections.abc import Iterator
 
@@ -18,13 +19,13 @@ from treadle.app_server.methods import history
 from treadle.app_server.methods.operator import Target, resolve
 from treadle.app_server.methods.registry import Call, NoParams, method
 from treadle.rpc.connection import Connection
-from treadle.store import agenda, catalog, ledger, replay, schema
+from treadle.store import agenda, catalog, ledger, listing, replay, schema
 from treadle.text import codec
 from treadle.text.goals import describe_goal
 from treadle_core.shown_status import shown_status
 from treadle_core.threads.thread import Thread
 from treadle_core.values.agenda import Agenda
-from treadle_core.values.errors import NotLoaded
+from treadle_core.values.errors import NotLoaded, Refusal
 from treadle_core.values.events import Asked
 from treadle_core.values.ids import ThreadId
 from treadle_core.values.items import FileChange
@@ -37,11 +38,16 @@ Report = dict[str, object]
 @method("treadle/status")
 async def status(call: Call, params: NoParams) -> Report:
     daemon = call.daemon
-    return {
-        **_of_daemon(daemon),
-        "clients": len(call.hub.connections) - 1,
-        "threads": [_summary(daemon, thread) for thread in daemon.manager.threads],
-    }
+    threads = {thread.id: _summary(daemon, thread) for thread in daemon.manager.threads}
+    report = {**_of_daemon(daemon), "clients": len(call.hub.connections) - 1}
+    if untitled := [thread_id for thread_id, thread in threads.items() if not thread["title"]]:
+        with contextlib.suppress(Refusal):  # this report is wanted most when the store is failing
+            titles = await daemon.database.read(
+                lambda db: [listing.title_of(db, each) for each in untitled], catch_up=False
+            )
+            for thread_id, title in zip(untitled, titles, strict=True):
+                threads[thread_id]["title"] = title or ""
+    return report | {"threads": list(threads.values())}
 
 
 @method("treadle/logs")
