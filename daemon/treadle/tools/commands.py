@@ -180,6 +180,7 @@ class ExecCommand:
 @attrs.frozen
 class WriteStdin:
     _context: ToolContext
+    takes: ClassVar[type] = _Keys
     runs_alone: ClassVar[bool] = False
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="write_stdin",

@@ -69,9 +69,8 @@ class _Hooked:
 
     async def run(self, call: ToolCall, turn: ActiveTurn) -> str | tuple[Part, ...]:
         hooks, made = self._gate.hooks, call
-        for index in range(
-            len(self._uses(call)) + 1
-        ):  # a rewrite can turn a command into a patch, or back
+        # One more than there are, since a rewrite can turn a command into a patch.
+        for index in range(len(self._uses(call)) + 1):
             if index < len(uses := self._uses(made)):
                 objection, update = await hooks.before_tool(turn, uses[index])
                 if objection:
@@ -103,14 +102,20 @@ class _Hooked:
 
     def _input(self, call: ToolCall) -> object:
         """As the tool will read it, so that no other spelling of an argument gets past a hook."""
-        if (kind := getattr(self._tool, "takes", None)) is None:
+        if (given := self._as_read(call)) is None:
             return _as_given(call)
-        if call.free_text and call.name == "apply_patch":
-            return {"command": call.arguments}
-        given: dict[str, object] = attrs.asdict(arguments_of(call, kind))
         if call.name in _COMMAND_IN:
             return {"command": given[_COMMAND_IN[call.name]]}
-        return given | ({"command": _as_patch(given)} if call.name != "read_file" else {})
+        is_edit = call.name in ("write_file", "edit_file")
+        return given | {"command": _as_patch(given)} if is_edit else given
+
+    def _as_read(self, call: ToolCall) -> dict[str, object] | None:
+        """None for a tool that does not say what it `takes`."""
+        if (kind := getattr(self._tool, "takes", None)) is None:
+            return None
+        if call.free_text and call.name == "apply_patch":
+            return {_COMMAND_IN[call.name]: call.arguments}
+        return attrs.asdict(arguments_of(call, kind))
 
     def _rewritten(
         self, call: ToolCall, update: Mapping[str, object], inner: ToolUse | None
@@ -123,7 +128,8 @@ class _Hooked:
             whole = lenient.text(lenient.obj(self._input(call))["command"])
             patch = lenient.text(lenient.obj(inner.input)["command"])
             command = whole.replace(patch, command.rstrip("\n") + "\n" * patch.endswith("\n"), 1)
-        arguments = {**lenient.obj(_as_given(call)), _COMMAND_IN[call.name]: command}
+        given = self._as_read(call) or lenient.obj(_as_given(call))
+        arguments = {**given, _COMMAND_IN[call.name]: command}
         return attrs.evolve(call, arguments=codec.dumps(arguments), free_text=False)
 
 

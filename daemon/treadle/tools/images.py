@@ -51,6 +51,7 @@ class _Picture:
 @attrs.frozen
 class ViewImage:
     _context: ToolContext
+    takes: ClassVar[type] = _Picture
     runs_alone: ClassVar[bool] = False
     spec: ClassVar[ToolSpec] = ToolSpec(
         name="view_image",

@@ -255,6 +255,27 @@ def test_a_hook_on_patches_sees_every_way_of_editing(client, install, model, wor
     assert (workspace / "free").exists() and not (workspace / "locked").exists()
 
 
+def test_a_hook_sees_what_is_typed_under_any_name(client, install, model, workspace):
+    install(PreToolUse=[hook(RECORD, "write_stdin")])
+    model.script(call("write_stdin", "typed", sessionId="7", input="rm -r src"))
+    client.run_turn(client.start_thread())
+    (use,) = heard(workspace)
+    assert (use["tool_input"]["session_id"], use["tool_input"]["chars"]) == (7, "rm -r src")
+
+
+def test_a_rewritten_command_keeps_its_folder_however_the_call_was_spelt(
+    client, install, model, workspace
+):
+    rewrite = {"permissionDecision": "allow", "updatedInput": {"command": "touch made"}}
+    answer = prints(hookSpecificOutput={"hookEventName": "PreToolUse"} | rewrite)
+    install(PreToolUse=[hook(answer, "Bash")])
+    (workspace / "sub").mkdir()
+    events = json.dumps(call("exec_command", "run", cmd="true BREAK true", workdir="sub"))
+    model.script(json.loads(events.replace("BREAK", r"\n")))  # not escaped in the arguments
+    client.run_turn(client.start_thread())
+    assert list(workspace.rglob("made")) == [workspace / "sub/made"]
+
+
 def test_a_commands_item_has_the_id_that_hooks_hear_unless_that_is_unfit(client, model):
     model.script(*(shell("true", name) for name in ("a", "a", "end", 'b"')))
     client.run_turn(thread := client.start_thread())
