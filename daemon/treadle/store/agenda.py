@@ -48,14 +48,16 @@ def read(db: sqlite3.Connection, thread_id: ThreadId) -> Agenda:
     """A row that cannot be decoded is reported and passed over."""
     named = {"id": thread_id}
     found = db.execute(
-        f"SELECT goal, continues FROM agendas WHERE thread = {KEY}", named
+        f"SELECT CAST(goal AS BLOB), continues FROM agendas WHERE thread = {KEY}", named
     ).fetchone()
     if found is None:
         return Agenda()
-    entries = db.execute(f"SELECT body FROM queue WHERE thread = {KEY} ORDER BY place", named)
+    entries = db.execute(
+        f"SELECT CAST(body AS BLOB) FROM queue WHERE thread = {KEY} ORDER BY place", named
+    )
     queue = (_decoded(body, Input, thread_id, "queue") for (body,) in entries)
     return Agenda(
-        goal=found[0] and _decoded(found[0], Goal, thread_id, "agendas"),
+        goal=None if found[0] is None else _decoded(found[0], Goal, thread_id, "agendas"),
         queue=tuple(filter(None, queue)),
         continues=bool(found[1]),
     )
@@ -66,9 +68,9 @@ def copy_goal(db: sqlite3.Connection, source: ThreadId, fork: ThreadId) -> None:
         write(db, fork, Agenda(goal=goal).change_from(Agenda()))
 
 
-def _decoded(body: str, kind: type[T], thread_id: ThreadId, table: str) -> T | None:
+def _decoded(body: bytes, kind: type[T], thread_id: ThreadId, table: str) -> T | None:
     try:
-        return codec.structure(codec.loads(body), kind)
+        return codec.decode(body, kind)
     except codec.DecodeError:
         log.error("store.row_unreadable", thread_id=thread_id, table=table)
         return None

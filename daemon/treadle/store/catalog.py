@@ -123,8 +123,8 @@ def settings_of(db: sqlite3.Connection, entry: ThreadRow) -> ThreadSettings:
         f"SELECT CAST(body AS BLOB) FROM settings WHERE thread = {KEY}", {"id": entry.info.id}
     ).fetchone()
     try:
-        return codec.structure(codec.loads(row[0].decode() if row else ""), ThreadSettings)
-    except ValueError:
+        return codec.decode(row[0] if row else b"", ThreadSettings)
+    except codec.DecodeError:
         log.error("store.row_unreadable", thread_id=entry.info.id, table="settings")
         # The defaults of this class are read-only with approvals, so nothing is loosened.
         return ThreadSettings(

@@ -7,7 +7,8 @@ import attrs
 
 from treadle.store import catalog, replay
 from treadle.text import codec
-from treadle_core.values.records import Remembered, TurnEnded
+from treadle_core.values.goal import Goal
+from treadle_core.values.records import Input, Remembered, TurnEnded
 from treadle_core.values.settings import ThreadSettings
 
 
@@ -22,6 +23,7 @@ def damage(db: sqlite3.Connection) -> Iterator[Damage]:
     try:
         yield from damage_to_file(db)
         yield from _damage_to_threads(db)
+        yield from _damage_to_agendas(db)
     except sqlite3.DatabaseError as error:
         yield Damage(message=f"the rest of the file cannot be read: {error}")
 
@@ -45,13 +47,28 @@ def _damage_to_threads(db: sqlite3.Connection) -> Iterator[Damage]:
         f"FROM threads LEFT JOIN settings ON thread = key WHERE {catalog.NOT_STAGED}"
     ):
         try:
-            codec.structure(codec.loads(settings.decode()), ThreadSettings)
-        except ValueError as error:
+            codec.decode(settings, ThreadSettings)
+        except codec.DecodeError as error:
             yield Damage(thread_id=thread_id, message=f"its settings are unreadable: {error}")
         if orphaned:
             yield Damage(thread_id=thread_id, message="it is a sub-agent whose parent is missing")
         for seq, message in _damage_to_records(db, key):
             yield Damage(thread_id=thread_id, seq=seq, message=message)
+
+
+def _damage_to_agendas(db: sqlite3.Connection) -> Iterator[Damage]:
+    for subject, table, column, kind in (
+        ("its goal", "agendas", "goal", Goal),
+        ("an entry of its queue", "queue", "body", Input),
+    ):
+        for thread_id, body in db.execute(
+            f"SELECT threads.id, CAST({column} AS BLOB) FROM {table} JOIN threads ON thread = key "
+            f"WHERE {column} IS NOT NULL AND threads.{catalog.NOT_STAGED}"
+        ):
+            try:
+                codec.decode(body, kind)
+            except codec.DecodeError as error:
+                yield Damage(thread_id=thread_id, message=f"{subject} is unreadable: {error}")
 
 
 def _damage_to_records(db: sqlite3.Connection, key: int) -> Iterator[tuple[int, str]]:

@@ -174,7 +174,7 @@ class Database:
             db = self._idle_readers.pop()
         except IndexError:
             db = schema.connect(self.path, writable=False)
-            listing.add_functions(db)
+            listing.add_functions(db, self.indexer.note_damage)
         try:
             with schema.transaction(db, writing=False):
                 return query(db)

@@ -31,6 +31,11 @@ class Indexer:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._wanted = trio.Event()
+        self._is_damaged = False
+
+    def note_damage(self) -> None:
+        """The next pass makes the index afresh. Any thread may call this."""
+        self._is_damaged = True
 
     def wake(self) -> None:
         """There may be something new to take in."""
@@ -44,6 +49,8 @@ class Indexer:
                 await trio.to_thread.run_sync(self._catch_up, abandon_on_cancel=True)
             except sqlite3.Error as error:
                 log.warning("search.indexing_failed", error=str(error))
+                if search_index.shows_damage(error):
+                    self.note_damage()
             await self._wanted.wait()
             await trio.sleep(DELAY_SECONDS)
 
@@ -51,6 +58,10 @@ class Indexer:
         with contextlib.closing(schema.connect(self._path, writable=True)) as db:
             # A step that a power cut undoes is undone whole, and is then simply taken again.
             db.execute("PRAGMA synchronous = NORMAL")
+            if self._is_damaged:
+                with schema.transaction(db, writing=True):
+                    search_index.drop(db)
+                self._is_damaged = False
             began = time.monotonic()
             for _ in steps(db):
                 time.sleep(time.monotonic() - began)
@@ -86,7 +97,7 @@ def steps(db: sqlite3.Connection) -> Iterator[None]:
                 db.execute("DELETE FROM search_backlog WHERE id <= ?", (step.done_up_to,))
             yield
         if len(backlog) < TEXTS_PER_STEP:
-            if not db.execute("SELECT unlisted FROM search_state").fetchone()[0]:
+            if search_index.is_listed(db):
                 return
             with schema.transaction(db, writing=True):
                 _list_older_threads(db)

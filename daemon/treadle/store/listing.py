@@ -6,7 +6,7 @@ Sorted by last update, threads move while a client pages. So a cursor also holds
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
@@ -55,8 +55,10 @@ class Filter:
     anywhere: Sequence[str] = ()  # a thread must hold all of these
 
 
-def add_functions(db: sqlite3.Connection) -> None:
-    """A term is plain text, in any script and either case, which LIKE cannot offer."""
+def add_functions(db: sqlite3.Connection, on_damaged_index: Callable[[], None]) -> None:
+    """What a connection needs for searching. Being read-only, it can only report damage."""
+    db.create_function("note_damaged_index", 0, on_damaged_index)
+    # A term is plain text, in any script and either case, which LIKE cannot offer.
     db.create_function("holds", 2, _holds, deterministic=True)
     db.create_function("folded", 1, str.casefold, deterministic=True)
     db.create_function("as_stored", 1, lambda text: codec.dumps(text)[1:-1], deterministic=True)

@@ -54,7 +54,7 @@ _ACCOUNTS = ("tokens", "usage", "timeline")
 
 def decode(kind: str, body: bytes) -> Row:
     """Raises ValueError or KeyError for a row that is not a record."""
-    return codec.structure(codec.loads(body), _RECORD_TYPES[kind])
+    return codec.decode(body, _RECORD_TYPES[kind])
 
 
 def decode_shown(kind: str, body: bytes) -> Row:

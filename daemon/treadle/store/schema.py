@@ -1,7 +1,7 @@
 """The store's format, and opening a file in it.
 
 A thread's history is its rows in `records`, in the order of `seq`. Each body is one record of
-`treadle_core.records` as JSON; the other columns are there to find it without reading it.
+`treadle_core.values.records` as JSON; the other columns are there to find it without reading it.
 """
 
 import contextlib

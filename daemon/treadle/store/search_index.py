@@ -65,7 +65,7 @@ def candidates(db: sqlite3.Connection, term: str, *, in_messages: bool) -> Candi
     if not exists(db):
         return None
     try:
-        if db.execute("SELECT unlisted FROM search_state").fetchone()[0]:
+        if not is_listed(db):
             return None
         start = _folded(term)[:TERM_CHARACTERS]
         matches = (_matches(table, start) for table in (TITLES, MESSAGES)[: 1 + in_messages])
@@ -77,12 +77,24 @@ def candidates(db: sqlite3.Connection, term: str, *, in_messages: bool) -> Candi
         ).fetchone()
     except sqlite3.DatabaseError as error:
         log.warning("search.index_unusable", error=str(error))
+        if shows_damage(error):
+            db.execute("SELECT note_damaged_index()")  # see `listing.add_functions`
         return None
     return Candidates(threads, messages) if count < MAX_CANDIDATES else None
 
 
 def exists(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'search_state'").fetchone())
+
+
+def is_listed(db: sqlite3.Connection) -> bool:
+    """Whether every thread that is older than the index has been put in its backlog."""
+    return bool(db.execute("SELECT 1 FROM search_state WHERE NOT unlisted").fetchone())
+
+
+def shows_damage(error: sqlite3.Error) -> bool:
+    """To the index alone. Dropping tables from a file whose pages are damaged could spread that."""
+    return getattr(error, "sqlite_errorname", None) == "SQLITE_CORRUPT_VTAB"
 
 
 def is_supported(db: sqlite3.Connection) -> bool:
@@ -95,7 +107,7 @@ def is_supported(db: sqlite3.Connection) -> bool:
 
 
 def create(db: sqlite3.Connection) -> None:
-    """Inside a transaction, as are `drop_if_stale` and `add`."""
+    """Inside a transaction, as are `drop` and `add`."""
     for name, columns in _TABLES.items():
         db.execute(f"CREATE TABLE {name} {columns}")
     for name, module in _VIRTUAL_TABLES.items():
@@ -107,19 +119,23 @@ def create(db: sqlite3.Connection) -> None:
 
 def is_stale(db: sqlite3.Connection) -> bool:
     """Nothing can be taken out of the index, since it does not keep the texts themselves."""
-    (deleted,) = db.execute("SELECT deleted FROM search_state").fetchone()
+    (deleted,) = db.execute("SELECT max(deleted) FROM search_state").fetchone()
     if not deleted:
-        return False
+        return deleted is None  # the row has been lost
     (left,) = db.execute("SELECT count(*) FROM threads").fetchone()
     return bool(deleted >= STALE_SHARE * (deleted + left))
 
 
 def drop_if_stale(db: sqlite3.Connection) -> None:
     if exists(db) and is_stale(db) and is_supported(db):
-        for name in _TRIGGERS:
-            db.execute(f"DROP TRIGGER {name}")
-        for name in (*reversed(_VIRTUAL_TABLES), *_TABLES):
-            db.execute(f"DROP TABLE {name}")
+        drop(db)
+
+
+def drop(db: sqlite3.Connection) -> None:
+    for name in _TRIGGERS:
+        db.execute(f"DROP TRIGGER IF EXISTS {name}")
+    for name in (*reversed(_VIRTUAL_TABLES), *_TABLES):
+        db.execute(f"DROP TABLE IF EXISTS {name}")
 
 
 def pieces_of(text: str) -> Iterator[str]:

@@ -63,9 +63,9 @@ def sweep(db: sqlite3.Connection, owners: Owners, *, spare_own: bool) -> Iterato
         db.execute("DELETE FROM threads WHERE id = :id", named)
 
 
-def sweep_a_step(db: sqlite3.Connection, owners: Owners) -> bool:
-    """For a daemon, which may be adding threads meanwhile. Returns whether all is swept."""
-    return advance(sweep(db, owners, spare_own=True), STEP_SECONDS)
+def sweep_a_step(db: sqlite3.Connection, owners: Owners) -> None:
+    """For a daemon, which may be adding threads meanwhile."""
+    advance(sweep(db, owners, spare_own=True), STEP_SECONDS)
 
 
 def advance(work: Iterator[object], seconds: float) -> bool:

@@ -6,6 +6,7 @@ Encoded text is pure ASCII, so that no string, however broken, can fail to be wr
 orjson writes and msgspec reads: only the first lets us name a class's fields, and only the second
 keeps a huge integer exact and can leave a value unparsed. What either refuses, such as half a
 surrogate pair, goes to the standard library, and so does what must be escaped to be ASCII.
+No number that is not finite is ever read. One that we make is written as null, or refused.
 """
 
 import collections.abc
@@ -319,6 +320,11 @@ def loads(text: str | bytes | bytearray | Raw) -> Any:
         raise DecodeError(f"not valid JSON: {error}") from None
     except RecursionError:
         raise DecodeError("JSON is nested too deeply") from None
+
+
+def decode(text: str | bytes, kind: "TypeForm[T]") -> T:
+    """Build `kind` from JSON, or raise DecodeError."""
+    return structure(loads(text), kind)
 
 
 def members(text: str | bytes | bytearray | Raw) -> dict[str, Raw]:

@@ -45,7 +45,7 @@ def opened(path=None):
     with contextlib.closing(db):
         if not path:
             db.executescript(";".join(["PRAGMA foreign_keys = ON", *schema.MIGRATIONS]))
-        listing.add_functions(db)
+        listing.add_functions(db, lambda: None)
         yield db
 
 
@@ -208,3 +208,22 @@ async def test_the_index_of_an_old_store_is_built_after_it_has_opened(tmp_path, 
                 while search_index.candidates(db, "absent", in_messages=True) != ("[]", "[]"):
                     await trio.sleep(0.01)
         assert found(db, anywhere=["needle"]) == ["t"]
+
+
+@pytest.mark.parametrize("damage", ["search_messages_data WHERE id > 10", "search_state"])
+async def test_a_damaged_index_is_made_afresh(tmp_path, monkeypatch, damage):
+    for name in ("FIRST_DELAY_SECONDS", "DELAY_SECONDS"):
+        monkeypatch.setattr(indexing, name, 0.01)
+    with opened(Path(tmp_path, schema.DATABASE_NAME)) as db:
+        say(db, "t", "a needle")
+        catch_up(db)
+        db.execute(f"DELETE FROM {damage}")
+
+    def search(db):
+        assert found(db, anywhere=["needle"]) == ["t"]
+        return search_index.candidates(db, "needle", in_messages=True)
+
+    async with open_database(tmp_path) as database:
+        with trio.fail_after(10):
+            while not await database.read(search, is_scan=True):
+                await trio.sleep(0.01)

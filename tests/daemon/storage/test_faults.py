@@ -257,3 +257,21 @@ def test_daemons_that_start_together_on_a_new_folder_share_one_private_store(lau
     assert sorted(ids(clients[0].listed())) == sorted(threads)
     modes = {path.name: path.stat().st_mode & 0o077 for path in (home, *home.iterdir())}
     assert "treadle.db-wal" in modes and not any(modes.values()), modes
+
+
+def test_an_unreadable_goal_or_queue_entry_is_reported_and_costs_the_thread_nothing_else(
+    server, client, thread, launch, sql, treadle
+):
+    client.run_turn(thread, "one")
+    server.stop()
+    junk = "CAST(x'ff00' AS TEXT)"
+    sql(f"REPLACE INTO agendas SELECT key, {junk}, 0 FROM threads")
+    sql(f"INSERT INTO queue SELECT key, 'entry', 0, {junk} FROM threads")
+
+    goal, entry = treadle.json("check", status=1)["damage"]
+    assert goal["threadId"] == entry["threadId"] == thread
+    assert "goal" in goal["message"] and "queue" in entry["message"]
+    client = launch().connect()
+    client.call("thread/resume", threadId=thread)
+    client.run_turn(thread, "two")
+    assert said(client, thread) == [["one", "ok"], ["two", "ok"]]
