@@ -1,5 +1,5 @@
 """MCP servers: kept running, shared between threads, and offered to models as tools.
 
-`link`, `stdio` and `http` import the SDK, which takes seconds. Nothing else imports them but a
+`client`, `stdio` and `http` import the SDK, which takes seconds. Nothing else imports them but a
 server's supervisor, in a worker thread.
 """

@@ -15,6 +15,7 @@ from treadle.rpc.jsonrpc import Junk, Outgoing
 from treadle.rpc.limits import (
     MAX_LARGE_REPLIES,
     MAX_OUTBOX_BYTES,
+    MAX_RESOURCE_READS,
     MAX_UNSENT_REPLY_BYTES,
     STALL_SECONDS,
 )
@@ -79,6 +80,9 @@ class Connection:
     unsent_notification_bytes: int = attrs.field(default=0, init=False)
     large_replies: trio.CapacityLimiter = attrs.field(
         factory=lambda: trio.CapacityLimiter(MAX_LARGE_REPLIES), init=False
+    )
+    resource_reads: trio.CapacityLimiter = attrs.field(
+        factory=lambda: trio.CapacityLimiter(MAX_RESOURCE_READS), init=False
     )
     _outbox: deque[_Batch] = attrs.field(factory=deque, init=False)
     _filled: trio.Event = attrs.field(factory=trio.Event, init=False)

@@ -19,6 +19,7 @@ INTERNAL_ERROR = -32603
 OVERLOADED = -32001
 
 MAX_JOINED_BYTES = 2**20
+ID_WITHIN_CHARACTERS = 1000  # how far into an unreadable message its id is looked for
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _ID = r'"id"\s*:\s*(-?[0-9]{1,18}|"[\w .:/-]{0,200}")\s*[,}]'
@@ -104,7 +105,7 @@ def parse(text: str) -> Request | Response | Junk | None:
 
 def unreadable(start: str, problem: str) -> Junk:
     """For a message that cannot be parsed, although its first characters may give its id."""
-    found = _ID_IN_FRONT.match(start[:1000])
+    found = _ID_IN_FRONT.match(start[:ID_WITHIN_CHARACTERS])
     try:
         return Junk(problem=problem, id=codec.loads(found[1]) if found else None)
     except codec.DecodeError:

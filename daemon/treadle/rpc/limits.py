@@ -17,6 +17,7 @@ IN_FLIGHT_WAIT_SECONDS = 10
 
 # Of the requests in flight, how many may be building a reply that can be large.
 MAX_LARGE_REPLIES = 2
+MAX_RESOURCE_READS = 8  # counted apart, so that a slow MCP server holds up no read of history
 MAX_UNSENT_REPLY_BYTES = 16 * 2**20
 MAX_OUTBOX_BYTES = 64 * 2**20
 STALL_SECONDS = 30

@@ -100,6 +100,6 @@ async def _judge(model: Model, action: Json, call: ToolCall, turn: ActiveTurn) -
     )
     try:
         text = await consult(turn, model, request)
-        return codec.structure(codec.loads(_CODE_FENCE.sub("", text.strip())), _Answer)
+        return codec.decode(_CODE_FENCE.sub("", text.strip()), _Answer)
     except (ModelError, codec.DecodeError) as error:
         return _Answer(outcome="deny", rationale=f"the review failed: {error}")

@@ -217,9 +217,8 @@ class Gate:
         if by_hook or await self._allowed_by_reviewer(action, request.item_id, call, turn):
             grant = Grant(permissions=wanted)
         else:
-            grant = attended(await turn.ask(request, holding=self._as_made(call))).for_hosts_of(
-                wanted
-            )
+            answer = attended(await turn.ask(request, holding=self._as_made(call)))
+            grant = answer.for_hosts_of(wanted)
         (self._grants if grant.scope == "session" else turn.granted).append(grant.permissions)
         return grant
 

@@ -253,15 +253,15 @@ class Terminals:
         self._thread.spawn(terminal.run)
         uncollected = [each for each in self._by_id.values() if each.finished.is_set()]
         if uncollected and len(self._by_id) > MAX_COMMANDS:
-            self.forget(uncollected[0])
+            self._forget(uncollected[0])
         return terminal
 
     async def report(self, terminal: Terminal, limit_bytes: int) -> str:
         if terminal.finished.is_set():
-            self.forget(terminal)
+            self._forget(terminal)
         return await terminal.report(self._outputs, limit_bytes)
 
-    def forget(self, terminal: Terminal) -> None:
+    def _forget(self, terminal: Terminal) -> None:
         self._by_id.pop(terminal.item.process_id, None)
 
     async def wait(self, terminal: Terminal, seconds: float) -> None:

@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 
 from treadle.app_server.dispatch import serve_connection
 from treadle.app_server.hub import Hub
-from treadle.app_server.methods import METHODS
+from treadle.app_server.methods import METHODS, mcp
 from treadle.rpc import jsonrpc
 from treadle.rpc.connection import BATCH_BYTES, Client, Connection, Stalled
 from treadle.rpc.limits import (
@@ -18,6 +18,7 @@ from treadle.rpc.limits import (
     MAX_LARGE_REPLIES,
     MAX_OUTBOX_BYTES,
     MAX_REQUESTS_IN_FLIGHT,
+    MAX_RESOURCE_READS,
     MAX_UNSENT_REPLY_BYTES,
     STALL_SECONDS,
 )
@@ -188,3 +189,30 @@ async def test_large_replies_are_built_only_as_fast_as_they_are_taken(
 
     assert 4 <= sum(at < 50 for at in built) < 4 + MAX_LARGE_REPLIES
     assert len(replies) == 14 and all("result" in reply for reply in replies.values())
+
+
+async def test_reads_of_resources_take_turns_and_hold_up_no_read_of_history(
+    autojump_clock, serve, monkeypatch
+):
+    asked = []
+
+    async def never_answered(call, thread_id):
+        asked.append(call.request.id)
+        await trio.sleep_forever()
+
+    async def resource(call, params):
+        await mcp.read_resource.handler(call, mcp.ReadParams(server="slow", uri="slow://a"))
+
+    async def history(call, params):
+        await call.before_large_reply()
+        return {}
+
+    monkeypatch.setattr(mcp, "_configured", never_answered)
+    for handler in (resource, history):
+        monkeypatch.setitem(
+            METHODS, handler.__name__, attrs.evolve(METHODS["plain"], handler=handler)
+        )
+    replies = await serve(*["resource"] * 20, "history")
+
+    assert len(asked) == MAX_RESOURCE_READS
+    assert "result" in replies[21]

@@ -6,7 +6,6 @@ import trio
 
 from treadle.app_server.methods.registry import Call
 from treadle.resources import safeguards
-from treadle.rpc import jsonrpc
 from treadle_config.errors import Problem, SettingsError
 from treadle_core.threads.thread import Thread
 
@@ -51,4 +50,4 @@ def _tell(call: Call, problems: Iterable[Problem]) -> None:
         if problem.line:
             place = {"line": problem.line, "column": 1}
             params["range"] = {"start": place, "end": place}
-        call.connection.notify("configWarning", jsonrpc.notification("configWarning", params))
+        call.notify("configWarning", params)

@@ -99,6 +99,7 @@ async def rollback(call: Call, params: RollbackParams) -> None:
     daemon, thread_id = call.daemon, params.thread_id
     if params.num_turns < 1:
         raise Refusal("Invalid request: `numTurns` must be at least 1")
+    await call.before_large_reply()
     first = await daemon.database.read(
         lambda db: editing.nth_last_turn(db, thread_id, params.num_turns)
     )

@@ -7,8 +7,7 @@ import attrs
 
 from treadle.app.daemon import Daemon
 from treadle.app_server import snapshots
-from treadle.app_server.methods.registry import Call, method, page_size
-from treadle.rpc.limits import MAX_FILTER_VALUES
+from treadle.app_server.methods.registry import Call, few, method, page_size
 from treadle.store import listing, paging, schema, sealed
 from treadle.store.catalog import ThreadRow
 from treadle.store.paging import Page, Window
@@ -175,14 +174,11 @@ async def list_items(call: Call, params: ItemsParams) -> object:
 
 
 def _about(record: ItemStarted | ItemCompleted) -> dict[str, object]:
-    return {"turnId": record.turn_id, **_times_of(record)}
-
-
-def _times_of(record: ItemStarted | ItemCompleted) -> dict[str, int | None]:
     if isinstance(record, ItemStarted):
-        return {"startedAtMs": record.at_ms}
+        return {"turnId": record.turn_id, "startedAtMs": record.at_ms}
     at_once = record.at_ms if record.item.type == "userMessage" else None
-    return {"startedAtMs": record.started_ms or at_once, "completedAtMs": record.at_ms}
+    started_ms = record.started_ms or at_once
+    return {"turnId": record.turn_id, "startedAtMs": started_ms, "completedAtMs": record.at_ms}
 
 
 async def _entry(daemon: Daemon, thread_id: ThreadId) -> ThreadRow:
@@ -224,18 +220,12 @@ def _filter(
         raise Refusal("Invalid request: `cwd`: expected a path or an array of paths") from None
     return listing.Filter(
         archived=bool(params.archived),
-        sources=_few("sourceKinds", [SUB_AGENT if k == "subAgent" else k for k in kinds]),
-        cwds=_few("cwd", [call.absolute(cwd) for cwd in cwds]),
-        providers=_few("modelProviders", params.model_providers or ()),
-        excluded=_few("excludedThreadIds", params.excluded_thread_ids or ()),
+        sources=few("sourceKinds", [SUB_AGENT if k == "subAgent" else k for k in kinds]),
+        cwds=few("cwd", [call.absolute(cwd) for cwd in cwds]),
+        providers=few("modelProviders", params.model_providers or ()),
+        excluded=few("excludedThreadIds", params.excluded_thread_ids or ()),
         parent=params.parent_thread_id,
         ancestor=params.ancestor_thread_id,
         in_title=in_title,
         anywhere=anywhere,
     )
-
-
-def _few(field: str, values: Sequence[str]) -> Sequence[str]:
-    if len(values) > MAX_FILTER_VALUES:
-        raise Refusal(f"Invalid request: `{field}` may have at most {MAX_FILTER_VALUES} entries")
-    return values

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 import trio
@@ -11,7 +11,6 @@ from treadle.app_server import notifications
 from treadle.app_server.methods.registry import Call, NoParams, method, page_size
 from treadle.mcp_servers.failures import Failure, Unauthorized
 from treadle.mcp_servers.supervisor import Supervisor
-from treadle.rpc import jsonrpc
 from treadle.rpc.limits import MAX_PAGE_SIZE
 from treadle_config.settings import McpServerSettings
 from treadle_core.threads.thread import Thread
@@ -67,6 +66,7 @@ async def list_servers(call: Call, params: ListParams) -> object:
 @method("mcpServer/resource/read")
 async def read_resource(call: Call, params: ReadParams) -> object:
     name = params.server
+    await call.before_large_reply(call.connection.resource_reads)
     configured = await _configured(call, params.thread_id)
     if name not in configured or not configured[name].enabled:
         raise Refusal(f"there is no enabled MCP server named `{name}`")
@@ -104,7 +104,7 @@ def introduce_servers(call: Call, thread: Thread) -> None:
     """Tell a new subscriber how the thread's servers stand."""
     for status in call.daemon.loaded.of(thread.id).mcp.statuses():
         for name, params in notifications.for_event(thread, status):
-            call.connection.notify(name, jsonrpc.notification(name, params))
+            call.notify(name, params)
 
 
 async def _configured(call: Call, thread_id: ThreadId | None) -> Mapping[str, McpServerSettings]:
@@ -114,7 +114,7 @@ async def _configured(call: Call, thread_id: ThreadId | None) -> Mapping[str, Mc
     return call.daemon.loaded.of(thread.id).mcp.wanted
 
 
-def _disabled(name: str, settings: McpServerSettings) -> dict[str, Any]:
+def _disabled(name: str, settings: McpServerSettings) -> dict[str, object]:
     return {
         "name": name,
         "runtimeStatus": "disabled",
@@ -125,7 +125,7 @@ def _disabled(name: str, settings: McpServerSettings) -> dict[str, Any]:
     }
 
 
-def _status(server: Supervisor) -> dict[str, Any]:
+def _status(server: Supervisor) -> dict[str, object]:
     state: str = "connected" if server.state == "ready" else server.state
     if isinstance(server.failure, Unauthorized):
         state = "authenticationRequired"

@@ -7,12 +7,13 @@ from types import ModuleType
 from typing import TypeAlias, TypeVar, cast
 
 import attrs
+import trio
 
 from treadle.app.daemon import Daemon
 from treadle.app_server.hub import Hub
 from treadle.rpc import jsonrpc
 from treadle.rpc.connection import Connection
-from treadle.rpc.limits import MAX_PAGE_SIZE, MAX_PARAM_ENTRIES
+from treadle.rpc.limits import MAX_FILTER_VALUES, MAX_PAGE_SIZE, MAX_PARAM_ENTRIES
 from treadle.text import codec
 from treadle_core.threads import ops
 from treadle_core.values.errors import Refusal
@@ -41,7 +42,7 @@ class Call:
     connection: Connection
     request: jsonrpc.Request
     answered: bool = attrs.field(default=False, init=False)
-    _builds_large_reply: bool = attrs.field(default=False, init=False)
+    _place_in: trio.CapacityLimiter | None = attrs.field(default=None, init=False)
 
     @property
     def cwd(self) -> str:
@@ -67,20 +68,21 @@ class Call:
                     )
         return codec.structure(params, kind)
 
-    async def before_large_reply(self) -> None:
+    async def before_large_reply(self, limiter: trio.CapacityLimiter | None = None) -> None:
         """Await this before gathering what may be large. Few of a client's requests pass at once.
 
         Otherwise all that it sent together would be built before the first counted as unsent.
         """
-        await self.connection.large_replies.acquire_on_behalf_of(self)
-        self._builds_large_reply = True
+        limiter = limiter or self.connection.large_replies
+        await limiter.acquire_on_behalf_of(self)
+        self._place_in = limiter
         await self.connection.room_for_replies()
 
     def close(self) -> None:
         if not self.answered:
             self.refuse(Refusal("the connection is closing, so the outcome is not known"))
-        if self._builds_large_reply:
-            self.connection.large_replies.release_on_behalf_of(self)
+        if self._place_in:
+            self._place_in.release_on_behalf_of(self)
 
     def reply(self, result: object) -> None:
         if not self.answered:
@@ -91,6 +93,10 @@ class Call:
         if not self.answered:
             self.connection.reply(jsonrpc.error(self.request.id, refusal))
             self.answered = True
+
+    def notify(self, method: str, params: object) -> None:
+        """Tell this request's client alone."""
+        self.connection.notify(method, jsonrpc.notification(method, params))
 
     async def submit(
         self,
@@ -159,6 +165,12 @@ def method(
 def table_of(*modules: ModuleType) -> dict[str, Method]:
     members = (member for module in modules for member in vars(module).values())
     return {member.name: member for member in members if isinstance(member, Method)}
+
+
+def few(field: str, values: Sequence[str]) -> Sequence[str]:
+    if len(values) > MAX_FILTER_VALUES:
+        raise Refusal(f"Invalid request: `{field}` may have at most {MAX_FILTER_VALUES} entries")
+    return values
 
 
 def page_size(limit: int | None, default: int) -> int:

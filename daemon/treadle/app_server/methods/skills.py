@@ -2,9 +2,7 @@
 
 import attrs
 
-from treadle.app_server.methods.registry import Call, method
-from treadle.rpc.limits import MAX_FILTER_VALUES
-from treadle_core.values.errors import Refusal
+from treadle.app_server.methods.registry import Call, few, method
 
 
 @attrs.frozen(kw_only=True)
@@ -14,10 +12,8 @@ class ListParams:
 
 @method("skills/list")
 async def list_skills(call: Call, params: ListParams) -> object:
-    if len(params.cwds) > MAX_FILTER_VALUES:
-        raise Refusal(f"Invalid request: `cwds` may have at most {MAX_FILTER_VALUES} entries")
     entries = []
-    for cwd in params.cwds or (call.cwd,):
+    for cwd in few("cwds", params.cwds) or (call.cwd,):
         project = await call.daemon.resources.read_project_files(
             call.absolute(cwd), call.daemon.configuration.settings, notes_bytes=0
         )
@@ -34,7 +30,6 @@ class RootsParams:
 @method("skills/extraRoots/set")
 async def set_extra_roots(call: Call, params: RootsParams) -> object:
     """For every thread of this daemon, in place of those that were set before."""
-    if len(params.extra_roots) > MAX_FILTER_VALUES:
-        raise Refusal(f"Invalid request: `extraRoots` may have at most {MAX_FILTER_VALUES} entries")
-    call.daemon.resources.extra_skill_roots = tuple(map(call.absolute, params.extra_roots))
+    roots = few("extraRoots", params.extra_roots)
+    call.daemon.resources.extra_skill_roots = tuple(map(call.absolute, roots))
     return {}

@@ -8,7 +8,6 @@ from treadle.app import thread_settings, threads
 from treadle.app_server import notifications, snapshots
 from treadle.app_server.methods import config_warnings, history, mcp, overrides
 from treadle.app_server.methods.registry import Call, ThreadParams, method, page_size
-from treadle.rpc import jsonrpc
 from treadle.store import editing, paging, replay, schema
 from treadle.store.paging import Page
 from treadle_core.threads import ops
@@ -119,9 +118,8 @@ async def resume(call: Call, params: ResumeParams) -> None:
             # No result has a place for this, and clients show how full the context is.
             usage = UsageUpdated(turn_id=last_turn, token_usage=thread.state.usage)
             for name, body in notifications.for_event(thread, usage):
-                call.connection.notify(name, jsonrpc.notification(name, body))
-        name, body = notifications.for_goal(thread.id, thread.state.agenda.value.goal)
-        call.connection.notify(name, jsonrpc.notification(name, body))
+                call.notify(name, body)
+        call.notify(*notifications.for_goal(thread.id, thread.state.agenda.value.goal))
         thread.apply(ops.Resume())
 
 

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 import trio
 
 from treadle.rpc import jsonrpc
-from treadle.rpc.jsonrpc import Junk, Outgoing
+from treadle.rpc.jsonrpc import ID_WITHIN_CHARACTERS, Junk, Outgoing
 from treadle.rpc.limits import MAX_MESSAGE_BYTES
 from treadle.rpc.transports.writing import write_all
 
 READ_BYTES = 256 * 2**10
-KEPT_OF_OVERLONG_BYTES = 1000
 
 
 class Lines:
@@ -37,13 +36,12 @@ class Lines:
             return None
         if overlong:
             problem = f"a message may have at most {self._limit_bytes} bytes"
-            return jsonrpc.unreadable(
-                line[:KEPT_OF_OVERLONG_BYTES].decode(errors="replace"), problem
-            )
-        try:
-            return line.decode()
-        except UnicodeDecodeError:
-            return jsonrpc.unreadable(line.decode(errors="replace"), "a message must be UTF-8")
+        else:
+            try:
+                return line.decode()
+            except UnicodeDecodeError:
+                problem = "a message must be UTF-8"
+        return jsonrpc.unreadable(line[:ID_WITHIN_CHARACTERS].decode(errors="replace"), problem)
 
     async def send(self, messages: list[Outgoing]) -> None:
         messages_and_ends = [part for message in messages for part in (message, b"\n")]
@@ -54,7 +52,7 @@ class Lines:
         searched, overlong = 0, False
         while (end := self._buffer.find(b"\n", searched)) < 0:
             if len(self._buffer) > self._limit_bytes:
-                del self._buffer[KEPT_OF_OVERLONG_BYTES:]
+                del self._buffer[ID_WITHIN_CHARACTERS:]
                 overlong = True
             searched = len(self._buffer)
             if not (data := await self._read()):
