@@ -16,7 +16,7 @@ from treadle.cli import storage
 from treadle.cli.client import Object
 from treadle.cli.format_items import short
 from treadle.cli.layout import one_line
-from treadle.cli.terminal import Failure, Styled, remark, say, write
+from treadle.cli.terminal import Failure, Styled, ask_yes_or_no, remark
 from treadle.store import activity, catalog, direct, replay, unfinished
 from treadle_config.folders import Folders
 from treadle_core.values.records import TurnStarted
@@ -110,11 +110,5 @@ def preview(heading: str, counts: Sequence[FileCount]) -> None:
 
 
 def require_consent(arguments: argparse.Namespace, question: str) -> None:
-    if arguments.yes:
-        return
-    write(f"{question} [y/N] ", to=sys.stderr)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not (answer and sys.stdin.isatty()):
-        say(to=sys.stderr)
-    if answer.strip().lower() not in ("y", "yes"):
-        raise Failure("nothing was done" + ("" if answer else "; --yes skips the question"))
+    if not (agreed := arguments.yes or ask_yes_or_no(question, to=sys.stderr)):
+        raise Failure("nothing was done" + ("; --yes skips the question" if agreed is None else ""))

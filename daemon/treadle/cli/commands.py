@@ -4,140 +4,20 @@ To add one, write its handler in a module of its own and give it a row in `GROUP
 imported only once the command has been chosen, so nothing here may be slow to import.
 """
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from treadle.cli import change_options, quantities, run_options
-from treadle.cli.options import (
-    Parser,
-    add_client,
-    add_config,
-    add_connection,
-    add_json,
-    add_thread,
-    count,
-)
+from treadle.cli import own_options as own
+from treadle.cli import run_options
+from treadle.cli.options import Adder, add_client, add_config, add_connection, add_json, add_thread
 
 
 class Command(NamedTuple):
     name: str
     summary: str
     handler: str  # MODULE.FUNCTION, within `treadle.cli`
-    options: Sequence[Callable[[Parser], object]] = ()
+    options: Sequence[Adder] = ()
     examples: Sequence[str] = ()
-
-
-def _request(parser: Parser) -> None:
-    parser.add_argument("request", metavar="ID", help="an id, or its beginning or end")
-
-
-def _status(parser: Parser) -> None:
-    parser.add_argument("--watch", action="store_true", help="refresh every second")
-
-
-def _explain(parser: Parser) -> None:
-    parser.add_argument("--tasks", action="store_true", help="add its live task tree")
-
-
-def _how_many(parser: Parser) -> None:
-    parser.add_argument(
-        "-n", dest="limit", type=count, default=20, metavar="COUNT", help="default: 20"
-    )
-
-
-def _which_threads(parser: Parser) -> None:
-    parser.add_argument("--here", action="store_true", help="only those of this directory")
-
-
-def _logs(parser: Parser) -> None:
-    parser.add_argument("--thread", metavar="THREAD", help="only this thread's lines")
-    parser.add_argument("-f", "--follow", action="store_true", help="go on with new lines")
-    parser.add_argument(
-        "-n", dest="lines", type=count, default=1000, metavar="COUNT", help="default: 1000"
-    )
-    parser.add_argument("--file", type=Path, metavar="PATH", help="read this JSON-lines file")
-
-
-def _trust(parser: Parser) -> None:
-    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: this one")
-    answer = parser.add_mutually_exclusive_group()
-    answer.add_argument("-y", "--yes", action="store_true", help="trust it without being asked")
-    answer.add_argument("--revoke", action="store_true", help="no longer trust it")
-
-
-def _listeners(parser: Parser) -> None:
-    parser.add_argument(
-        "--listen",
-        action="append",
-        default=[],
-        metavar="URL",
-        help="stdio://, unix://[PATH] or ws://HOST:PORT; sockets may be repeated",
-    )
-    parser.add_argument("--ws-auth", choices=["capability-token"], help="guard ws:// listeners")
-    parser.add_argument("--ws-token-file", type=Path, metavar="PATH", help="holds the token")
-
-
-def _codex_launch(parser: Parser) -> None:
-    parser.add_argument(
-        "--stdio", action="append_const", dest="listen", const="stdio://", help="the default"
-    )
-    parser.add_argument(
-        "--analytics-default-enabled", action="store_true", help="accepted; treadle sends none"
-    )
-
-
-def _attach(parser: Parser) -> None:
-    parser.add_argument(
-        "--json", action="store_true", help="report a failure as a JSON-RPC error on the output too"
-    )
-
-
-def _threads(parser: Parser) -> None:
-    parser.add_argument("threads", nargs="+", metavar="THREAD", help="a name, or part of an id")
-
-
-def _search(parser: Parser) -> None:
-    parser.add_argument("terms", nargs="+", metavar="WORDS", help="a thread must have them all")
-    parser.add_argument("--archived", action="store_true", help="look in archived threads instead")
-
-
-def _name(parser: Parser) -> None:
-    parser.add_argument("name", metavar="NAME")
-
-
-def _since(parser: Parser) -> None:
-    parser.add_argument("--since", type=quantities.age, metavar="AGE", help="such as 7d or 12h")
-
-
-def _login(parser: Parser) -> None:
-    parser.add_argument("action", nargs="?", choices=["status"], help="only say if there is a key")
-    parser.add_argument("--with-api-key", action="store_true", help="read it from standard input")
-
-
-def _completion(parser: Parser) -> None:
-    parser.add_argument("shell", choices=["bash", "zsh", "fish", "tcsh", "powershell"])
-
-
-def _import(parser: Parser) -> None:
-    parser.add_argument(
-        "path", nargs="?", metavar="PATH", help="a file or a folder (default: Codex's sessions)"
-    )
-
-
-def _export(parser: Parser) -> None:
-    output = parser.add_mutually_exclusive_group()
-    output.add_argument("--json", action="store_true", help="print JSON")
-    output.add_argument("--markdown", action="store_true", help="print a document to read")
-
-
-def _backup(parser: Parser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a file that does not exist yet")
-
-
-def _prune(parser: Parser) -> None:
-    parser.add_argument("--older-than", required=True, metavar="AGE", help="such as 90d or 12h")
-    parser.add_argument("--dry-run", action="store_true", help="only say what would go")
 
 
 EXAMPLES = (
@@ -196,20 +76,20 @@ GROUPS: dict[str, Sequence[Command]] = {
             "wait",
             "return once threads have nothing more to do",
             "follow.wait",
-            [_threads, add_client],
+            [own.add_threads, add_client],
             ["treadle wait tax docs && make test"],
         ),
         Command(
             "status",
             "list loaded threads, and what each waits for",
             "status.status",
-            [_status, add_client],
+            [own.add_status, add_client],
         ),
         Command(
             "explain",
             "say why a thread is as it is",
             "explain.explain",
-            [add_thread, _explain, add_client],
+            [add_thread, own.add_explain, add_client],
         ),
         Command(
             "approvals",
@@ -217,8 +97,8 @@ GROUPS: dict[str, Sequence[Command]] = {
             "actions.approvals",
             [add_client],
         ),
-        Command("approve", "allow one request", "actions.approve", [_request, add_client]),
-        Command("deny", "refuse one request", "actions.deny", [_request, add_client]),
+        Command("approve", "allow one request", "actions.approve", [own.add_request, add_client]),
+        Command("deny", "refuse one request", "actions.deny", [own.add_request, add_client]),
         Command(
             "interrupt",
             "stop a thread and its sub-agents, and pause its goal",
@@ -231,14 +111,14 @@ GROUPS: dict[str, Sequence[Command]] = {
             "diff",
             "print a thread's changes to files, as a patch",
             "changes.diff",
-            [add_thread, change_options.add_diff, add_json],
+            [add_thread, own.add_diff, add_json],
             ["treadle diff tax --stat", "treadle diff tax --turn 2 > second.patch"],
         ),
         Command(
             "undo",
             "take back the last turn's changes to files, or the last undo",
             "changes.undo",
-            [add_thread, change_options.add_undo, add_json],
+            [add_thread, own.add_undo, add_json],
         ),
         Command(
             "apply",
@@ -250,7 +130,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "discard",
             "remove a thread's worktree and its branch",
             "worktrees.discard",
-            [add_thread, change_options.add_discard, add_json],
+            [add_thread, own.add_discard, add_json],
         ),
         Command("worktrees", "list worktrees, with size and state", "worktrees.list_", [add_json]),
     ),
@@ -259,7 +139,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "threads",
             "list threads, with their outcomes, changes and costs",
             "overview.threads",
-            [_which_threads, _since, _how_many, add_client],
+            [own.add_here, own.add_since, own.add_limit, add_client],
             ["treadle threads --here --since 12h"],
         ),
         Command(
@@ -272,17 +152,19 @@ GROUPS: dict[str, Sequence[Command]] = {
             "search",
             "find threads by what was said in them",
             "history.search",
-            [_search, _how_many, add_client],
+            [own.add_search, own.add_limit, add_client],
             ['treadle search refund "rounding error"'],
         ),
         Command(
             "cost",
             "add up tokens and cost, by day, model and thread",
             "cost.cost",
-            [_since, add_client],
+            [own.add_since, add_client],
             ["treadle cost --since 7d"],
         ),
-        Command("rename", "name a thread", "editing.rename", [add_thread, _name, add_client]),
+        Command(
+            "rename", "name a thread", "editing.rename", [add_thread, own.add_name, add_client]
+        ),
         Command(
             "fork", "copy a thread, and print the new id", "editing.fork", [add_thread, add_client]
         ),
@@ -297,7 +179,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "trust",
             "show a project's settings, rules and hooks, and accept them",
             "trust.trust",
-            [_trust, add_json],
+            [own.add_trust, add_json],
         ),
         Command(
             "prompt",
@@ -310,7 +192,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "login",
             "store an OpenAI API key",
             "login.login",
-            [_login, add_config, add_connection],
+            [own.add_login, add_config, add_connection],
             ["printenv OPENAI_API_KEY | treadle login --with-api-key", "treadle login status"],
         ),
         Command("logout", "remove the stored key", "login.logout", [add_config, add_connection]),
@@ -321,7 +203,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "completion",
             "print a shell's completion script",
             "completion.completion",
-            [_completion],
+            [own.add_completion],
             ['eval "$(treadle completion bash)"'],
         ),
         Command(
@@ -334,7 +216,7 @@ GROUPS: dict[str, Sequence[Command]] = {
             "logs",
             "print the log, from the journal or the log file",
             "logs.logs",
-            [_logs, add_client],
+            [own.add_logs, add_client],
         ),
     ),
     "Serve clients": (
@@ -342,19 +224,19 @@ GROUPS: dict[str, Sequence[Command]] = {
             "serve",
             "run the daemon as a service, by default on a unix socket",
             "serve.serve",
-            [add_config, _listeners],
+            [add_config, own.add_listeners],
         ),
         Command(
             "app-server",
             "run the daemon as Codex's clients launch it, by default on stdio",
             "serve.app_server",
-            [add_config, _listeners, _codex_launch],
+            [add_config, own.add_listeners, own.add_codex_launch],
         ),
         Command(
             "attach",
             "serve the running daemon on standard input and output",
             "attach.attach",
-            [add_config, add_connection, _attach],
+            [add_config, add_connection, own.add_attach],
         ),
     ),
     "Look after the store": (
@@ -362,26 +244,26 @@ GROUPS: dict[str, Sequence[Command]] = {
             "import",
             "bring in threads from Codex, or from an export",
             "storage.import_",
-            [_import, add_json],
+            [own.add_import, add_json],
         ),
         Command(
             "export",
             "print a thread and its sub-agents as JSON lines",
             "storage.export",
-            [add_thread, _export],
+            [add_thread, own.add_export],
         ),
         Command("check", "look for damage in the store", "storage.check", [add_json]),
         Command(
             "backup",
             "copy the store, even while a daemon runs",
             "storage.backup",
-            [_backup, add_json],
+            [own.add_backup, add_json],
         ),
         Command(
             "prune",
             "delete old threads, and free their space",
             "storage.prune",
-            [_prune, add_json],
+            [own.add_prune, add_json],
         ),
     ),
 }

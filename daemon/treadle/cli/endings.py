@@ -54,9 +54,13 @@ def of_thread(outcome: Object) -> Ending:
         status = _OF_GOAL.get(word, FAILED)
         if status in (0, INTERRUPTED):
             return Ending(word, status)
-        again = f"`treadle run --thread {short(outcome['threadId'])} --goal` sets it going again"
+        again = how_to_resume_goal(outcome["threadId"])
         why = f": {reason.rstrip('.')}" if reason else ""
         return Ending(word, status, f"the goal is {word}{why}. {again}")
     if last.status == 0 and (goal or outcome.get("queued")):
         return Ending("unfinished", INTERRUPTED)
     return last
+
+
+def how_to_resume_goal(thread_id: str) -> str:
+    return f"`treadle run --thread {short(thread_id)} --goal` sets it going again."

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 
-from treadle.cli import format_items
+from treadle.cli import endings, format_items
 from treadle.cli.client import Object, connect
 from treadle.cli.format_items import short
 from treadle.cli.layout import clock, counted, duration, one_line, paragraph, table, tree
@@ -103,7 +103,6 @@ def _waiting(report: Object) -> Iterator[Piece]:
 
 
 def _agenda(report: Object) -> Iterator[str]:
-    thread = short(report["id"])
     if goal := report.get("goal"):  # a daemon may be older than this command
         yield f"Its goal is {goal['status']}: {goal['objective']}"
         if goal["treadleReason"]:
@@ -112,7 +111,7 @@ def _agenda(report: Object) -> Iterator[str]:
         spent = f"{goal['tokensUsed']:,}{budget} uncached tokens"
         yield f"The goal has taken {spent} and {duration(goal['timeUsedSeconds'])}."
         if goal["status"] not in ("active", "complete"):
-            yield f"`treadle run --thread {thread} --goal` sets it going again."
+            yield endings.how_to_resume_goal(report["id"])
     if queued := report.get("queued"):
         yield f"Its queue has {counted(queued, 'prompt')}."
         if report.get("queueHeld"):

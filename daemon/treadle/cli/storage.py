@@ -11,7 +11,7 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict
 
-from treadle.changes import pruning as snapshots
+from treadle.changes.pruning import forget as forget_changes
 from treadle.cli import quantities
 from treadle.cli.layout import counted
 from treadle.cli.terminal import Failure, remark, say, write
@@ -71,7 +71,7 @@ def prune(arguments: argparse.Namespace) -> None:
         freed = 0 if arguments.dry_run else max(size - _size(store), 0)
     pruned = [entry.info for tree in trees if not tree.loaded for entry in tree.members]
     kept = [entry.info for tree in trees if tree.loaded for entry in tree.members]
-    for worktree in () if arguments.dry_run else snapshots.forget(folders, {i.id for i in pruned}):
+    for worktree in () if arguments.dry_run else forget_changes(folders, {i.id for i in pruned}):
         remark(f"kept a worktree; `treadle discard {worktree.name}` removes it")
     if arguments.json:
         result = {"pruned": [info.id for info in pruned], "loaded": [info.id for info in kept]}

@@ -87,6 +87,15 @@ def remark(*pieces: Piece) -> None:
     say(*pieces, to=sys.stderr)
 
 
+def ask_yes_or_no(question: str, to: TextIO | None = None) -> bool | None:
+    """None if there is no input to read an answer from."""
+    write(f"{question} [y/N] ", to=to)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer and sys.stdin.isatty()):
+        say(to=to)  # a terminal would have echoed the line's end
+    return answer.strip().lower() in ("y", "yes") if answer else None
+
+
 @functools.cache
 def warn_once(problem: str) -> None:
     remark(Styled(f"treadle: {problem}", "yellow"))

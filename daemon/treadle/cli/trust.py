@@ -3,12 +3,11 @@
 import argparse
 import json
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from treadle.cli.terminal import Failure, Styled, say, say_json, write
+from treadle.cli.terminal import Failure, Styled, ask_yes_or_no, say, say_json
 from treadle.hooks.definitions import Hook
 from treadle.resources import safeguards
 from treadle.rules import files as rule_files
@@ -188,11 +187,8 @@ def _one_line(text: str) -> str:
 
 
 def _asked(review: _Review) -> bool:
-    write(f"\nTrust {review.root}{' and these hooks' if review.hooks else ''}? [y/N] ")
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not (answer and sys.stdin.isatty()):
-        say()
-    return answer.strip().lower() in ("y", "yes")
+    hooks = " and these hooks" if review.hooks else ""
+    return bool(ask_yes_or_no(f"\nTrust {review.root}{hooks}?"))
 
 
 def _as_json(review: _Review) -> Table:

@@ -266,3 +266,29 @@ def test_work_that_is_refused_leaves_no_worktree_and_frees_its_name(treadle, rep
     assert states(treadle) == []
     assert repo.git("branch") == "* main\n"
     assert "another thread" not in treadle("run", "--name", "t", "--shell", "true").stderr
+
+
+def test_apply_brings_every_kind_of_file_under_any_name(treadle, repo, work):
+    repo.commit({"to-link": "x", "to-folder": "x", "to-file/inner": "x", "data": "\0\1"})
+    tree = work(
+        r"""printf '\0\2' > data; git mv poem 'a poem'; ln -sf a.txt to-link; ln -s /nowhere loose
+        rm -r to-folder to-file; mkdir to-folder; touch to-folder/inner to-file
+        touch -- -rf ':(top)*' "$(printf 'new\nline')" "$(printf 'caf\351')" 'é "\'"""
+    )
+
+    treadle("apply", "t")
+
+    assert repo.files() == tree.files()
+    assert states(treadle) == ["applied"]
+
+
+def test_a_goal_that_a_crash_cut_off_keeps_its_worktree(treadle, repo, serve, model):
+    server, _ = serve(continue_after_restart=True)
+    gate = model.hold()
+    treadle("run", "--detach", "--worktree", "--name", "t", "--goal", "go")
+    gate.wait_reached()
+    assert "at work" in treadle("discard", "t", "-y", status=1).stderr
+
+    server.kill()
+
+    assert "the next daemon" in treadle("discard", "t", "-y", status=1).stderr
