@@ -1,6 +1,7 @@
 """What holds for every run. With --no-skips, a test that was skipped counts as failed."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fork_server import Forked, ForkServer
+from fork_server import Forked, ForkServer, run_forked
 from harness.server import Server
 
 TREADLE = str(Path(sys.executable).with_name("treadle"))
@@ -28,20 +29,35 @@ def pytest_addoption(parser):
     parser.addoption("--no-fork", action="store_true", help="start each daemon from its executable")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _forked_daemons(request):
+@pytest.fixture(scope="session")
+def _fork_server_for(request):
+    """Gives None for a command line that has to be started from its executable."""
     with contextlib.ExitStack() as stack:
-        servers = []
+        started = functools.cache(lambda: stack.enter_context(contextlib.closing(ForkServer())))
+        may_fork = not request.config.getoption("--no-fork")
+        yield lambda args: started() if may_fork and args[0] == TREADLE else None
 
-        def spawn(args, **options):
-            if args[0] != TREADLE or request.config.getoption("--no-fork"):
-                return subprocess.Popen(args, **options)
-            if not servers:
-                servers.append(stack.enter_context(contextlib.closing(ForkServer())))
-            return Forked(servers[0], args, **options)
 
-        Server.spawn = staticmethod(spawn)
-        yield
+@pytest.fixture(scope="session", autouse=True)
+def _forked_daemons(_fork_server_for):
+    def spawn(args, **options):
+        server = _fork_server_for(args)
+        return Forked(server, args, **options) if server else subprocess.Popen(args, **options)
+
+    Server.spawn = staticmethod(spawn)
+
+
+@pytest.fixture(scope="session")
+def run_command(_fork_server_for):
+    """Runs a command line to its end, and captures what it prints."""
+
+    def run(args, *, env, timeout, cwd=None, input=""):
+        options = {"env": env, "cwd": cwd or os.getcwd(), "timeout": timeout}
+        if not input and (server := _fork_server_for(args)):
+            return run_forked(server, args, **options)
+        return subprocess.run(args, input=input, capture_output=True, text=True, **options)
+
+    return run
 
 
 @pytest.hookimpl(wrapper=True)

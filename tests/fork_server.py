@@ -1,4 +1,4 @@
-"""Starts daemons by forking one process that has imported treadle already.
+"""Starts daemons and commands by forking one process that has imported treadle already.
 
 Imports are most of what a short-lived daemon costs. A forked one is still a process of its own,
 with its own streams, environment, directory and session, and runs the same `main`.
@@ -15,6 +15,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 
 MAX_REQUEST_BYTES = 2**20
@@ -42,7 +43,7 @@ class ForkServer:
 class Forked:
     """As much of `subprocess.Popen` as tests use of a daemon."""
 
-    def __init__(self, server, args, *, stdin, stdout, env, cwd, start_new_session):
+    def __init__(self, server, args, *, stdin, stdout, env, cwd, start_new_session, stderr=2):
         assert stdin == subprocess.PIPE and start_new_session
         self._server, self.args, self.returncode, self.stdout = server, args, None, None
         its_stdin, ours = os.pipe()
@@ -51,9 +52,9 @@ class Forked:
             ours, its_stdout = os.pipe()
             self.stdout = os.fdopen(ours, "rb")
         else:
-            its_stdout = os.dup(1)
+            its_stdout = os.dup(stdout or 1)
         request = {"argv": [*map(os.fspath, args)], "env": dict(env), "cwd": os.fspath(cwd)}
-        self.pid = server.ask(request, [its_stdin, its_stdout, 2])
+        self.pid = server.ask(request, [its_stdin, its_stdout, stderr])
         os.close(its_stdin)
         os.close(its_stdout)
         self._pidfd = os.pidfd_open(self.pid)
@@ -80,6 +81,22 @@ class Forked:
 
     def kill(self):
         self.send_signal(signal.SIGKILL)
+
+
+def run_forked(server, args, *, env, cwd, timeout):
+    """Like `subprocess.run` with captured text, for a command that reads no input."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        streams = {"stdin": subprocess.PIPE, "stdout": out.fileno(), "stderr": err.fileno()}
+        process = Forked(server, args, env=env, cwd=cwd, start_new_session=True, **streams)
+        process.stdin.close()
+        try:
+            status = process.wait(timeout)
+        finally:
+            process.kill()
+            process.wait()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(args, status, out.read(), err.read())
 
 
 def _import_the_daemon():

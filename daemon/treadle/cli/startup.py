@@ -10,6 +10,8 @@ from collections.abc import Iterator
 SWITCH_SECONDS = 0.0005
 # New objects between collections. Python's 700 has a large message collected over and over.
 YOUNG_OBJECTS = 5000
+YOUNG_OBJECTS_AT_START = 20_000
+_NEVER = 2**30
 LARGE_BLOCK_BYTES = 2**20
 SPARE_HEAP_BYTES = 4 * 2**20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -20,15 +22,16 @@ def importing() -> Iterator[None]:
     """Import the daemon inside this."""
     # If structlog finds rich it imports it, for a renderer that treadle does not use.
     sys.modules["rich"] = None  # type: ignore[assignment]
-    gc.disable()
+    # attrs makes each class twice, so the young are collected now and then. The old never are.
+    _, *usual = gc.get_threshold()
+    gc.set_threshold(YOUNG_OBJECTS_AT_START, _NEVER, _NEVER)
     try:
         yield
     finally:
         del sys.modules["rich"]
         # Modules and classes live for ever, so no collection need ever look at them again.
         gc.freeze()
-        gc.set_threshold(YOUNG_OBJECTS)
-        gc.enable()
+        gc.set_threshold(YOUNG_OBJECTS, *usual)
         sys.setswitchinterval(SWITCH_SECONDS)
         _give_large_blocks_back()
 

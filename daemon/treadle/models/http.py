@@ -34,9 +34,9 @@ _YES_OR_NO = {"true": True, "false": False}
 
 
 class Http:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], background: trio.Nursery) -> None:
         self._environ = environ
-        self._direct = DirectTransport(self._tls_context)
+        self._direct = DirectTransport(self._tls_context, background)
         self._through: dict[Upstream, httpx2.AsyncBaseTransport] = {}
         self._tls: ssl.SSLContext | None = None
         self._loading_tls = trio.Lock()

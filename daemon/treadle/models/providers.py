@@ -184,5 +184,5 @@ class Providers:
                 if self._http is None:
                     name = "treadle.models.http"
                     module = await trio.to_thread.run_sync(importlib.import_module, name)
-                    self._http = module.Http(self._environ)
+                    self._http = module.Http(self._environ, self._background)
         return self._http

@@ -20,13 +20,18 @@ WRITE_BYTES = 2**20  # a long request is neither copied nor encrypted all at onc
 MAX_HEAD_BYTES = 256 * 2**10
 MAX_IDLE_CONNECTIONS = 32  # for each server
 MAX_IDLE_SECONDS = 30  # an older connection may have been forgotten by a router on the way
+# An interrupted turn begins to commit its ending first, and its stream is closed during that wait.
+CLOSE_DELAY_SECONDS = 0.002
 
 _Origin: TypeAlias = tuple[str, str, int]
 _Idle: TypeAlias = list[tuple[float, trio.abc.Stream]]  # each with the time it was last used
 
 
 class DirectTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, tls_context: Callable[[], Awaitable[ssl.SSLContext]]) -> None:
+    def __init__(
+        self, tls_context: Callable[[], Awaitable[ssl.SSLContext]], background: trio.Nursery
+    ) -> None:
+        self._background = background
         self._tls_context = tls_context
         self._idle: dict[_Origin, _Idle] = collections.defaultdict(list)
 
@@ -35,7 +40,7 @@ class DirectTransport(httpx2.AsyncBaseTransport):
         default_port = 443 if url.scheme == "https" else 80
         origin = (url.scheme, url.raw_host.decode(), url.port or default_port)
         if kept := await self._take_idle(origin):
-            exchange = _Exchange(kept, self._idle[origin])
+            exchange = _Exchange(kept, self._idle[origin], self._background)
             try:
                 return await exchange.begin(request)
             except httpx2.TransportError:
@@ -43,7 +48,7 @@ class DirectTransport(httpx2.AsyncBaseTransport):
                 if exchange.received_bytes:
                     raise
         fresh = await self._connect(origin, request.extensions["timeout"]["connect"])
-        return await _Exchange(fresh, self._idle[origin]).begin(request)
+        return await _Exchange(fresh, self._idle[origin], self._background).begin(request)
 
     async def _take_idle(self, origin: _Origin) -> trio.abc.Stream | None:
         idle = self._idle[origin]
@@ -86,11 +91,18 @@ async def _receive_some(stream: trio.abc.Stream) -> bytes | bytearray:
             raise trio.BrokenResourceError(str(error)) from error
 
 
+async def _close_soon(stream: trio.abc.Stream) -> None:
+    try:
+        await trio.sleep(CLOSE_DELAY_SECONDS)
+    finally:
+        await trio.aclose_forcefully(stream)
+
+
 class _Exchange(httpx2.AsyncByteStream):
     """One request and its response. It owns the connection until `aclose` keeps or closes it."""
 
-    def __init__(self, stream: trio.abc.Stream, idle: _Idle) -> None:
-        self._stream, self._idle = stream, idle
+    def __init__(self, stream: trio.abc.Stream, idle: _Idle, background: trio.Nursery) -> None:
+        self._stream, self._idle, self._background = stream, idle, background
         self._status = 0
         self._headers: list[tuple[bytes, bytes]] = []
         self._body: list[bytes] = []
@@ -174,4 +186,4 @@ class _Exchange(httpx2.AsyncByteStream):
         if self._reusable and len(self._idle) < MAX_IDLE_CONNECTIONS:
             self._idle.append((trio.current_time(), self._stream))
         else:
-            await trio.aclose_forcefully(self._stream)
+            self._background.start_soon(_close_soon, self._stream, name="close a model's stream")

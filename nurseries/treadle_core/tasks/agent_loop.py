@@ -106,6 +106,8 @@ class AgentLoop:
                     self._conversation.add(turn.id, _EMPTY_REPLY)
                     continue
                 self._warn("The model gave an empty reply twice, so its work may be unfinished.")
+            elif not (turn.tool_calls or answer_in(response).strip()):
+                self._warn("The model gave an empty reply.")
             asked_again = at_work = False
             mailbox.keep_for_next_turn()
             if not await turn.inbox.has_more():

@@ -107,10 +107,15 @@ async def test_silence_ends_the_attempt_and_names_its_limit(caller, remote, star
     assert failure.retry == "stream"
 
 
-async def test_an_endless_response_is_refused_at_the_limit(caller, remote):
-    remote.script(opening() + [chunk(b"x" * 2**20)] * (MAX_RESPONSE_BYTES // 2**20 + 1))
+@pytest.mark.parametrize(
+    ("piece", "limit"),
+    [(b"data: {}" + b" " * 2**20 + b"\n\n", "the response of"), (b"x" * 2**20, "an event of")],
+    ids=["many events", "one event"],
+)
+async def test_an_endless_response_is_refused_at_the_limit(caller, remote, piece, limit):
+    remote.script(opening() + [chunk(piece)] * (MAX_RESPONSE_BYTES // 2**20 + 1))
     failure = await failure_of(caller())
-    assert "128 MiB" in str(failure) and failure.retry is None
+    assert limit in str(failure) and " MiB" in str(failure) and failure.retry is None
 
 
 async def test_a_complaint_that_outlasts_its_remedy_is_reported(caller, remote):

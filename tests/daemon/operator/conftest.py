@@ -22,20 +22,14 @@ class _AnyShape:
 class Commands:
     """Runs `treadle` in the test's own home, whose socket is then the default one."""
 
-    def __init__(self, home, cwd, stack):
+    def __init__(self, home, cwd, stack, run):
         self.env = environment(home) | {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "160"}
         self.cwd = cwd
-        self._stack = stack
+        self._stack, self._run = stack, run
 
     def __call__(self, *args, status=0, input=""):
-        done = subprocess.run(
-            [executable(), *args],
-            env=self.env,
-            cwd=self.cwd,
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=TIMEOUT,
+        done = self._run(
+            [executable(), *args], env=self.env, cwd=self.cwd, input=input, timeout=TIMEOUT
         )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
@@ -100,9 +94,9 @@ class Log:
 
 
 @pytest.fixture
-def treadle(home, workspace):
+def treadle(home, workspace, run_command):
     with contextlib.ExitStack() as stack:
-        yield Commands(home, workspace, stack)
+        yield Commands(home, workspace, stack, run_command)
 
 
 @pytest.fixture

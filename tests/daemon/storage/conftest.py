@@ -1,7 +1,6 @@
 import contextlib
 import json
 import sqlite3
-import subprocess
 
 import pytest
 
@@ -11,17 +10,12 @@ from harness.server import environment, executable
 class Commands:
     """Runs `treadle ...` as a user would, on the store in `home`."""
 
-    def __init__(self, home):
-        self.home = home
+    def __init__(self, home, run):
+        self.home, self._run = home, run
 
     def __call__(self, *arguments, status=0, home=None):
-        done = subprocess.run(
-            [executable(), *map(str, arguments)],
-            env=environment(home or self.home),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=60,
+        done = self._run(
+            [executable(), *map(str, arguments)], env=environment(home or self.home), timeout=60
         )
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stdout + done.stderr
@@ -32,8 +26,8 @@ class Commands:
 
 
 @pytest.fixture
-def treadle(home):
-    return Commands(home)
+def treadle(home, run_command):
+    return Commands(home, run_command)
 
 
 @pytest.fixture

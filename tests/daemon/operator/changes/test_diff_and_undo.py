@@ -1,6 +1,7 @@
 import json
 import shutil
 import time
+from pathlib import Path
 
 from harness import TIMEOUT
 from harness.client import COMMAND_APPROVAL
@@ -25,6 +26,9 @@ def await_summary(treadle, thread, expected):
     while (found := summary(treadle, thread)) != expected:
         assert time.monotonic() < deadline, found
         time.sleep(0.05)
+    while any(Path(treadle.env["TREADLE_HOME"], "snapshots/open").glob("*.json")):
+        assert time.monotonic() < deadline, "the span is still open"
+        time.sleep(0.01)
 
 
 def test_a_diff_of_every_kind_of_change_is_taken_by_git_apply(treadle, repo, agent, scratch):
