@@ -198,8 +198,11 @@ class Manager:
                 # The count follows the pump, so a turn that was just accepted is not in it yet.
                 await holders[0].working.until(lambda working: not working)
 
-    async def close_all(self, outcome: Outcome) -> None:
+    def refuse_loads(self) -> None:
         self.draining = self._closed = True
+
+    async def close_all(self, outcome: Outcome) -> None:
+        self.refuse_loads()
         for opening in self._openings.values():
             opening.scope.cancel()
         threads = list(self.threads)
@@ -322,5 +325,8 @@ def _time_left() -> float | None:
 async def open_manager(ports: Ports, policy: Policy) -> AsyncIterator[Manager]:
     async with trio.open_nursery() as nursery:
         manager = Manager(nursery, ports, policy)
-        yield manager
-        await manager.close_all(outcomes.SHUT_DOWN)
+        try:
+            yield manager
+            await manager.close_all(outcomes.SHUT_DOWN)
+        finally:
+            manager.refuse_loads()  # if cancelled, its nursery is about to close

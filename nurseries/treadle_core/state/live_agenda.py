@@ -79,7 +79,7 @@ class LiveAgenda:
         if (goal := self.value.goal) and goal.status != "complete":
             self._tally = GoalTally(Budget.restored(goal.budget, stored.spent_on_goal))
         if start and ending and ending.turn_id == start.turn_id:
-            goes_on = ending.at_ms is None or (ending.resumable and self.value.continues)
+            goes_on = ending.at_ms is None or self.value.continues
             was_stopped = ending.status == "interrupted" and not goes_on
             self._queue_held = was_stopped or met_daily_limit(ending.error)
 

@@ -36,6 +36,7 @@ from treadle_core.values.items import (
 )
 from treadle_core.values.outcomes import Outcome
 from treadle_core.values.records import (
+    AgendaChanged,
     CallHeld,
     Input,
     InputDequeued,
@@ -171,7 +172,7 @@ class ThreadState:
         except RecordRejected as rejection:
             # The running turn must hear of it too, unless the loss is not its own: input and
             # settings are refused to their sender, and mail is recorded again when it is read.
-            if not all(isinstance(r, InputQueued | SettingsChanged) for r in rejection.records):
+            if not all(map(_has_a_sender, rejection.records)):
                 self.lost_record = rejection
             raise
 
@@ -336,6 +337,11 @@ class ThreadState:
 
 def preview_of(message: UserMessage) -> str:
     return message.text[:PREVIEW_CHARACTERS]
+
+
+def _has_a_sender(record: object) -> bool:
+    is_new_entry = isinstance(record, AgendaChanged) and bool(record.saved)
+    return is_new_entry or isinstance(record, InputQueued | SettingsChanged)
 
 
 def _remember(

@@ -133,7 +133,11 @@ class Saved:
 
 
 def _is_storable(record):
-    entries = getattr(getattr(record, "input", record), "entries", ())
+    """As in SQLite, an input that is rejected in one record is rejected in every other."""
+    if type(item := getattr(record, "item", None)) is UserMessage:
+        return UNSTORABLE not in item.text
+    inputs = getattr(record, "saved", None) or [getattr(record, "input", record)]
+    entries = [entry for each in inputs for entry in getattr(each, "entries", ())]
     return not any(
         UNSTORABLE in text_of(e.content) for e in entries if type(e) in (Message, ToolResult)
     )
