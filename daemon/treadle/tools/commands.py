@@ -70,8 +70,6 @@ _ESCALATING_EXEC_SPEC = attrs.evolve(
 def _command_line(given: object) -> object:
     """A list may be the words of one command or several commands. Some can only be words."""
     match given:
-        case [str(script)]:
-            return script
         case [str(shell), "-c" | "-lc", str(script)] if shell.endswith("sh"):
             return script
         case [str(program), str(), *_] if not any(map(str.isspace, program)):

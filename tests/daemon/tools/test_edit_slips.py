@@ -84,7 +84,7 @@ def test_more_arguments_with_one_plain_meaning_are_taken(agent, workspace):
     thread = agent()
     uses(thread, "write_file", raw='{"path": "port", "content": "port\t8000\n"}')
     uses(thread, "edit_file", path="port", old_string=8000, new_string=9090)
-    assert "port\t9090" in uses(thread, "exec_command", cmd=["cat port"])
+    assert "port\t9090" in uses(thread, "exec_command", cmd=["cat", "port"])
 
 
 def test_a_wrong_path_is_answered_with_what_the_folder_holds(agent, workspace):

@@ -230,7 +230,7 @@ def test_bytes_that_are_not_text_do_no_harm(agent):
         ({"cmd": "true", "workdir": "nowhere"}, "nowhere: No such file or directory"),
         ({"cmd": "a\0b"}, "null byte"),
         ({"cmd": "x" * 200_000}, "Argument list too long"),
-        ({"cmd": ["ls -l", "pwd"]}, "`cmd`: expected a string, not an array"),
+        ({"cmd": ["ls"]}, "`cmd`: expected a string, not an array"),
         ({"cmd": "echo fine", "workdir": None, "tty": None}, "fine"),
     ],
 )
