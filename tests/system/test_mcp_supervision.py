@@ -5,6 +5,7 @@ import http.client
 import os
 import select
 import socket
+import subprocess
 from urllib.parse import urlsplit
 
 import psutil
@@ -12,6 +13,7 @@ import pytest
 
 from daemon.mcp import conftest as shared
 from harness import TIMEOUT
+from harness.server import Server
 
 url, kinds, mcp_daemon = shared.url, shared.kinds, shared.mcp_daemon
 connection, agent, agent_with = shared.connection, shared.agent, shared.agent_with
@@ -171,8 +173,11 @@ def test_with_no_thread_the_status_list_tries_the_daemons_own_servers(launch, ur
     assert "echo" in status(client)["own"]["tools"]
 
 
-def test_with_no_server_configured_the_sdk_is_never_loaded(server, client, thread):
-    client.run_turn(thread)
+def test_with_no_server_configured_the_sdk_is_never_loaded(launch, monkeypatch):
+    # A forked daemon begins with everything imported.
+    monkeypatch.setattr(Server, "spawn", staticmethod(subprocess.Popen))
+    client = (server := launch()).connect()
+    client.run_turn(thread := client.start_thread())
 
     assert status(client, threadId=thread) == {}
     mapped = [each.path for each in psutil.Process(server.process.pid).memory_maps()]
