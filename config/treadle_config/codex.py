@@ -32,6 +32,7 @@ _SYNONYMS: dict[Key, Key] = {
     ("agents", "enabled"): ("features", "multi_agent"),
     ("features", "codex_hooks"): ("features", "hooks"),
     ("features", "collab"): ("features", "multi_agent"),
+    ("skills", "include_instructions"): ("features", "skill_list"),
     ("tools", "experimental_request_user_input", "enabled"): ("features", "request_user_input"),
     ("tools", "update_plan", "enabled"): ("features", "update_plan"),
     ("tools", "view_image"): ("features", "view_image"),
@@ -39,7 +40,9 @@ _SYNONYMS: dict[Key, Key] = {
 # Switches for things that treadle does not have.
 _ABSENT = (
     ("analytics", "enabled"),
+    ("cloud", "skills", "enabled"),
     ("feedback", "enabled"),
+    ("skills", "bundled", "enabled"),
     ("tools", "web_search"),
     ("web_search",),
 )
@@ -58,10 +61,18 @@ def is_translated(key: Key, value: object) -> bool:
     return all(each in _SYNONYMS for each in inner)
 
 
+def is_moot(key: Key, table: Table) -> bool:
+    """With commands switched off, it does not matter how they would be run."""
+    return (
+        key == ("features", "unified_exec") and lookup(table, ("features", "shell_tool")) is False
+    )
+
+
 def is_off_anyway(key: Key, value: object) -> bool:
     """Whether this only switches off what treadle does not have, and so is obeyed."""
     if isinstance(value, dict):
-        return all(is_off_anyway((*key, name), inner) for name, inner in value.items())
+        inside = (((*key, name), inner) for name, inner in value.items())
+        return all(each[0] in _SYNONYMS or is_off_anyway(*each) for each in inside)
     if key[0] == "features":
         return value is False and not is_choice(key[-1])
     return key in _ABSENT and (value is False or value == "disabled")

@@ -71,7 +71,9 @@ class Layer:
                 continue
             if codex.is_translated(key, lookup(self.written, key)):
                 continue
-            if codex.is_off_anyway(key, lookup(self.written, key)):
+            if codex.is_off_anyway(key, lookup(self.written, key)) or codex.is_moot(
+                key, self.written
+            ):
                 continue
             if key[-1] in codex.LACKING_KEYS or key[0] == "features":
                 lacking.append(spell_key(self.source.section + key))

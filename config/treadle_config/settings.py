@@ -151,6 +151,7 @@ class Features:
     request_permissions_tool: bool = True
     request_user_input: bool = True
     shell_tool: bool = True
+    skill_list: bool = True
     unified_exec_tty: bool = True
     update_plan: bool = True
     view_image: bool = True

@@ -91,3 +91,16 @@ def test_input_unread_at_an_interrupt_is_kept_but_not_shown_to_the_tui(server, m
     client.finish(turn, "interrupted")
     assert spoken(client.items("userMessage")) == ["first", *shown]
     assert spoken(client.turns(thread)[0]["items"]) == ["first", "also"]
+
+
+def test_the_keys_of_the_tuis_title_thread_are_obeyed_without_a_warning(client, model, workspace):
+    (skill := workspace / ".agents/skills/weave").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: weave\ndescription: Makes cloth.\n---\n")
+    keys = ("features.shell_tool", "features.unified_exec", "cloud.skills.enabled")
+    off = dict.fromkeys((*keys, "skills.include_instructions"), False)
+
+    for config in ({}, off):
+        client.run_turn(client.start_thread(config=config))
+
+    assert [request.mentions("Makes cloth") for request in model.requests] == [True, False]
+    assert not client.seen("configWarning")

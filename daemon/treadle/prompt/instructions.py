@@ -47,7 +47,7 @@ def compose(
         _DEVELOPER: settings.developer_instructions or context.settings.developer_instructions,
         **{f"the notes of {name}": _server_note(name, text) for name, text in server_notes.items()},
         **{f"the notes in {path}": _note(path, project) for path in project.notes},
-        "the list of skills": _skills(project),
+        "the list of skills": _skills(project) if context.settings.features.skill_list else None,
         "the directory": f"System: {system.sysname} {system.machine}\nShell: {shell}\n"
         f"Working directory: {settings.cwd}\nGive paths relative to it.",
         "the permissions": _permissions(settings, context.settings.sandbox),
