@@ -1,5 +1,6 @@
 """Keeps a thread's instructions as they were first sent, and words what has changed since."""
 
+import functools
 import hashlib
 from collections.abc import Mapping
 
@@ -23,10 +24,16 @@ class Circumstances:
 
     @property
     def in_full(self) -> str:
-        return "\n\n".join(filter(None, (self.base, *self.topics.values())))
+        return _joined(self.base, *self.topics.values())
 
     def digests(self) -> dict[str, str]:
         return {name: digest(text) for name, text in self.topics.items()}
+
+
+@functools.lru_cache(maxsize=16)
+def _joined(*texts: str) -> str:
+    """The threads of one project then share one copy of their instructions."""
+    return "\n\n".join(filter(None, texts))
 
 
 def digest(*texts: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 DATABASE_NAME = "treadle.db"
 APPLICATION_ID = 0x54524444
 LOCK_TIMEOUT_SECONDS = 3
+WRITER_CACHE_KIB = 512  # a writer seldom needs a page again, and the kernel keeps it too
 # A cursor over `updated_ms` stays good for this many later changes to any thread.
 KEPT_MOVES = 100_000
 
@@ -154,6 +155,7 @@ def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
     if writable:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute(f"PRAGMA cache_size = -{WRITER_CACHE_KIB}")
     return connection
 
 

@@ -3,7 +3,6 @@
 What is cut is saved whole in a temporary file, which the model can search with its next command.
 """
 
-import collections
 import contextlib
 import os
 import tempfile
@@ -25,7 +24,7 @@ _REMOVAL_SECONDS = 2
 class LongOutputs:
     """One thread's. Whoever makes one must `aclose` it."""
 
-    _paths: collections.deque[str] = attrs.field(factory=collections.deque, init=False)
+    _paths: list[str] = attrs.field(factory=list, init=False)
 
     async def for_model(self, output: Excerpt, limit_bytes: int) -> str:
         limit = min(limit_bytes, MODEL_OUTPUT_BYTES)
@@ -66,4 +65,4 @@ class LongOutputs:
     def _keep_at_most(self, count: int) -> None:
         while len(self._paths) > count:
             with contextlib.suppress(OSError, IndexError):  # a command or another call was first
-                os.unlink(self._paths.popleft())
+                os.unlink(self._paths.pop(0))
