@@ -40,6 +40,8 @@ async def test_an_idle_daemon_logs_nothing_and_sets_no_timer(within, mock_clock)
     mock_clock.rate = 1
     async with within() as (daemon, hub, thread, lines), trio.open_nursery() as nursery:
         nursery.start_soon(Metrics(daemon, hub).probe_lag)
+        # The day's lookup is a real process, which a jump of the clock would make time out.
+        assert await daemon.providers.prices("mock", "gpt-5.5", daemon.configuration.settings)
         await thread.submit(ops.SendInput(content=(TextInput(text="go"),)))
         await thread.working.until(lambda working: not working)
         await trio.testing.wait_all_tasks_blocked()
