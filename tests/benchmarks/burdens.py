@@ -140,6 +140,38 @@ async def many_calls(scene, scale):
 
 
 @burden
+async def many_reads(scene, scale):
+    thread = await scene.thread()
+    (scene.server.work / "lines.txt").write_text("a line of text\n" * 20_000)
+    calls = [call("read_file", n, path="lines.txt", offset=n, limit=5) for n in range(100 * scale)]
+    async with scene.measured():
+        await scene.turn(thread, calls)
+
+
+@burden
+async def many_commands(scene, scale):
+    thread = await scene.thread()
+    async with scene.measured():
+        await scene.turn(thread, [command(f"echo {n}", n) for n in range(100 * scale)])
+
+
+@burden
+async def many_sandboxed_commands(scene, scale):
+    thread, calls = await scene.thread(), [command(f"echo {n}", n) for n in range(100 * scale)]
+    async with scene.measured():
+        await scene.turn(thread, calls, sandboxPolicy={"type": "workspaceWrite"})
+
+
+@burden
+async def many_mcp_calls(scene, scale):
+    thread = await scene.thread({"mcp_servers": {"db": over_stdio() | {"required": True}}})
+    await scene.turn(thread)
+    calls = [call("query", n, "mcp__db", shape="rows", count=400) for n in range(100 * scale)]
+    async with scene.measured(2.3 * MB * scale):
+        await scene.turn(thread, calls)
+
+
+@burden
 async def images(scene, scale):
     thread, url = await scene.thread(), b"data:image/png;base64," + base64.b64encode(noise())
     async with scene.measured(4 * scale * 2 * 2**20):

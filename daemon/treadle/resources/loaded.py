@@ -15,7 +15,9 @@ from treadle.resources.shared import SharedResources
 from treadle.resources.thread import ThreadResources
 from treadle.tools.context import ToolContext
 from treadle.tools.gate import Gate
+from treadle.tools.long_output import LongOutputs
 from treadle.tools.terminals import Terminals
+from treadle.tools.worker import Worker
 from treadle_core.manager import Manager
 from treadle_core.threads.thread import Thread
 from treadle_core.values.errors import NotLoaded
@@ -45,9 +47,14 @@ class LoadedResources:
         settings = shared.settings_for(first, found)
         runner = Runner(shared.launcher, functools.partial(shared.without_secrets, settings))
         hooks = ThreadHooks(thread, runner)
-        changes = shared.recorder_for(thread.info)
+        changes, worker = shared.recorder_for(thread.info), Worker()
         gate = Gate(
-            thread.halt, lambda turn: self.of(thread.id).model(turn), hooks, shared.folders, changes
+            thread.halt,
+            lambda turn: self.of(thread.id).model(turn),
+            hooks,
+            shared.folders,
+            changes,
+            worker,
         )
         context = ToolContext(
             settings=settings,
@@ -56,9 +63,12 @@ class LoadedResources:
             secrets=shared.withheld,
             boundaries=shared.new_boundaries(settings),
             enclosure=await shared.new_enclosure(settings),
-            terminals=Terminals(thread, settings.background_command_grace_secs),
+            terminals=Terminals(
+                thread, settings.background_command_grace_secs, LongOutputs(worker)
+            ),
             gate=gate,
             changes=changes,
+            worker=worker,
         )
         async with (
             contextlib.aclosing(context.enclosure),

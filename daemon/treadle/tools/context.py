@@ -13,6 +13,7 @@ from treadle.processes.launcher import Launcher
 from treadle.sandbox.boundary import Boundaries, Boundary
 from treadle.tools.gate import Gate
 from treadle.tools.terminals import Terminals
+from treadle.tools.worker import Worker
 from treadle_config.settings import Settings
 from treadle_core.turns.turn import ActiveTurn
 
@@ -28,6 +29,7 @@ class ToolContext:
     terminals: Terminals
     gate: Gate
     changes: Recorder
+    worker: Worker
 
     def changing_files(
         self, turn: ActiveTurn, call_id: str

@@ -19,6 +19,7 @@ from treadle.rules import files as rule_files
 from treadle.rules.matching import Rule, Rules
 from treadle.tools import auto_review, policy
 from treadle.tools.policy import Judgement, Ruling
+from treadle.tools.worker import Worker
 from treadle_config.errors import SettingsError
 from treadle_config.folders import Folders
 from treadle_core.ports import Model
@@ -86,6 +87,7 @@ class Gate:
     hooks: ThreadHooks
     _folders: Folders
     _changes: Recorder
+    _worker: Worker
     rules: Rules = attrs.field(default=Rules(), init=False)
     _never_asked: Set[str] = attrs.field(default=frozenset(), init=False)
     _in_progress: dict[CallId, _Seen] = attrs.field(factory=dict, init=False)
@@ -133,7 +135,7 @@ class Gate:
         )
         if not (rules or escalated):
             return judge()
-        judged = await trio.to_thread.run_sync(judge, abandon_on_cancel=True)
+        judged = await self._worker.run(judge)
         if (rule := judged.rule) and (judged.ruling == "refuse" or "rules" in self._never_asked):
             log.info("rule.refused", decision=rule.decision)
             verdict = f"a rule forbids `{rule}`"

@@ -6,7 +6,6 @@ import re
 from typing import ClassVar
 
 import attrs
-import trio
 
 from treadle.sandbox import files
 from treadle.sandbox.boundary import Boundary
@@ -63,9 +62,7 @@ class ViewImage:
         path = path_in(turn.settings.cwd, arguments_of(call, _Picture).path)
         draw = self._context.boundary_for(turn)
         try:
-            image = await trio.to_thread.run_sync(
-                lambda: load_image(path, draw()), abandon_on_cancel=True
-            )
+            image = await self._context.worker.run(lambda: load_image(path, draw()))
         except OSError as error:
             raise ToolError(f"Cannot view {path}: {error.strerror}.") from None
         turn.show_item(ImageView(id=turn.new_item_id(), path=path))

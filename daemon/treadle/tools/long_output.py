@@ -12,6 +12,7 @@ import trio
 
 from treadle.text.excerpt import Excerpt
 from treadle.text.screen import rendered
+from treadle.tools.worker import Worker
 
 MODEL_OUTPUT_BYTES = 64 * 1024
 SAVED_OUTPUT_BYTES = 8 * 2**20
@@ -24,13 +25,14 @@ _REMOVAL_SECONDS = 2
 class LongOutputs:
     """One thread's. Whoever makes one must `aclose` it."""
 
+    _worker: Worker
     _paths: list[str] = attrs.field(factory=list, init=False)
 
     async def for_model(self, output: Excerpt, limit_bytes: int) -> str:
         limit = min(limit_bytes, MODEL_OUTPUT_BYTES)
         if output.total_bytes <= _SHORT_BYTES and len(shown := rendered(output.content())) <= limit:
             return shown.decode(errors="replace")
-        return await trio.to_thread.run_sync(self._cut, output, limit, abandon_on_cancel=True)
+        return await self._worker.run(lambda: self._cut(output, limit))
 
     async def aclose(self) -> None:
         if self._paths:

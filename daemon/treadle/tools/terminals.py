@@ -197,7 +197,7 @@ class Terminals:
 
     _thread: Thread
     _grace_seconds: float  # for which running commands keep a thread loaded after its last turn
-    _outputs: LongOutputs = attrs.field(factory=LongOutputs, init=False)
+    _outputs: LongOutputs
     _by_id: dict[str | None, Terminal] = attrs.field(factory=dict, init=False)
     _ids: Iterator[int] | None = attrs.field(default=None, init=False)
     _resting: set[Terminal] = attrs.field(factory=set, init=False)

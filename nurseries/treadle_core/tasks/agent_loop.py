@@ -28,7 +28,6 @@ from treadle_core.values.events import Warned
 log = structlog.get_logger()
 
 MAX_CUT_OFFS_IN_A_ROW = 3
-CALLS_PER_PASS = 4
 
 _EMPTY_REPLY = host_says("<empty_reply>Your reply was empty. Go on, or answer.</empty_reply>")
 _CUT_OFF = (
@@ -238,6 +237,6 @@ class AgentLoop:
 
 
 async def _give_way(call_number: int) -> None:
-    """Hundreds of calls begun in one pass of the event loop would slow every other thread."""
-    if call_number % CALLS_PER_PASS == 0:
+    """Each call begins in a pass of the event loop of its own, or many would slow other threads."""
+    if call_number > 1:
         await trio.lowlevel.checkpoint()

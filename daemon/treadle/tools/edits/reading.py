@@ -5,7 +5,6 @@ import shlex
 from typing import ClassVar
 
 import attrs
-import trio
 
 from treadle.sandbox import files
 from treadle.sandbox.boundary import Boundary
@@ -58,7 +57,7 @@ class ReadFile:
                 cause = explained(error, path, cwd, boundary)
                 raise ToolError(f"Cannot read {path}: {cause}") from None
 
-        text = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+        text = await self._context.worker.run(read)
         # The protocol has no item for this, and clients show such a command as "Read NAME".
         command = shlex.join([self.spec.name, page.path])
         action = {"type": "read", "command": command, "name": page.path, "path": path}
