@@ -4,6 +4,7 @@ import trio
 from core.fakes.resources import call, texts
 from treadle_core.state.conversation import paired
 from treadle_core.threads import ops
+from treadle_core.values import outcomes
 from treadle_core.values.entries import ToolResult, result_of, user_says
 from treadle_core.values.errors import ToolError
 
@@ -89,6 +90,30 @@ async def test_no_call_starts_once_the_turn_is_stopped(host, resources, thread):
     await host.send(thread, "go", [call("stop", "first"), call("stop", "second")])
 
     assert ran == ["first"]
+
+
+@pytest.mark.parametrize("passes", range(1, 13))
+async def test_a_call_that_is_about_to_start_beside_others_does_not_once_the_turn_is_stopped(
+    host, resources, thread, passes
+):
+    happened = []
+
+    @resources.tool
+    async def stop(call, turn):
+        for _ in range(passes):
+            await trio.lowlevel.checkpoint()
+        turn.stop(outcomes.looped("look"))
+        happened.append("stopped")
+        return ""
+
+    @resources.tool
+    async def look(call, turn):
+        happened.append("started")
+        return ""
+
+    await host.send(thread, "go", [call("stop"), *(call("look", f"look-{n}") for n in range(20))])
+
+    assert happened[-1] == "stopped"
 
 
 def test_a_context_from_elsewhere_is_mended():
