@@ -1,6 +1,7 @@
 import pytest
 import trio
 
+from core.fakes.host import passes
 from core.fakes.resources import call, texts
 from treadle_core.state.conversation import paired
 from treadle_core.threads import ops
@@ -92,16 +93,15 @@ async def test_no_call_starts_once_the_turn_is_stopped(host, resources, thread):
     assert ran == ["first"]
 
 
-@pytest.mark.parametrize("passes", range(1, 13))
+@pytest.mark.parametrize("delay", range(1, 13))
 async def test_a_call_that_is_about_to_start_beside_others_does_not_once_the_turn_is_stopped(
-    host, resources, thread, passes
+    host, resources, thread, delay
 ):
     happened = []
 
     @resources.tool
     async def stop(call, turn):
-        for _ in range(passes):
-            await trio.lowlevel.checkpoint()
+        await passes(delay)
         turn.stop(outcomes.looped("look"))
         happened.append("stopped")
         return ""

@@ -4,6 +4,7 @@ import random
 
 import trio
 
+from core.fakes.host import passes
 from core.fakes.store import UNSTORABLE
 
 # Few and whole, so that things often fall due at the same instant as each other and as deadlines.
@@ -43,12 +44,10 @@ class Chance(random.Random):
     async def hesitate(self, slowness=None):
         if self.happens(self._slowness if slowness is None else slowness):
             await trio.sleep(self.choice(_SECONDS))
-        for _ in range(self.choice((0, 1, 1, 1, 2, 5))):
-            await trio.lowlevel.checkpoint()
+        await passes(self.choice((0, 1, 1, 1, 2, 5)))
 
     async def dawdle(self):
-        for _ in range(self.randrange(10)):
-            await trio.lowlevel.checkpoint()
+        await passes(self.randrange(10))
 
     async def fails(self, port, doing):
         """Pass the next point, and say whether the port is to fail there."""
