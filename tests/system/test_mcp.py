@@ -14,6 +14,8 @@ SAMPLE = Path(__file__).parents[1] / "daemon/mcp/sample_server.py"
 WRAPPER = f"#!/bin/sh\ntrap '' TERM\nsleep 600 &\n'{sys.executable}' '{SAMPLE}'\nwait\n"
 SERVERS = ("one", "two")
 MAX_GROWTH_BYTES = 20 * 2**20
+# The price lookup is a child too. Under a cost limit, it is over before the first turn is.
+PRICES_FIRST = {"model": "gpt-5.5", "limits.daily_cost_usd": 100}
 
 
 def open_and_use(client, model, count):
@@ -39,7 +41,7 @@ def server(launch, workspace):
     wrapper.chmod(0o755)
     settings = {"command": str(wrapper), "required": True, "startup_timeout_sec": 60}
     config = {f"mcp_servers.{name}.{key}": settings[key] for name in SERVERS for key in settings}
-    return launch(config=AGENT_CONFIG | config | {"thread_unload_delay_secs": 0})
+    return launch(config=AGENT_CONFIG | PRICES_FIRST | config | {"thread_unload_delay_secs": 0})
 
 
 def children(server):

@@ -86,7 +86,8 @@ def test_a_command_is_over_when_its_shell_is_whoever_holds_its_output(agent, lif
 
 
 def test_no_command_outlives_a_killed_daemon(launch, agent_of):
-    server = launch("unix")
+    # The price lookup is a child too. Under a cost limit, it is over before a command starts.
+    server = launch("unix", {"limits.daily_cost_usd": 100})
     for sandbox in ("danger-full-access", "workspace-write"):
         thread = agent_of(server, sandbox=sandbox)
         thread.begin(shell(STUBBORN.replace("exec 9>lifeline; mkfifo up", "rm -f up; mkfifo up")))
