@@ -93,7 +93,7 @@ def submit(client: Client, thread_id: str, task: Task, **params: object) -> str 
             return _enqueue(client, thread_id, task)
         case "goal":
             if task.text is not None:  # a new objective alone would keep the old goal's usage
-                client.call("thread/goal/clear", threadId=thread_id)
+                params["treadleReplace"] = True
             elif client.call("thread/goal/get", threadId=thread_id)["goal"] is None:
                 raise Failure("the thread has no goal to go on with; give one as the PROMPT")
             client.call("thread/goal/set", objective=task.text, status="active", **params)

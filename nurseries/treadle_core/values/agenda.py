@@ -51,6 +51,7 @@ class SetGoal:
     removes_token_budget: bool = False
     limits: Limits | None = None  # for the whole goal, in place of those in the settings
     tells_model: bool = False
+    replaces: bool = False  # the old goal whole, whose usage, budget and limits then go with it
 
 
 @attrs.frozen
@@ -89,7 +90,8 @@ def edited(agenda: Agenda, edit: Edit, *, now_ms: int, new_id: str) -> Agenda:
     queue = agenda.queue
     match edit:
         case SetGoal():
-            return attrs.evolve(agenda, goal=_set(agenda.goal, edit, now_ms, TurnId(new_id)))
+            kept = None if edit.replaces else agenda.goal
+            return attrs.evolve(agenda, goal=_set(kept, edit, now_ms, TurnId(new_id)))
         case ClearGoal():
             return attrs.evolve(agenda, goal=None)
         case Enqueue():
@@ -152,7 +154,7 @@ def _set(old: Goal | None, edit: SetGoal, now_ms: int, budget_id: TurnId) -> Goa
     elif old:
         objective = old.objective
     else:
-        raise Refusal("the thread has no goal yet, so `objective` is needed")
+        raise Refusal("a new goal needs an `objective`")
     if not 0 < len(objective) <= MAX_OBJECTIVE_CHARACTERS:
         raise Refusal(f"a goal's objective must have 1 to {MAX_OBJECTIVE_CHARACTERS} characters")
     if edit.token_budget is not None and edit.token_budget <= 0:

@@ -76,6 +76,51 @@ def test_a_limit_bounds_the_whole_goal_which_can_then_go_on(treadle, serve, mode
     assert outcomes(treadle) == {"g": "failed"}
 
 
+@pytest.mark.parametrize(
+    ("limit", "problem"), [("--max-steps", "another set of limits"), ("--max-cost", "is unknown")]
+)
+def test_a_goal_that_is_refused_leaves_the_old_one(treadle, serve, model, limit, problem):
+    _, client = serve()
+    gate = model.hold()
+    thread = treadle("run", "--detach", "-m", "unpriced", "--goal", "old").stdout.strip()
+    gate.wait_reached()
+
+    refused = treadle("run", "--thread", thread, limit, "5", "--goal", "new", status=1)
+
+    assert problem in refused.stderr
+    goal = client.call("thread/goal/get", threadId=thread)["goal"]
+    assert goal and (goal["objective"], goal["status"]) == ("old", "active")
+
+
+def test_a_new_goal_takes_over_neither_the_usage_nor_the_limits_of_the_old(treadle, serve, model):
+    _, client = serve()
+    model.script(say("one") + completed(5000), say("two"), DONE, say("three"))
+    thread = treadle("run", "--detach", "--max-steps", "1", "--goal", "old").stdout.strip()
+    treadle("wait", thread, status=3)
+    client.call("thread/goal/set", threadId=thread, tokenBudget=9000)
+
+    assert treadle("run", "--thread", thread, "--goal", "new").stdout == "two\nthree\n"
+
+    goal = client.call("thread/goal/get", threadId=thread)["goal"]
+    assert (goal["objective"], goal["tokenBudget"]) == ("new", None)
+    assert 0 < goal["tokensUsed"] < 5000
+
+
+def test_a_running_turn_hears_of_the_goal_that_replaces_its_own(treadle, serve, model):
+    serve()
+    gate = model.hold(shell("true"))
+    model.script(DONE, say("done"))
+    thread = treadle("run", "--detach", "--goal", "count sheep").stdout.strip()
+    gate.wait_reached()
+
+    treadle("run", "--detach", "--thread", thread, "--goal", "count goats")
+    gate.release()
+
+    treadle("wait", thread)
+    assert model.requests[1].mentions("count goats")
+    assert len(treadle.json("show", thread)["thread"]["turns"]) == 1
+
+
 def test_a_detached_run_that_meets_a_limit_leaves_no_command_running(treadle, serve, model):
     _, client = serve()
     gate = model.hold(shell("sleep 600", yield_time_ms=250))

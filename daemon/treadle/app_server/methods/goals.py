@@ -24,6 +24,7 @@ class SetParams:
     token_budget: int | Absent | None = ABSENT
     origin: str | None = None
     treadle_limits: Mapping[str, Json] | None = None
+    treadle_replace: bool = False
 
 
 @method("thread/goal/set", in_order=True)
@@ -40,6 +41,7 @@ async def set_goal(call: Call, params: SetParams) -> None:
         removes_token_budget=params.token_budget is None,
         limits=inputs.limits(call, params.treadle_limits or {}),
         tells_model=params.origin == "user",
+        replaces=params.treadle_replace,
     )
     await agenda.edit(call.daemon, params.thread_id, change, saved)
 
