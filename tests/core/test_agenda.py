@@ -15,7 +15,7 @@ from treadle_core.values.errors import ModelError, Refusal, StoreFailure
 from treadle_core.values.events import Errored, GoalUpdated
 from treadle_core.values.items import TextInput, Tokens, UserMessage
 from treadle_core.values.limits import Limits
-from treadle_core.values.outcomes import SHUT_DOWN
+from treadle_core.values.outcomes import SHUT_DOWN, THREAD_CLOSED
 from treadle_core.values.prices import Prices, Rates
 from treadle_core.values.records import Input
 
@@ -339,6 +339,29 @@ async def test_a_refused_edit_does_not_set_an_interrupted_goal_going_after_a_res
     await host.mend_disk()
 
     assert not host.disk[thread.id].agenda.continues
+
+
+@pytest.mark.parametrize("outcome", [THREAD_CLOSED, SHUT_DOWN], ids=["closed", "shut down"])
+@pytest.mark.parametrize("edit", [aim(), queue("later")], ids=["goal", "queue"])
+async def test_an_edit_that_a_close_overtakes_is_kept_and_starts_no_turn(host, edit, outcome):
+    host.configure(continue_after_restart=True)
+    thread = await host.new_thread()
+    host.resources.script(never())
+    host.disk_is_full = True
+    with pytest.raises(StoreFailure):
+        await thread.submit(queue("refused"))
+    host.stall_disk()
+    accepted = host.attempt(thread.submit, edit)  # which first waits for the failing store
+    await trio.sleep(1)
+
+    thread.apply(ops.Shutdown(outcome))
+    await host.mend_disk()
+    await trio.sleep(10)
+
+    assert (accepted, host.stored(thread), thread.terminated.is_set()) == ([None], [], True)
+    agenda = host.disk[thread.id].agenda
+    assert agenda.goal or agenda.queue
+    assert agenda.continues == outcome.resumable
 
 
 async def test_pausing_a_goal_does_not_set_the_queue_going(host, thread):

@@ -186,6 +186,8 @@ class SubmissionLoop:
             if not self._postponed[0].answered.is_set():
                 return
             del self._postponed[0]
+        if self.closing:  # an op that the close overtook may have set work going again
+            self.stop_work(self.closing)
         if self._state.has_work and not self.slot.turn and self.awaits_store_since_ms is None:
             await self._start_unasked()
         self.slot.refresh()  # a drain or an edit may have taken away what was about to start
