@@ -66,6 +66,7 @@ def test_an_exact_match_is_the_first_below_the_anchors_and_the_hunk_before():
         ("    a\n", "-a\n+if b:\n+    c\n+\n+d", "    if b:\n        c\n\n    d\n"),
         ("\ta\n", "-    a\n+    if b:\n+        c", "\tif b:\n\t\tc\n"),
         ("a\n", "-  a\n+  if b:\n+      c", "if b:\n    c\n"),
+        ("    a\nb\n", " a\n-b\n+if b:\n+    c", "    a\nif b:\n    c\n"),
     ],
 )
 def test_added_lines_are_indented_as_the_matched_ones_really_are(text, body, after):
@@ -78,6 +79,16 @@ def test_added_lines_are_indented_as_the_matched_ones_really_are(text, body, aft
 def test_where_their_indentation_is_unclear_the_real_lines_are_shown(body):
     with pytest.raises(EditError, match=r"(?s)own indentation.*\n        net = 1"):
         patched(CART, body)
+
+
+def test_however_its_lines_are_indented_a_hunk_is_applied_whole_or_refused():
+    for indents in itertools.product(("", "  ", "\t"), repeat=6):
+        text = "{}a\n{}b\n".format(*indents[:2])
+        body = " {}a\n-{}b\n+{}c\n+{}d".format(*indents[2:])
+        try:
+            assert patched(text, body).split() == ["a", "c", "d"]
+        except EditError as error:
+            assert "own indentation" in str(error)
 
 
 def test_a_hunk_of_which_no_line_is_right_is_shown_the_nearest():

@@ -67,10 +67,11 @@ def _run(texts: Sequence[str], meant: Mapping[str, str]) -> list[str] | None:
 def _inferred(typed: str, meant: Mapping[str, str]) -> str | None:
     """By the one shift, or the one width of a tab, that explains every matched line."""
     known, real = max(meant.items(), key=lambda pair: len(pair[0]))
-    if len(set(typed + "".join(meant) + "".join(meant.values()))) == 1:
+    blanks = typed + "".join(meant) + "".join(meant.values())
+    if len(set(blanks)) == 1:
         shift = len(real) - len(known)
         if all(len(b) - len(a) == shift for a, b in meant.items()) and len(typed) + shift >= 0:
-            return (real + known)[0] * (len(typed) + shift)
+            return blanks[0] * (len(typed) + shift)
     if known and real and len(set(typed + known)) == len(set(real)) == 1:
 
         def scaled(indent: str) -> str | None:
