@@ -9,7 +9,7 @@ from treadle_core.continuation import continue_tree
 from treadle_core.tasks.kinds import UserShell
 from treadle_core.tasks.retries import OUTAGE_SECONDS
 from treadle_core.threads import ops
-from treadle_core.values.agenda import Enqueue, SetGoal
+from treadle_core.values.agenda import Dequeue, Enqueue, SetGoal
 from treadle_core.values.entries import user_says
 from treadle_core.values.errors import ModelError, Refusal, StoreFailure
 from treadle_core.values.events import Errored, GoalUpdated
@@ -433,6 +433,35 @@ async def test_a_pause_that_is_refused_during_a_shutdown_leaves_the_goal_to_go_o
 
     assert isinstance(refused[0], StoreFailure)
     assert host.disk[thread.id].agenda.continues
+
+
+@pytest.mark.parametrize("seconds", [1, 10], ids=["while it waits", "once it is refused"])
+@pytest.mark.parametrize(
+    "op",
+    [ops.StartQueued(None), ops.EditAgenda(Dequeue("task")), queue("more")],
+    ids=["start", "remove", "add"],
+)
+async def test_a_refused_request_does_not_keep_a_queue_from_being_taken_up(
+    host, thread, op, seconds
+):
+    await host.send(thread, "work", [answering := trio.Event(), "done"])
+    await host.send(thread, queue("task"))
+    host.attempt(host.manager.drain)
+    await trio.sleep(1)
+    answering.set()
+    await host.finished(thread)
+    thread = await host.restart(thread)
+    host.stall_disk()
+    refused = host.attempt(thread.submit, op)
+    await trio.sleep(seconds)
+
+    await continue_tree(host.manager, [thread.id])
+    await trio.sleep(10)
+    await host.mend_disk()
+    await trio.sleep(10)
+
+    assert isinstance(refused[0], StoreFailure)
+    assert prompts(host, thread).count("task") == 1
 
 
 async def test_an_entry_whose_start_cannot_be_saved_stays_in_the_queue(host, thread):

@@ -50,7 +50,7 @@ class GoalTally:
 
 @attrs.frozen(kw_only=True)
 class AppliedEdit:
-    """A client's edit that has taken effect, with what it takes to announce or undo it."""
+    """An edit that has taken effect, with what it takes to announce or undo it."""
 
     edit: Edit
     before: Agenda
@@ -66,11 +66,12 @@ class LiveAgenda:
     _draining: Callable[[], bool]
     _continuable: bool  # whether it is to go on by itself after a restart
     value: Agenda = attrs.field(default=Agenda(), init=False)
-    before_edit: Agenda = attrs.field(default=Agenda(), init=False)  # of a client's latest
+    before_edit: Agenda = attrs.field(default=Agenda(), init=False)  # of the latest
     _tally: GoalTally | None = attrs.field(default=None, init=False)
     _armed: bool = attrs.field(default=False, init=False)
+    _taken_up: bool = attrs.field(default=False, init=False)
     _left_for_restart: bool = attrs.field(default=False, init=False)
-    _called_off: bool = attrs.field(default=False, init=False)  # since a client's latest edit
+    _called_off: bool = attrs.field(default=False, init=False)  # since the latest edit
     _queue_held: bool = attrs.field(default=False, init=False)
     _notes: list[Message] = attrs.field(factory=list, init=False)
 
@@ -127,12 +128,19 @@ class LiveAgenda:
         if self.value.goal or self.value.queue or self.value.continues:
             self.replace(self.value)
 
+    def take_up(self) -> None:
+        """Arm it if the last daemon left it to go on. An unsaved edit may hide that till undone."""
+        self._taken_up = True
+        if self.value.continues:
+            self.arm()
+
     def disarm(self, *, until_restart: bool) -> None:
         """One that this daemon has not armed yet stays as the last one left it."""
         if until_restart:
             self._left_for_restart = True
             return
         was_armed, self._armed, self._queue_held = self._armed, False, True
+        self._taken_up = False
         if was_armed:
             self._called_off = True
             self.replace(attrs.evolve(self.value, continues=False))
@@ -165,13 +173,15 @@ class LiveAgenda:
         before, goal = applied.before, self.value.goal
         self._armed &= applied.was_armed
         continues = before.continues and not self._called_off
-        if not isinstance(applied.edit, GoalEdit):
+        if isinstance(applied.edit, GoalEdit):
+            restored = without_edit(goal, before=before.goal, after=applied.after.goal)
+            self.replace(attrs.evolve(self.value, goal=restored, continues=continues))
+            if goal != applied.after.goal:  # the running turn has shown clients the edited goal
+                self._announce_goal(goal, None)
+        else:
             self.replace(attrs.evolve(self.value, queue=before.queue, continues=continues))
-            return
-        restored = without_edit(goal, before=before.goal, after=applied.after.goal)
-        self.replace(attrs.evolve(self.value, goal=restored, continues=continues))
-        if goal != applied.after.goal:  # the running turn has shown clients the edited goal
-            self._announce_goal(goal, None)
+        if self._taken_up:
+            self.take_up()
 
     def announce_edit(self, applied: AppliedEdit, *, in_a_turn: bool) -> None:
         edit, old, new = applied.edit, applied.before.goal, self.value.goal
@@ -183,13 +193,6 @@ class LiveAgenda:
             has_new_aim = in_a_turn and old is not None and old.objective != new.objective
             if edit.tells_model or has_new_aim:
                 self.tell_model(goal_notes.changed(new))
-
-    def take_entry(self, entry: Input) -> None:
-        """Call in the step that records its turn's start, so that it runs exactly once."""
-        self.set_queue(tuple(each for each in self.value.queue if each.id != entry.id))
-
-    def set_queue(self, queue: tuple[Input, ...]) -> None:
-        self.replace(attrs.evolve(self.value, queue=queue))
 
     def create_goal(self, wish: SetGoal, budget: Budget, guard: LoopGuard, turn_id: TurnId) -> None:
         """The model's own goal escapes no limit of the turn that makes it. Raises Refusal."""

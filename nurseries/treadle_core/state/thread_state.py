@@ -252,8 +252,7 @@ class ThreadState:
         work = self.unfinished
         self.continuing = work is not None and work.continuations < MAX_CONTINUATIONS
         self.mailbox.rearm()
-        if self.agenda.value.continues:
-            self.agenda.arm()
+        self.agenda.take_up()
         if work and not self.continuing:
             # A fresh turn for the goal or the queue would only begin the count again.
             if self.agenda.active_goal:

@@ -16,6 +16,7 @@ from treadle_core.tasks.resources import Resources
 from treadle_core.threads.intake import subject_to_hooks
 from treadle_core.threads.ops import Submission
 from treadle_core.turns.turn import ActiveTurn
+from treadle_core.values.agenda import Dequeue
 from treadle_core.values.errors import StoreFailure
 from treadle_core.values.events import QueueChanged
 from treadle_core.values.ids import TurnId
@@ -83,9 +84,9 @@ class Slot:
             mailbox.keep_for_next_turn()
         triggered, mail = mailbox.triggered, mailbox.take()
         opening = [*(each.input for each in mail), *plan.opening]
-        queue_before = state.agenda.value.queue
-        if plan.entry:
-            state.agenda.take_entry(plan.entry)
+        taken = None
+        if plan.entry:  # in the step that records the turn's start, so that it runs exactly once
+            taken = state.agenda.edit(Dequeue(plan.entry.id))
             opening.append(subject_to_hooks(plan.entry, resources, turn.settings.cwd))
         # What hooks have yet to check is stored as steering is, and the agent loop takes it up.
         queued = [
@@ -112,8 +113,8 @@ class Slot:
         except StoreFailure:
             # What is queued will be written once the store recovers, so queue its undoing too.
             state.retract_start(turn.start)
-            if plan.entry:
-                state.agenda.set_queue(queue_before)
+            if taken:
+                state.agenda.undo(taken)
             for each in queued:
                 state.drop_input(each.input)
             if change:

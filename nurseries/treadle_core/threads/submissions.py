@@ -97,8 +97,7 @@ class SubmissionLoop:
     def take_up(self) -> None:
         self._admit()
         if self.slot.working.value:
-            if self._state.agenda.value.continues:
-                self._state.agenda.arm()  # a client's turn came first, and may yet be refused
+            self._state.agenda.take_up()  # a client's turn came first, and may yet be refused
             raise Refusal("the thread has a turn running, or mail that is about to start one")
         self._state.take_up()
         self._wake()
