@@ -282,6 +282,35 @@ async def test_limits_that_the_running_turn_would_escape_are_refused(host, threa
     assert goal_of(host, thread) is None
 
 
+@pytest.mark.parametrize("change", [{"replaces": True}, {"limits": Limits(turn_steps=3)}])
+async def test_a_refused_edit_does_not_begin_the_goals_count_afresh(host, thread, change):
+    steps = "one", [answering := trio.Event(), "two"], *"abcde"
+    await host.send(thread, aim(limits=Limits(turn_steps=3)), *steps)
+    host.stall_disk()
+    refused = host.attempt(thread.submit, aim(**change))
+    await trio.sleep(1)
+
+    answering.set()
+    await trio.sleep(10)
+    await host.mend_disk()
+    await host.finished(thread)
+
+    assert isinstance(refused[0], StoreFailure)
+    assert (goal_of(host, thread).status, len(host.resources.requests)) == ("budgetLimited", 3)
+
+
+async def test_a_limit_of_the_goal_that_it_replaced_does_not_end_a_goal(host, thread, done):
+    steps = [answering := trio.Event(), call("any")], done, "finished"
+    await host.send(thread, aim(limits=Limits(turn_steps=1)), *steps)
+    await host.send(thread, aim(replaces=True))
+
+    answering.set()
+    await host.finished(thread)
+
+    assert [turn.status for turn in host.stored(thread)] == ["failed", "completed"]
+    assert goal_of(host, thread).status == "complete"
+
+
 async def test_after_a_crash_a_tree_still_shares_its_goals_one_budget(host, resources, thread):
     children = []
 
@@ -441,8 +470,9 @@ async def test_a_pause_that_is_refused_during_a_shutdown_leaves_the_goal_to_go_o
     [ops.StartQueued(None), ops.EditAgenda(Dequeue("task")), queue("more")],
     ids=["start", "remove", "add"],
 )
+@pytest.mark.parametrize("take_up", [ops.Continue(), ops.Resume()], ids=["daemon", "client"])
 async def test_a_refused_request_does_not_keep_a_queue_from_being_taken_up(
-    host, thread, op, seconds
+    host, thread, take_up, op, seconds
 ):
     await host.send(thread, "work", [answering := trio.Event(), "done"])
     await host.send(thread, queue("task"))
@@ -455,13 +485,13 @@ async def test_a_refused_request_does_not_keep_a_queue_from_being_taken_up(
     refused = host.attempt(thread.submit, op)
     await trio.sleep(seconds)
 
-    await continue_tree(host.manager, [thread.id])
+    host.attempt(thread.submit, take_up)
     await trio.sleep(10)
     await host.mend_disk()
     await trio.sleep(10)
 
     assert isinstance(refused[0], StoreFailure)
-    assert prompts(host, thread).count("task") == 1
+    assert prompts(host, thread) == ["work", "task"]
 
 
 async def test_an_entry_whose_start_cannot_be_saved_stays_in_the_queue(host, thread):

@@ -55,7 +55,7 @@ class AppliedEdit:
     edit: Edit
     before: Agenda
     after: Agenda
-    was_armed: bool
+    tally: GoalTally | None  # of the goal before
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -69,7 +69,7 @@ class LiveAgenda:
     before_edit: Agenda = attrs.field(default=Agenda(), init=False)  # of the latest
     _tally: GoalTally | None = attrs.field(default=None, init=False)
     _armed: bool = attrs.field(default=False, init=False)
-    _taken_up: bool = attrs.field(default=False, init=False)
+    _armed_if_undone: bool = attrs.field(default=False, init=False)  # the latest edit
     _left_for_restart: bool = attrs.field(default=False, init=False)
     _called_off: bool = attrs.field(default=False, init=False)  # since the latest edit
     _queue_held: bool = attrs.field(default=False, init=False)
@@ -123,14 +123,14 @@ class LiveAgenda:
         return self._tally.budget if self._tally and self._tally.budget.terms == terms else None
 
     def arm(self, *, lift_hold: bool = False) -> None:
-        self._armed = True
+        self._armed = self._armed_if_undone = True
         self._queue_held &= not lift_hold
         if self.value.goal or self.value.queue or self.value.continues:
             self.replace(self.value)
 
     def take_up(self) -> None:
-        """Arm it if the last daemon left it to go on. An unsaved edit may hide that till undone."""
-        self._taken_up = True
+        """Arm it if the last daemon left it to go on, which an edit that is not saved may hide."""
+        self._armed_if_undone |= self.before_edit.continues
         if self.value.continues:
             self.arm()
 
@@ -140,7 +140,7 @@ class LiveAgenda:
             self._left_for_restart = True
             return
         was_armed, self._armed, self._queue_held = self._armed, False, True
-        self._taken_up = False
+        self._armed_if_undone = False
         if was_armed:
             self._called_off = True
             self.replace(attrs.evolve(self.value, continues=False))
@@ -159,8 +159,8 @@ class LiveAgenda:
     def edit(self, edit: Edit) -> AppliedEdit:
         """Raises Refusal. The edit holds at once, since a running turn changes the goal too."""
         new = edited(self.value, edit, now_ms=self._clock.now_ms(), new_id=self._clock.new_id())
-        applied = AppliedEdit(edit=edit, before=self.value, after=new, was_armed=self._armed)
-        self.before_edit, self._called_off = self.value, False
+        applied = AppliedEdit(edit=edit, before=self.value, after=new, tally=self._tally)
+        self.before_edit, self._called_off, self._armed_if_undone = self.value, False, self._armed
         if isinstance(edit, SetGoal) and new.goal and new.goal.status == "active":
             self._armed = True
             self._notes = [note for note in self._notes if note != goal_notes.WRAP_UP]
@@ -171,17 +171,16 @@ class LiveAgenda:
 
     def undo(self, applied: AppliedEdit) -> None:
         before, goal = applied.before, self.value.goal
-        self._armed &= applied.was_armed
+        self._armed = self._armed_if_undone
         continues = before.continues and not self._called_off
         if isinstance(applied.edit, GoalEdit):
+            self._tally = applied.tally or self._tally
             restored = without_edit(goal, before=before.goal, after=applied.after.goal)
             self.replace(attrs.evolve(self.value, goal=restored, continues=continues))
             if goal != applied.after.goal:  # the running turn has shown clients the edited goal
                 self._announce_goal(goal, None)
         else:
             self.replace(attrs.evolve(self.value, queue=before.queue, continues=continues))
-        if self._taken_up:
-            self.take_up()
 
     def announce_edit(self, applied: AppliedEdit, *, in_a_turn: bool) -> None:
         edit, old, new = applied.edit, applied.before.goal, self.value.goal
@@ -261,8 +260,10 @@ class LiveAgenda:
             return
         if error := outcome.error:
             status = _status_after(outcome)
-            # A client's turn with limits of its own has used up nothing of the goal's.
-            if status != "budgetLimited" or start.from_agenda or start.budget_terms == goal.budget:
+            # A client's turn with limits of its own has used up nothing of the goal's. Nor has a
+            # turn that began before the goal did, for which the goal has no tally.
+            is_its_turn = start.from_agenda and self.budget_with(goal.budget) is not None
+            if status != "budgetLimited" or is_its_turn or start.budget_terms == goal.budget:
                 self.end_goal(status, error.message, turn_id)
         elif (tally := self.tally_of(goal)).guard is guard:
             tally.empty_turns = tally.empty_turns + 1 if was_empty else 0

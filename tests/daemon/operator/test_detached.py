@@ -121,6 +121,19 @@ def test_a_running_turn_hears_of_the_goal_that_replaces_its_own(treadle, serve, 
     assert len(treadle.json("show", thread)["thread"]["turns"]) == 1
 
 
+def test_a_new_goal_goes_on_when_the_running_turn_meets_the_old_ones_limit(treadle, serve, model):
+    serve()
+    gate = model.hold(shell("true"))
+    model.script(DONE, say("done"))
+    treadle("run", "--detach", "--name", "g", "--max-steps", "1", "--goal", "old")
+    gate.wait_reached()
+
+    treadle("run", "--detach", "--thread", "g", "--goal", "new")
+    gate.release()
+
+    assert treadle.json("wait", "g")["threads"][0]["outcome"] == "complete"
+
+
 def test_a_detached_run_that_meets_a_limit_leaves_no_command_running(treadle, serve, model):
     _, client = serve()
     gate = model.hold(shell("sleep 600", yield_time_ms=250))
