@@ -173,14 +173,14 @@ class LiveAgenda:
         before, goal = applied.before, self.value.goal
         self._armed = self._armed_if_undone
         continues = before.continues and not self._called_off
-        if isinstance(applied.edit, GoalEdit):
-            self._tally = applied.tally or self._tally
-            restored = without_edit(goal, before=before.goal, after=applied.after.goal)
-            self.replace(attrs.evolve(self.value, goal=restored, continues=continues))
-            if goal != applied.after.goal:  # the running turn has shown clients the edited goal
-                self._announce_goal(goal, None)
-        else:
+        if not isinstance(applied.edit, GoalEdit):
             self.replace(attrs.evolve(self.value, queue=before.queue, continues=continues))
+            return
+        self._tally = applied.tally or self._tally
+        restored = without_edit(goal, before=before.goal, after=applied.after.goal)
+        self.replace(attrs.evolve(self.value, goal=restored, continues=continues))
+        if goal != applied.after.goal:  # the running turn has shown clients the edited goal
+            self._announce_goal(goal, None)
 
     def announce_edit(self, applied: AppliedEdit, *, in_a_turn: bool) -> None:
         edit, old, new = applied.edit, applied.before.goal, self.value.goal
